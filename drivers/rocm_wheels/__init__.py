@@ -1,0 +1,1 @@
+"""The drivers behind rules_rocm. Only the `rocm-wheels` command is public."""

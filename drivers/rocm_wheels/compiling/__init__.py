@@ -1,0 +1,1 @@
+"""The compile cache, the job limit and their records."""

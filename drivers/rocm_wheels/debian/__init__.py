@@ -1,0 +1,1 @@
+"""Locking and unpacking Debian packages."""

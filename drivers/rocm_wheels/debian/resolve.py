@@ -1,0 +1,114 @@
+"""Finds the packages that a layer needs, across suites.
+
+apt cannot do this job: it refuses a root that takes its headers from one suite and its C runtime
+from another, and it is absent from most hosts that are not Debian.
+"""
+
+import fnmatch
+import operator
+from collections import deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from debian.deb822 import Deb822, PkgRelation
+from debian.debian_support import Version
+
+from rocm_wheels.debian.archive import Index
+from rocm_wheels.debian.manifest import LayerSpec
+from rocm_wheels.errors import UserError, did_you_mean
+
+if TYPE_CHECKING:
+    Relation = PkgRelation.ParsedRelation
+
+_COMPARISONS = {
+    "<<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    ">=": operator.ge,
+    ">>": operator.gt,
+}
+
+
+@dataclass(frozen=True)
+class Package:
+    suite: str
+    fields: Deb822
+    # True where the manifest overrules the version that other packages ask for.
+    forced: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.fields["Package"]
+
+    def dependencies(self) -> list[list["Relation"]]:
+        texts = [self.fields[key] for key in ("Pre-Depends", "Depends") if key in self.fields]
+        return [choices for text in texts for choices in PkgRelation.parse_relations(text)]
+
+    def satisfies(self, relation: "Relation") -> bool:
+        if self.forced or not relation["version"]:
+            return True
+        comparison, version = relation["version"]
+        return bool(_COMPARISONS[comparison](Version(self.fields["Version"]), Version(version)))
+
+
+def newest(name: str, suite: str, index: Index) -> Deb822:
+    found = max(index.versions_of(name), key=lambda fields: Version(fields["Version"]), default=None)
+    if found is None:
+        raise UserError(f"{suite} has no package {name!r}. {did_you_mean(name, index.names())}")
+    return found
+
+
+def resolve_layer(
+    layer: LayerSpec, below: Mapping[str, Package], indexes: Mapping[str, Index], skip: Sequence[str]
+) -> dict[str, Package]:
+    """Returns what the layer adds to the packages `below` it. `indexes` has the oldest suite first."""
+    chosen = dict(below)
+    last = list(indexes)[-1]
+    forced = [Package(last, newest(name, last, indexes[last]), forced=True) for name in layer.newest]
+    chosen.update((package.name, package) for package in forced)
+    for suite, index in indexes.items():
+        names = [name for name in layer.packages.get(suite, []) if name not in chosen]
+        pending = deque(Package(suite, newest(name, suite, index)) for name in names)
+        chosen.update((package.name, package) for package in pending)
+        pending.extend(forced if suite == last else [])
+        while pending:
+            package = pending.popleft()
+            for choices in package.dependencies():
+                if not any(_is_met(choice, chosen, index, skip) for choice in choices):
+                    added = _choose(package, choices, chosen, index)
+                    chosen[added.name] = added
+                    pending.append(added)
+    return {name: package for name, package in sorted(chosen.items()) if name not in below}
+
+
+def _is_met(relation: "Relation", chosen: Mapping[str, Package], index: Index, skip: Sequence[str]) -> bool:
+    name = relation["name"]
+    if any(fnmatch.fnmatchcase(name, pattern) for pattern in skip):
+        return True
+    if name in chosen:
+        return chosen[name].satisfies(relation)
+    return any(provider in chosen for provider in index.providers_of(name))
+
+
+def _choose(
+    dependant: Package, choices: list["Relation"], chosen: Mapping[str, Package], index: Index
+) -> Package:
+    for relation in choices:
+        if relation["name"] in chosen:
+            continue
+        candidates = [Package(dependant.suite, fields) for fields in index.versions_of(relation["name"])]
+        if fitting := [candidate for candidate in candidates if candidate.satisfies(relation)]:
+            return max(fitting, key=lambda package: Version(package.fields["Version"]))
+        if providers := index.providers_of(relation["name"]):
+            return Package(dependant.suite, newest(providers[0], dependant.suite, index))
+    held = [chosen[relation["name"]] for relation in choices if relation["name"] in chosen]
+    problem = (
+        f"the layer holds {held[0].name} {held[0].fields['Version']} from {held[0].suite}"
+        if held
+        else f"{dependant.suite} has none"
+    )
+    raise UserError(
+        f"{dependant.name} needs {PkgRelation.str([choices])}, but {problem}. "
+        "Add it to the layer's `newest` or to `skip` in the stack's manifest."
+    )

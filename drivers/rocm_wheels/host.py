@@ -1,0 +1,70 @@
+"""Settings of this machine. None of them may change a wheel, so none is part of a cache key."""
+
+import json
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.files import GIB
+
+DEFAULT_COMPILE_CACHE_GIB = 20
+
+
+@dataclass(frozen=True)
+class Host:
+    cache: Path
+    # None leaves the choice to the machine's cores and memory.
+    jobs: int | None = None
+    compile_cache_gib: int = DEFAULT_COMPILE_CACHE_GIB
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str]) -> "Host":
+        return cls(
+            cache=_cache_folder(environment),
+            jobs=_count(environment, "ROCM_WHEELS_JOBS"),
+            compile_cache_gib=_count(environment, "ROCM_WHEELS_COMPILE_CACHE_GIB")
+            or DEFAULT_COMPILE_CACHE_GIB,
+        )
+
+    @classmethod
+    def beside(cls, anchor: Path) -> "Host":
+        """Reads the environment that Bazel saved next to `anchor`; see host_repository.bzl."""
+        saved = anchor.resolve().with_name("environment.json")
+        if not saved.exists():
+            raise UserError(f"{saved} is missing. Run this action locally, without Bazel's sandbox.")
+        return cls.from_environment(json.loads(saved.read_text(encoding="utf-8")))
+
+    @property
+    def builds(self) -> Path:
+        return self.cache / "builds"
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(next(p for p in (self.cache, *self.cache.parents) if p.exists())).free
+
+    def require_disk(self, needed: int, purpose: str) -> None:
+        if (free := self.free_bytes()) < needed:
+            raise UserError(
+                f"{purpose} needs {needed / GIB:.1f} GiB in {self.cache}, which has "
+                f"{free / GIB:.1f} GiB free. Free some space, or set ROCM_WHEELS_CACHE to a larger disk."
+            )
+
+
+def _cache_folder(environment: Mapping[str, str]) -> Path:
+    for name, suffix in (("ROCM_WHEELS_CACHE", ""), ("XDG_CACHE_HOME", "rules_rocm"), ("HOME", ".cache/rules_rocm")):
+        if value := environment.get(name):
+            if not Path(value).is_absolute():
+                raise UserError(f"{name} is {value!r}. Give it an absolute path.")
+            return Path(value, suffix)
+    raise UserError("HOME is not set, so there is no cache folder. Set ROCM_WHEELS_CACHE.")
+
+
+def _count(environment: Mapping[str, str], name: str) -> int | None:
+    value = environment.get(name, "").strip()
+    if not value:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,4}", value):
+        raise UserError(f"{name} is {value!r}. Give it a whole number from 1 to 99999, or unset it.")
+    return int(value)

@@ -1,0 +1,56 @@
+"""Reads a clang command line."""
+
+import shlex
+
+_SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".S", ".s", ".hip", ".cu")
+_TAKE_A_FILE = ("-o", "-include", "-MF", "-MT", "-MQ")
+_MAX_RESPONSE_FILE_DEPTH = 16
+
+
+def with_previous(arguments: list[str]) -> list[tuple[str, str]]:
+    return list(zip(["", *arguments], arguments, strict=False))
+
+
+def expand_response_files(arguments: list[str], depth: int = 0) -> list[str]:
+    expanded = []
+    for argument in arguments:
+        if argument.startswith("@") and depth < _MAX_RESPONSE_FILE_DEPTH:
+            try:
+                with open(argument[1:], encoding="utf-8", errors="surrogateescape") as file:
+                    expanded += expand_response_files(shlex.split(file.read()), depth + 1)
+                continue
+            except (OSError, ValueError):
+                pass  # clang reports it.
+        expanded.append(argument)
+    return expanded
+
+
+def find_source(arguments: list[str]) -> str:
+    for before, argument in with_previous(arguments):
+        if argument.endswith(_SOURCE_SUFFIXES) and argument[0] != "-" and before not in _TAKE_A_FILE:
+            return argument
+    return ""
+
+
+def find_output(arguments: list[str]) -> str:
+    return next((argument for before, argument in with_previous(arguments) if before == "-o"), "")
+
+
+def is_hip(arguments: list[str], source: str) -> bool:
+    language = ""
+    for before, argument in with_previous(arguments):
+        if argument == source:
+            break
+        if before == "-x" or argument.startswith("-x"):
+            language = argument.removeprefix("-x")
+    return language == "hip" or (language in ("", "none") and source.endswith(".hip"))
+
+
+def shared_flags(arguments: list[str], source: str) -> list[str]:
+    """Returns the arguments that do not belong to this one file."""
+    own = ("-o", "-MF", "-MT", "-MQ")
+    return [
+        argument
+        for before, argument in with_previous(arguments)
+        if before not in own and argument not in (*own, source, "-c", "-MD", "-MMD")
+    ]

@@ -1,0 +1,59 @@
+"""usage: main SETTINGS_JSON clang|clang++ ARGUMENTS..."""
+
+import json
+import os
+import sys
+
+from rocm_wheels.launcher.arguments import expand_response_files, find_source, is_hip
+from rocm_wheels.launcher.cache import compile_with_cache
+from rocm_wheels.launcher.precompiled import precompiled_header_flags
+from rocm_wheels.launcher.process import Outcome, record, run, take_slot
+from rocm_wheels.launcher.settings import Settings
+
+_WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
+_HOST_DECIDES = {
+    f"{option}=native" for option in ("-march", "-mcpu", "-mtune", "--offload-arch", "--cuda-gpu-arch")
+}
+# CMake's checks run in randomly named folders: they never hit, and are not the project's compiles.
+_PROBE_FOLDERS = ("/CMakeScratch", "/CMakeTmp", "/CompilerId", "/CMakeFiles/Check", "/CMakeFiles/Find")
+
+
+def launch(settings: Settings, tool: str, given: list[str]) -> int:
+    compiler = f"{settings['llvm_bin']}/{tool}"
+    arguments = expand_response_files(given)
+    if native := _HOST_DECIDES.intersection(arguments):
+        print(
+            f"{tool}: error: {min(native)} would let this machine decide what the wheel runs on. "
+            "Turn that option of the project off, or name a processor.",
+            file=sys.stderr,
+        )
+        return 1
+    source = find_source(arguments)
+    is_probe = any(folder in os.getcwd() or folder in source for folder in _PROBE_FOLDERS)
+    if is_probe or _WRITES_NO_OBJECT.intersection(arguments):
+        return run(settings, [compiler, *given]).status
+
+    take_slot(settings)
+    if not source:
+        kind, outcome = "link", run(settings, [compiler, *given])
+    elif is_hip(arguments, source):
+        kind, outcome = "hip", compile_with_cache(settings, compiler, arguments, hip=True)
+    else:
+        kind, outcome = "host", _compile_for_host(settings, compiler, arguments, source)
+    record(settings, kind, source and os.path.abspath(source), outcome)
+    return outcome.status
+
+
+def _compile_for_host(settings: Settings, compiler: str, arguments: list[str], source: str) -> Outcome:
+    if flags := precompiled_header_flags(settings, compiler, arguments, source):
+        outcome = compile_with_cache(settings, compiler, [*flags, *arguments], hip=False, quiet=True)
+        # A few files clash with names in the extra headers. The ordinary compile has the last word.
+        if outcome.status == 0:
+            return outcome
+    return compile_with_cache(settings, compiler, arguments, hip=False)
+
+
+def main() -> None:
+    with open(sys.argv[1], encoding="utf-8") as file:
+        settings: Settings = json.load(file)
+    sys.exit(launch(settings, sys.argv[2], sys.argv[3:]))

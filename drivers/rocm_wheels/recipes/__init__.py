@@ -1,0 +1,1 @@
+"""Pure functions that say how each upstream project is built."""

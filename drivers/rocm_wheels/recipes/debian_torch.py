@@ -1,0 +1,60 @@
+"""Builds PyTorch from Debian's source, which takes its third-party libraries from the system."""
+
+from dataclasses import replace
+
+from rocm_wheels.recipes import pep517
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.recipes.torch_headers import HEADER_RULES
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 8
+
+VERSION = "2.6.0"
+# Nearly every one of these reaches a header that all files include: a change recompiles everything.
+# docs/pytorch.md gives the reason for each feature that is off.
+FEATURES_ON = ("ROCM", "OPENMP", "DISTRIBUTED", "GLOO", "TENSORPIPE", "SYSTEM_LIBS")
+FEATURES_OFF = (
+    "CUDA",
+    "FBGEMM",
+    "FLASH_ATTENTION",
+    "ITT",
+    "KINETO",
+    "MAGMA",
+    "MEM_EFF_ATTENTION",
+    "MKLDNN",
+    "MPI",
+    "NCCL",
+    "NNPACK",
+    "NUMA",
+    "PYTORCH_QNNPACK",
+    "RCCL",
+    "XNNPACK",
+)
+
+
+def prepare(sdk: Sdk) -> Plan:
+    schemas = "torch/csrc/jit/serialization"
+    return Plan(
+        commands=[
+            # The header in the source tree insists on another FlatBuffers version than the system's.
+            ["flatc", "--cpp", "--gen-mutable", "--scoped-enums", "-o", schemas, f"{schemas}/mobile_bytecode.fbs"],
+            [sdk.python, "tools/amd_build/build_amd.py"],
+        ]
+    )
+
+
+def build(project: Project) -> Plan:
+    environment = {
+        **{f"USE_{feature}": "1" for feature in FEATURES_ON},
+        **{f"USE_{feature}": "0" for feature in FEATURES_OFF},
+        "BLAS": "OpenBLAS",
+        "BUILD_TEST": "0",
+        "ONNX_NAMESPACE": "onnx",
+        "PYTORCH_BUILD_VERSION": VERSION,
+        "PYTORCH_BUILD_NUMBER": "1",
+        # PyTorch gives this to HIP files alone. Unless host files mangle names in the same way,
+        # everything links and the import fails on undefined symbols.
+        "CXXFLAGS": "-fclang-abi-compat=17",
+    }
+    # pyproject.toml asks for the cmake and ninja wheels, and the root has those programs instead.
+    return replace(pep517.build(project, environment, check_requirements=False), header_rules=HEADER_RULES)

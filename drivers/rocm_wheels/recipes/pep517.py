@@ -1,0 +1,60 @@
+"""Builds any PEP 517 project against ROCm."""
+
+import shlex
+from collections.abc import Mapping
+
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 1
+
+# 1980-01-01, the earliest time that a zip file can hold.
+_SOURCE_DATE_EPOCH = "315532800"
+_TARGET_LIST = "gpu-targets.lst"
+# A project's own value for one of these is added to ours. Any other replaces ours.
+_ADDED_TO = ("CMAKE_ARGS", "CXXFLAGS")
+
+
+def prepare(sdk: Sdk) -> Plan:
+    return Plan(commands=[])
+
+
+def build(
+    project: Project, environment: Mapping[str, str] | None = None, *, check_requirements: bool = True
+) -> Plan:
+    """`environment` and `check_requirements` serve the recipes that are built on this one."""
+    merged = _rocm_environment(project) | dict(environment or {})
+    for name, value in project.env.items():
+        merged[name] = f"{merged[name]} {value}" if name in _ADDED_TO and name in merged else value
+    command = [layout.PYTHON, "-P", "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
+    command += [f"--config-setting={name}={value}" for name, value in project.config_settings.items()]
+    command += [] if check_requirements else ["--skip-dependency-check"]
+    return Plan([command], merged, {_TARGET_LIST: "".join(f"{target}\n" for target in project.gfx)})
+
+
+def _rocm_environment(project: Project) -> dict[str, str]:
+    sdk = project.sdk
+    semicolons = ";".join(project.gfx)
+    cmake_lists = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS") if project.gfx else ()
+    return {
+        "ROCM_PATH": sdk.rocm_path,
+        "ROCM_HOME": sdk.rocm_path,
+        "HIP_PLATFORM": "amd",
+        "HIP_DEVICE_LIB_PATH": sdk.device_libs,
+        "SOURCE_DATE_EPOCH": _SOURCE_DATE_EPOCH,
+        "PYTHONHASHSEED": "0",
+        "PYTHONUNBUFFERED": "1",
+        "PIP_NO_INDEX": "1",
+        # scikit-build-core's default is a random folder, in which no compile would ever hit.
+        "SKBUILD_BUILD_DIR": f"{layout.WORK}/cmake",
+        # Each consumer has its own syntax for the target list.
+        "PYTORCH_ROCM_ARCH": semicolons,
+        "GPU_TARGETS": semicolons,
+        "GPU_ARCHS": semicolons,
+        "AMDGPU_TARGETS": semicolons,
+        "HCC_AMDGPU_TARGET": ",".join(project.gfx),
+        "CMAKE_ARGS": shlex.join(f"-D{name}={semicolons}" for name in cmake_lists),
+        # rocm_agent_enumerator prints this file, so tools that ask for the host's GPUs get the list.
+        "ROCM_TARGET_LST": f"{layout.WORK}/{_TARGET_LIST}",
+    }

@@ -1,0 +1,49 @@
+"""What a recipe is given, and what it returns."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, cast
+
+from rocm_wheels.launcher.settings import HeaderRule
+from rocm_wheels.sdk import Sdk
+
+
+@dataclass(frozen=True)
+class Project:
+    """What the user declared, with the toolchain and the GPU targets resolved."""
+
+    sdk: Sdk
+    gfx: Sequence[str]
+    env: Mapping[str, str]
+    config_settings: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Commands to run at the top of the source tree, inside the root."""
+
+    commands: Sequence[Sequence[str]]
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # Text by path, relative to layout.WORK.
+    files: Mapping[str, str] = field(default_factory=dict)
+    # A C++ file takes the first rule that fits it.
+    header_rules: Sequence[HeaderRule] = ()
+
+
+class Recipe(Protocol):
+    """A module of this package."""
+
+    # The disk that one build's tree and cached compiles take, with a margin.
+    DISK_GIB: int
+
+    def prepare(self, sdk: Sdk) -> Plan:
+        """Returns the work on the patched source that every GPU target list shares."""
+
+    def build(self, project: Project) -> Plan:
+        """Returns the work that leaves one wheel in layout.DIST."""
+
+
+def load_recipe(name: str) -> Recipe:
+    # An action's inputs hold only its own recipe, so that editing one rebuilds no other project.
+    return cast(Recipe, importlib.import_module(f"rocm_wheels.recipes.{name}"))

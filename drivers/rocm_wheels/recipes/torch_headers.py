@@ -1,0 +1,38 @@
+"""Which of PyTorch's headers are precompiled for which of its files."""
+
+from rocm_wheels.launcher.settings import HeaderRule
+
+# The first only forbids some includes, and the others have no effect on Linux in C++17.
+_HARMLESS = ["TORCH_ASSERT_ONLY_METHOD_OPERATORS", "_USE_MATH_DEFINES", "__STDC_FORMAT_MACROS"]
+# A file with this macro was never written to see the operators, so it gets only _WITHOUT_OPERATORS.
+_NO_OPERATORS = "TORCH_ASSERT_NO_OPERATORS"
+
+_WITHOUT_OPERATORS = ["ATen/Dispatch.h", "ATen/Parallel.h", "ATen/TensorIterator.h", "ATen/core/TensorBase.h"]
+_VECTORS = ["ATen/cpu/vec/vec.h"]
+_ATEN = ["ATen/ATen.h", "ATen/Parallel.h", "ATen/TensorIterator.h", "torch/library.h"]
+_TORCH = [*_ATEN, "torch/csrc/autograd/function.h", "torch/csrc/jit/api/module.h", "torch/csrc/jit/ir/ir.h"]
+_PYTHON = [
+    "torch/csrc/python_headers.h",
+    *_TORCH,
+    "torch/csrc/Exceptions.h",
+    "torch/csrc/utils/pybind.h",
+    "torch/csrc/utils/python_arg_parser.h",
+]
+
+# These run on processors that may lack AVX, so their headers must add no static constructor.
+_CPU_KERNELS = r"/torch_cpu\.dir/.*\.(DEFAULT|AVX2|AVX512)\.cpp\.o$"
+# The generated registration files define what the headers declare, and gain little.
+_ATEN_FILES = (
+    r"/torch_(cpu|hip)\.dir/__/aten/src/ATen/(?!Register|Operators_)(?!.*\.(DEFAULT|AVX2|AVX512)\.).*\.cpp\.o$"
+)
+
+HEADER_RULES = [
+    HeaderRule(objects=objects, includes=includes, harmless_macros=macros)
+    for objects, includes, macros in (
+        (_CPU_KERNELS, ["ATen/core/Tensor.h", *_WITHOUT_OPERATORS, *_VECTORS], _HARMLESS),
+        (_CPU_KERNELS, [*_WITHOUT_OPERATORS, *_VECTORS], [*_HARMLESS, _NO_OPERATORS]),
+        (_ATEN_FILES, _ATEN, _HARMLESS),
+        (r"/torch_(cpu|hip)\.dir/__/torch/csrc/.*\.cpp\.o$", _TORCH, _HARMLESS),
+        (r"/(torch_python|functorch)\.dir/.*\.cpp\.o$", _PYTHON, _HARMLESS),
+    )
+]

@@ -1,0 +1,1 @@
+"""The locked root, and running commands inside it."""

@@ -1,0 +1,40 @@
+"""Where things lie inside a root.
+
+These paths reach compile commands and objects. They are the same on every machine, and changing
+one loses every cached compile.
+"""
+
+from pathlib import Path
+
+WORK = "/build"
+SOURCE = f"{WORK}/src"
+DIST = f"{WORK}/dist"
+VENV = f"{WORK}/venv"
+PYTHON = f"{VENV}/bin/python"
+INPUTS = "/inputs"
+TOOLS = "/tools"
+CACHE = "/cache"
+
+MOUNT_POINTS = (WORK, INPUTS, TOOLS, CACHE, "/dev", "/proc", "/sys", "/tmp")
+
+USER_ID = "1000"
+HOST_NAME = "localhost"
+SYSTEM_FILES = {
+    "etc/passwd": f"builder:x:{USER_ID}:{USER_ID}::{WORK}/home:/bin/bash\n",
+    "etc/group": f"builder:x:{USER_ID}:\n",
+    "etc/hosts": f"127.0.0.1 {HOST_NAME}\n",
+}
+
+BASE_ENVIRONMENT = {
+    "HOME": f"{WORK}/home",
+    "LC_ALL": "C.UTF-8",
+    "PATH": f"{VENV}/bin:/usr/bin",
+    "TZ": "UTC",
+    # The root is read-only and holds no bytecode, and source trees must stay free of it.
+    "PYTHONPYCACHEPREFIX": f"{WORK}/pycache",
+}
+
+
+def on_host(work: Path, inside: str) -> Path:
+    """Returns where a path under WORK lies, given the folder that is mounted there."""
+    return work / Path(inside).relative_to(WORK)

@@ -1,0 +1,114 @@
+"""Builds roots from locked layers.
+
+Each package is unpacked once, under its hash. A root is a tree of hard links to those files, so
+roots that share layers share disk, and a refreshed lock unpacks only what changed.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.files import created_once, sha256_of
+from rocm_wheels.records import read_json
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.debs import unpack_deb
+
+_MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
+
+
+@dataclass(frozen=True)
+class Archive:
+    file: Path
+    sha256: str
+    unpacked_kib: int
+
+
+@dataclass(frozen=True)
+class Layer:
+    archives: Sequence[Archive]
+    links: Mapping[str, str]
+    files: Mapping[str, str]
+
+
+def read_layer(path: Path) -> Layer:
+    layer = read_json(Layer, path)
+    return replace(layer, archives=[replace(a, file=path.parent / a.file) for a in layer.archives])
+
+
+class Store:
+    def __init__(self, cache: Path) -> None:
+        self._packages = cache / "packages"
+        self._roots = cache / "roots"
+
+    def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
+        archives = (archive for layer in layers for archive in layer.archives)
+        return sum(a.unpacked_kib << 10 for a in archives if not (self._packages / a.sha256).exists())
+
+    def root(self, layers: Sequence[Layer]) -> Path:
+        """Returns the root that holds these layers, later ones over earlier ones."""
+        layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
+        identity = [[[a.sha256 for a in layer.archives], layer.links, layer.files] for layer in layers]
+        digest = hashlib.sha256(json.dumps([identity, layout.MOUNT_POINTS], sort_keys=True).encode())
+        root = self._roots / digest.hexdigest()[:32]
+        with created_once(root) as partial:
+            if partial:
+                archives = [archive for layer in layers for archive in layer.archives]
+                with ThreadPoolExecutor(os.cpu_count()) as pool:
+                    list(pool.map(self._unpack, sorted(archives, key=lambda a: -a.unpacked_kib)))
+                self._compose(layers, partial)
+        return root
+
+    def _unpack(self, archive: Archive) -> None:
+        with created_once(self._packages / archive.sha256) as partial:
+            if partial:
+                if (found := sha256_of(archive.file)) != archive.sha256:
+                    raise UserError(
+                        f"{archive.file} has the SHA-256 {found}, but the lock says {archive.sha256}. "
+                        "Run `bazel clean --expunge` to fetch it again."
+                    )
+                unpack_deb(archive.file, partial)
+
+    def _compose(self, layers: Sequence[Layer], root: Path) -> None:
+        for name in _MERGED_INTO_USR:
+            (root / "usr" / name).mkdir(parents=True)
+            (root / name).symlink_to(f"usr/{name}")
+        for name in layout.MOUNT_POINTS:
+            (root / name.lstrip("/")).mkdir()
+        for layer in layers:
+            for archive in layer.archives:
+                _link_tree(self._packages / archive.sha256, root, root)
+            for name, target in layer.links.items():
+                _vacate(root, name).symlink_to(target)
+            for name, text in layer.files.items():
+                _vacate(root, name).write_text(text, encoding="utf-8")
+
+
+def _link_tree(source: Path, destination: Path, root: Path) -> None:
+    _make_folder(root, destination)
+    for entry in os.scandir(source):
+        target = destination / entry.name
+        if entry.is_dir(follow_symlinks=False):
+            _link_tree(Path(entry.path), target, root)
+        elif target.is_symlink() or not target.is_dir():
+            # As with dpkg, a link never replaces a folder.
+            target.unlink(missing_ok=True)
+            os.link(entry.path, target, follow_symlinks=False)
+
+
+def _make_folder(root: Path, folder: Path) -> None:
+    # Seen from outside the root, an absolute link leads to the host's own files.
+    if not folder.resolve().is_relative_to(root.resolve()):
+        raise UserError(f"{folder} leads out of the root. Correct the stack's packages or links.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def _vacate(root: Path, name: str) -> Path:
+    path = root / name
+    _make_folder(root, path.parent)
+    path.unlink(missing_ok=True)
+    return path
