@@ -19,6 +19,11 @@ def did_you_mean(value: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]!r}?" if close else f"Known: {', '.join(names) or 'none'}."
 
 
+def printable(text: str) -> str:
+    """Escapes the characters that a terminal would act on."""
+    return "".join(c if c.isprintable() or c == "\t" else c.encode("unicode_escape").decode() for c in text)
+
+
 def report_failures(main: Callable[[], int | None]) -> int:
     """Runs a program's body and returns its exit status, with no traceback for expected faults."""
     try:

@@ -31,7 +31,7 @@ class Host:
 
     @classmethod
     def beside(cls, anchor: Path) -> "Host":
-        """Reads the environment that Bazel saved next to `anchor`; see host_repository.bzl."""
+        """Reads the environment that Bazel saved next to `anchor`; see repositories/host.bzl."""
         saved = anchor.resolve().with_name("environment.json")
         if not saved.exists():
             raise UserError(f"{saved} is missing. Run this action locally, without Bazel's sandbox.")

@@ -3,8 +3,7 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
 from rocm_wheels import launcher
@@ -13,6 +12,7 @@ from rocm_wheels.files import sha256_of
 from rocm_wheels.host import Host
 from rocm_wheels.launcher.settings import HeaderRule, Settings
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sdk import Sdk
 
 BIN = f"{layout.TOOLS}/bin"
@@ -20,14 +20,6 @@ _CCACHE_DIR = f"{layout.CACHE}/ccache"
 _SLOTS = f"{layout.CACHE}/slots"
 _RECORD = f"{layout.CACHE}/compiles.jsonl"
 _WRAPPERS = {"clang": "clang", "cc": "clang", "clang++": "clang++", "c++": "clang++"}
-
-
-@dataclass(frozen=True)
-class Compilers:
-    """What a sandbox needs in order to use the wrappers."""
-
-    environment: Mapping[str, str]
-    writable: Mapping[str, Path]
 
 
 def fingerprint(root: Path, patterns: Sequence[str]) -> str:
@@ -42,16 +34,16 @@ def fingerprint(root: Path, patterns: Sequence[str]) -> str:
     return digest.hexdigest()
 
 
-def install_compilers(
-    tools: Path, *, root: Path, sdk: Sdk, host: Host, jobs: int, cached: bool, record: Path, header_rules: Sequence[HeaderRule]
-) -> Compilers:
-    """Fills `tools`, the folder that will be mounted at layout.TOOLS."""
+def with_compilers(
+    sandbox: Sandbox, *, tools: Path, sdk: Sdk, host: Host, jobs: int, cached: bool, record: Path, header_rules: Sequence[HeaderRule]
+) -> Sandbox:
+    """Writes the wrappers into `tools`, and returns a sandbox that uses them."""
     settings = Settings(
         llvm_bin=sdk.llvm_bin,
         ccache="/usr/bin/ccache" if cached else "",
         allocator=sdk.allocator,
-        host_fingerprint=fingerprint(root, sdk.host_compiler_files),
-        device_fingerprint=fingerprint(root, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
+        host_fingerprint=fingerprint(sandbox.root, sdk.host_compiler_files),
+        device_fingerprint=fingerprint(sandbox.root, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
         device_libs=sdk.device_libs,
         jobs=jobs,
         slots=_SLOTS,
@@ -75,7 +67,7 @@ def install_compilers(
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     record.touch()
-    return Compilers(_environment(sdk, host, jobs), folders | {_RECORD: record})
+    return sandbox.plus(environment=_environment(sdk, host, jobs), writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools})
 
 
 def _environment(sdk: Sdk, host: Host, jobs: int) -> dict[str, str]:
@@ -88,6 +80,9 @@ def _environment(sdk: Sdk, host: Host, jobs: int) -> dict[str, str]:
         "HIP_CLANG_PATH": BIN,
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
+        # Many projects put ccache in front of the compiler if they find it, and it would take the
+        # wrapper for the compiler. The launcher turns it on again for its own calls.
+        "CCACHE_DISABLE": "1",
         "CCACHE_DIR": _CCACHE_DIR,
         "CCACHE_MAXSIZE": f"{host.compile_cache_gib}GiB",
         "CCACHE_TEMPDIR": "/tmp/ccache",

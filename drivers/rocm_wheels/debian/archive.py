@@ -1,41 +1,21 @@
 """Reads Debian's package indexes, trusting only what the archive's key has signed."""
 
 import hashlib
-import http.client
 import lzma
-import os
 import re
 import shutil
 import subprocess
 import tempfile
-import urllib.request
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from debian.deb822 import Deb822, Release
 
+from rocm_wheels.debian.mirrors import SNAPSHOT_TIME_FORMAT, download
 from rocm_wheels.errors import UserError
-
-SNAPSHOT_ARCHIVE = "https://snapshot.debian.org/archive/debian"
-MAX_INDEX_BYTES = 256 << 20
-TIMEOUT_SECONDS = 60
-_STAMP = "%Y%m%dT%H%M%SZ"
-
-
-def configured_mirrors() -> list[str]:
-    script = Path(__file__).with_name("mirrors.sh")
-    return subprocess.check_output(["sh", script], text=True).split()
-
-
-def snapshot_archive() -> str:
-    return os.environ.get("ROCM_WHEELS_DEBIAN_SNAPSHOT", SNAPSHOT_ARCHIVE).rstrip("/")
-
-
-def latest_snapshot() -> str:
-    return f"{snapshot_archive()}/{datetime.now(UTC).strftime(_STAMP)}"
 
 
 class Index:
@@ -76,7 +56,7 @@ class Suite:
         only later, while a file that is replaced at once may be there only at the date itself.
         """
         date = parsedate_to_datetime(self.release["Date"]).astimezone(UTC)
-        return [(date + timedelta(hours=hours)).strftime(_STAMP) for hours in (24, 0)]
+        return [(date + timedelta(hours=hours)).strftime(SNAPSHOT_TIME_FORMAT) for hours in (24, 0)]
 
     def index(self, path: str) -> Index:
         signed = {entry["name"]: entry["sha256"] for entry in self.release["SHA256"]}
@@ -107,17 +87,6 @@ def open_suite(name: str, mirrors: Sequence[str], keyring: Path) -> Suite:
             raise UserError(f"{url} describes {release.get('Codename')}, not {name}. Use another mirror.")
         return Suite(name, mirror, release)
     raise UserError("\n  ".join([f"no mirror has the suite {name}. Name one with --mirror.", *failures]))
-
-
-def download(url: str) -> bytes:
-    try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response:
-            content: bytes = response.read(MAX_INDEX_BYTES + 1)
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        raise UserError(f"cannot download {url}: {error}") from error
-    if len(content) > MAX_INDEX_BYTES:
-        raise UserError(f"{url} is over the limit of {MAX_INDEX_BYTES >> 20} MiB. Use another mirror.")
-    return content
 
 
 def _verified(signed: bytes, url: str, keyring: Path) -> str:

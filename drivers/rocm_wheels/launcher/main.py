@@ -56,4 +56,5 @@ def _compile_for_host(settings: Settings, compiler: str, arguments: list[str], s
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
+    os.environ.pop("CCACHE_DISABLE", None)
     sys.exit(launch(settings, sys.argv[2], sys.argv[3:]))

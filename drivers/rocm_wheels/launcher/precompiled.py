@@ -25,7 +25,8 @@ def precompiled_header_flags(settings: Settings, compiler: str, arguments: list[
     rule = choose_rule(settings["header_rules"], find_output(arguments), source)
     if rule is None:
         return []
-    flags = shared_flags(arguments, source)
+    harmless = [f"-D{macro}" for macro in rule["harmless_macros"]]
+    flags = [flag for flag in shared_flags(arguments, source) if flag not in harmless]
     name = hashlib.sha256(json.dumps([rule["includes"], flags]).encode()).hexdigest()[:16]
     header = f"{settings['header_folder']}/{name}.hpp"
     os.makedirs(settings["header_folder"], exist_ok=True)

@@ -9,8 +9,6 @@ from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 1
 
-# 1980-01-01, the earliest time that a zip file can hold.
-_SOURCE_DATE_EPOCH = "315532800"
 _TARGET_LIST = "gpu-targets.lst"
 # A project's own value for one of these is added to ours. Any other replaces ours.
 _ADDED_TO = ("CMAKE_ARGS", "CXXFLAGS")
@@ -42,7 +40,7 @@ def _rocm_environment(project: Project) -> dict[str, str]:
         "ROCM_HOME": sdk.rocm_path,
         "HIP_PLATFORM": "amd",
         "HIP_DEVICE_LIB_PATH": sdk.device_libs,
-        "SOURCE_DATE_EPOCH": _SOURCE_DATE_EPOCH,
+        "SOURCE_DATE_EPOCH": str(layout.FIXED_TIME),
         "PYTHONHASHSEED": "0",
         "PYTHONUNBUFFERED": "1",
         "PIP_NO_INDEX": "1",

@@ -2,8 +2,9 @@
 
 import shutil
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rocm_wheels.errors import UserError
@@ -13,13 +14,20 @@ HOST_BUBBLEWRAP = "host-bubblewrap"
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", layout.USER_ID, "--gid", layout.USER_ID)
 
 
-def find_bubblewrap(isolation: str, runtime: Path | None) -> list[str]:
-    """Returns the command that starts bubblewrap. `runtime` is the drivers' unpacked layer."""
-    if isolation == HOST_BUBBLEWRAP or runtime is None:
+def locked_bubblewrap() -> list[str]:
+    """Returns the command for the bubblewrap beside the drivers' Python, or nothing on another Python."""
+    starter = Path(sys.prefix).resolve().parent / "start_program"
+    return [str(starter), "bwrap"] if starter.is_file() else []
+
+
+def find_bubblewrap(isolation: str) -> list[str]:
+    if isolation == HOST_BUBBLEWRAP:
         if found := shutil.which("bwrap"):
             return [found]
         raise UserError("this machine has no bwrap on its PATH. Install the package bubblewrap.")
-    return [str(runtime.resolve() / "run"), "bwrap"]
+    if command := locked_bubblewrap():
+        return command
+    raise UserError(f"{sys.executable} is not the drivers' locked Python. Use the isolation {HOST_BUBBLEWRAP}.")
 
 
 def check_namespaces(bubblewrap: Sequence[str]) -> None:
@@ -46,17 +54,33 @@ class Sandbox:
     read_only: Mapping[str, Path] = field(default_factory=dict)
     devices: Sequence[Path] = ()
 
+    def plus(
+        self,
+        *,
+        environment: Mapping[str, str] | None = None,
+        writable: Mapping[str, Path] | None = None,
+        read_only: Mapping[str, Path] | None = None,
+    ) -> "Sandbox":
+        return replace(
+            self,
+            environment={**self.environment, **(environment or {})},
+            writable={**self.writable, **(writable or {})},
+            read_only={**self.read_only, **(read_only or {})},
+        )
+
     def command(self, argv: Sequence[str], cwd: str) -> list[str]:
         command = [*self.bubblewrap, *_NAMESPACES, "--hostname", layout.HOST_NAME, "--die-with-parent"]
-        command += ["--ro-bind", str(self.root), "/", "--proc", "/proc", "--dev", "/dev"]
-        for folder in ("/tmp", layout.CACHE, layout.INPUTS):
-            command += ["--tmpfs", folder]
+        for name in layout.SYSTEM_FOLDERS:
+            command += ["--ro-bind", str(self.root / name), f"/{name}"]
+        for name in layout.MERGED_INTO_USR:
+            command += ["--symlink", f"usr/{name}", f"/{name}"]
+        command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         for option, mounts in (("--bind", self.writable), ("--ro-bind", self.read_only)):
             for inside, outside in mounts.items():
                 command += [option, str(outside.resolve()), inside]
         for device in self.devices:
             command += ["--dev-bind", str(device), str(device)]
-        command += ["--chdir", cwd, "--clearenv"]
+        command += ["--remount-ro", "/", "--chdir", cwd, "--clearenv"]
         for name, value in sorted(self.environment.items()):
             command += ["--setenv", name, value]
         return [*command, "--", *argv]

@@ -15,7 +15,11 @@ INPUTS = "/inputs"
 TOOLS = "/tools"
 CACHE = "/cache"
 
-MOUNT_POINTS = (WORK, INPUTS, TOOLS, CACHE, "/dev", "/proc", "/sys", "/tmp")
+SYSTEM_FOLDERS = ("usr", "etc")
+MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
+
+# 1980-01-01, the earliest time that a zip file can hold.
+FIXED_TIME = 315532800
 
 USER_ID = "1000"
 HOST_NAME = "localhost"

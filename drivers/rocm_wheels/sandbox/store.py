@@ -18,8 +18,6 @@ from rocm_wheels.records import read_json
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.debs import unpack_deb
 
-_MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
-
 
 @dataclass(frozen=True)
 class Archive:
@@ -53,7 +51,7 @@ class Store:
         """Returns the root that holds these layers, later ones over earlier ones."""
         layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
         identity = [[[a.sha256 for a in layer.archives], layer.links, layer.files] for layer in layers]
-        digest = hashlib.sha256(json.dumps([identity, layout.MOUNT_POINTS], sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode())
         root = self._roots / digest.hexdigest()[:32]
         with created_once(root) as partial:
             if partial:
@@ -74,11 +72,9 @@ class Store:
                 unpack_deb(archive.file, partial)
 
     def _compose(self, layers: Sequence[Layer], root: Path) -> None:
-        for name in _MERGED_INTO_USR:
+        for name in layout.MERGED_INTO_USR:
             (root / "usr" / name).mkdir(parents=True)
             (root / name).symlink_to(f"usr/{name}")
-        for name in layout.MOUNT_POINTS:
-            (root / name.lstrip("/")).mkdir()
         for layer in layers:
             for archive in layer.archives:
                 _link_tree(self._packages / archive.sha256, root, root)

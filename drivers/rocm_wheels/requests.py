@@ -38,6 +38,30 @@ class BuildRequest:
     gfx: Sequence[str]
     env: Mapping[str, str]
     config_settings: Mapping[str, str]
-    # Wheels to install first: .whl files, or the bundles that other builds wrote.
+    # To install first: .whl files, or the outputs of other builds.
     wheels: Sequence[Path]
     compile_cache: str
+
+
+@dataclass(frozen=True)
+class FinishRequest:
+    label: str
+    wheel: Path
+    gfx: Sequence[str]
+    gpu_libraries: Sequence[str]
+
+
+@dataclass(frozen=True)
+class PythonRequest:
+    label: str
+    root: RootRequest
+    wheels: Sequence[Path]
+
+
+def name_file(built: Path) -> Path:
+    """Bazel fixes an output's name before the build, so a built wheel's real name lies beside it."""
+    return built.with_suffix(".name")
+
+
+def real_name(wheel: Path) -> str:
+    return wheel.name if wheel.suffix == ".whl" else name_file(wheel).read_text(encoding="utf-8")

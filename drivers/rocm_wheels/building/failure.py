@@ -1,0 +1,81 @@
+"""Finds, in a long log, the lines that say why a build failed."""
+
+import re
+import shlex
+import signal
+from collections.abc import Sequence
+
+from rocm_wheels.building.workspace import Workspace
+from rocm_wheels.compiling.record import read_record
+from rocm_wheels.errors import printable
+
+_EXCERPT_LINES = 12
+_MAX_LINE_LENGTH = 300
+_KILLED = 128 + signal.SIGKILL
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# In order of how much they tell.
+_ERRORS = (
+    re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |undefined reference to |^\S*(clang\S*|lld|ld): (fatal )?error: "),
+    re.compile(r"^CMake Error"),
+)
+_AFTERMATH = re.compile(r"^(\[\d+/\d+\] |ninja: build stopped|\d+ (warning|error)s? .*generated|-- )")
+_OUT_OF_MEMORY = re.compile(r"unable to execute command: Killed|LLVM ERROR: out of memory|Cannot allocate memory")
+_HINTS = (
+    (
+        re.compile(
+            r"Could(n't| not) (resolve host|connect to server)|Network is unreachable|Connection refused"
+            r"|Temporary failure in name resolution|Name or service not known",
+            re.I,
+        ),
+        "The build tried to use the network, and it has none. Fetch the file with Bazel's http_file and a "
+        "sha256, and name it in `extra_files`; a Python package goes in `build_deps`.",
+    ),
+    (
+        re.compile(r"Missing dependencies|Backend '.*' is not available"),
+        "Add what the build needs to the requirements of a `python_packages` repository, and that to `build_deps`.",
+    ),
+    (
+        re.compile(r"'(roc|hip(blas|cub|fft|rand|solver|sparse)|miopen|thrust)\w*/\S+' file not found"),
+        'ROCm\'s libraries are a layer of their own: add layers = ["math"].',
+    ),
+    (re.compile(r"No space left on device"), "The disk is full. Free some space, or move ROCM_WHEELS_CACHE."),
+)
+
+
+def first_error(lines: Sequence[str]) -> list[str]:
+    # Configure checks fail as a matter of course, so what precedes ninja's first failure is noise.
+    failed = next((number for number, line in enumerate(lines) if line.startswith("FAILED: ")), None)
+    lines = lines[failed:]
+    for pattern in _ERRORS:
+        for number, line in enumerate(lines):
+            if pattern.search(line):
+                following = lines[number + 1 : number + _EXCERPT_LINES]
+                end = next((i for i, later in enumerate(following) if _AFTERMATH.match(later)), None)
+                return [line, *following[:end]]
+    return list(lines[-_EXCERPT_LINES:] if failed is None else lines[:_EXCERPT_LINES])
+
+
+def explain_failure(workspace: Workspace, exit_status: int) -> str:
+    status = workspace.status()
+    log = _COLOUR.sub("", workspace.log.read_text(encoding="utf-8", errors="replace"))
+    excerpt = first_error([line for line in log.splitlines() if line.strip()])
+    hints = [hint for pattern, hint in _HINTS if pattern.search(log)]
+    statuses = {exit_status, *(call.status for call in read_record(workspace.record))}
+    if _KILLED in statuses or _OUT_OF_MEMORY.search(log):
+        hints.append(
+            "A compiler was killed, most likely for lack of memory. Lower ROCM_WHEELS_JOBS, which was "
+            f"{status.jobs}; the compiles that are done stay cached."
+        )
+    return "\n".join(
+        [
+            f"{status.label} failed while {status.phase}:",
+            *(f"    {printable(line[:_MAX_LINE_LENGTH])}" for line in excerpt),
+            *hints,
+            where_to_look(workspace),
+        ]
+    )
+
+
+def where_to_look(workspace: Workspace) -> str:
+    return f"Full log: {workspace.log}\nShell in the same root: {shlex.quote(str(workspace.shell))}"

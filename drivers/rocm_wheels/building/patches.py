@@ -1,0 +1,52 @@
+"""Applies patches, and says why when one does not fit."""
+
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from rocm_wheels.errors import UserError, did_you_mean
+from rocm_wheels.records import read_user_text
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+
+# --force stops patch from asking, or guessing that a patch is reversed.
+_PATCH = ("patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch", "--reject-file=-")
+
+
+def read_series(series: Path, skip: Sequence[str]) -> list[Path]:
+    """Returns the patches that a quilt series lists."""
+    lines = (line.partition("#")[0].split() for line in read_user_text(series).splitlines())
+    names = [words[0] for words in lines if words]
+    for name in skip:
+        if name not in names:
+            raise UserError(f"the source has no patch {name} to leave out. {did_you_mean(name, names)}")
+    return [series.parent / name for name in names if name not in skip]
+
+
+def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> None:
+    for patch in patches:
+        text = patch.read_bytes()
+        if not text.strip():
+            raise UserError(f"the patch {patch.name} is empty. Remove it from `patches`.")
+        trial = _run(sandbox, text, "--dry-run")
+        if trial.returncode and _run(sandbox, text, "--dry-run", "--reverse").returncode == 0:
+            raise UserError(f"the patch {patch.name} is already applied in {revision}. Remove it from `patches`.")
+        result = trial if trial.returncode else _run(sandbox, text)
+        if result.returncode:
+            # patch exits with 1 for hunks that do not fit, and with 2 for input that it cannot read.
+            problem = "conflicts with" if result.returncode == 1 else "is not a diff that can be applied to"
+            details = result.stdout.decode(errors="replace").splitlines()
+            raise UserError(
+                "\n  ".join(
+                    [
+                        f"the patch {patch.name} {problem} {revision}. "
+                        "Make it anew against that source, with `git diff`, or remove it from `patches`.",
+                        *details[:20],
+                    ]
+                )
+            )
+
+
+def _run(sandbox: Sandbox, text: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
+    command = sandbox.command([*_PATCH, *options], layout.SOURCE)
+    return subprocess.run(command, input=text, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)

@@ -1,0 +1,28 @@
+"""Carries out a recipe's plan."""
+
+import shlex
+import subprocess
+
+from rocm_wheels.building.failure import explain_failure
+from rocm_wheels.building.workspace import Workspace
+from rocm_wheels.errors import UserError
+from rocm_wheels.recipes.plan import Plan
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+
+
+def carry_out(plan: Plan, sandbox: Sandbox, workspace: Workspace) -> None:
+    sandbox = sandbox.plus(environment=plan.environment)
+    for name, text in plan.files.items():
+        (workspace.work / name).write_text(text, encoding="utf-8")
+    shell = shlex.join(sandbox.command(["/bin/bash"], layout.SOURCE))
+    workspace.shell.write_text(f'#!/bin/sh\nexec {shell} "$@"\n', encoding="utf-8")
+    workspace.shell.chmod(0o755)
+    for argv in plan.commands:
+        with workspace.log.open("a", encoding="utf-8") as log:
+            print("+", shlex.join(argv), file=log, flush=True)
+            command = sandbox.command(argv, layout.SOURCE)
+            # A session of its own keeps the build away from the user's terminal.
+            status = subprocess.call(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
+        if status:
+            raise UserError(explain_failure(workspace, status))

@@ -1,0 +1,68 @@
+"""Gives bazelw's pinned Bazel its modules from Debian's packages, so it needs no central registry.
+
+Prints the path of an rc file that overrides each module.
+
+usage: bazel_modules LOCK INSTALL_BASE CACHE
+"""
+
+import hashlib
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
+from rocm_wheels.errors import UserError, report_failures
+from rocm_wheels.files import created_once
+
+_MODULE_NAME = re.compile(r'^module\(\s*name = "([^"]+)"', re.M)
+# With `repo_name = None`, a line only raises the version of a module that something else needs.
+_DEPENDENCY = re.compile(r'^bazel_dep\(name = "([^"]+)"(?!.*repo_name = None)', re.M)
+
+
+def install_modules(lock_file: Path, install_base: Path, cache: Path) -> Path:
+    try:
+        lock = json.loads(lock_file.read_bytes())
+        packages = lock["layers"]["bazel"]["packages"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise UserError(f"{lock_file} is damaged ({error!r}). Restore it from version control.") from error
+    digest = hashlib.sha256(json.dumps([packages, install_base.name, str(cache)]).encode()).hexdigest()
+    folder = cache / "bazel" / f"modules-{digest[:12]}"
+    with created_once(folder) as partial:
+        if partial:
+            for package in packages:
+                _fetch(package, lock["snapshots"][package["suite"]], partial)
+            modules = _find_or_stub(partial, install_base)
+            flags = (f"--override_module={name}={folder / path}" for name, path in sorted(modules.items()))
+            lines = ["common --lockfile_mode=off", *(f"common {shlex.quote(flag)}" for flag in flags)]
+            (partial / "bazelrc").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    return folder / "bazelrc"
+
+
+def _fetch(package: dict[str, Any], snapshots: list[str], folder: Path) -> None:
+    # Imported here because every bazelw call runs this program, and only the first one downloads.
+    from rocm_wheels.debian.mirrors import download_locked  # noqa: PLC0415
+    from rocm_wheels.sandbox.debs import unpack_deb  # noqa: PLC0415
+
+    deb = folder / f"{package['name']}.deb"
+    deb.write_bytes(download_locked(package["path"], package["sha256"], snapshots))
+    unpack_deb(deb, folder)
+
+
+def _find_or_stub(folder: Path, install_base: Path) -> dict[str, Path]:
+    """Bazel's built-in module also names the rules for other languages, of which no file is loaded."""
+    modules = {}
+    for file in folder.glob("usr/share/bazel/*/*/MODULE.bazel"):
+        for name in _MODULE_NAME.findall(file.read_text(encoding="utf-8")):
+            modules[name] = file.parent.relative_to(folder)
+    for name in _DEPENDENCY.findall((install_base / "embedded_tools/MODULE.bazel").read_text(encoding="utf-8")):
+        if name not in modules:
+            modules[name] = Path("empty", name)
+            (folder / modules[name]).mkdir(parents=True)
+            (folder / modules[name] / "MODULE.bazel").write_text(f'module(name = "{name}")\n', encoding="utf-8")
+    return modules
+
+
+if __name__ == "__main__":
+    sys.exit(report_failures(lambda: print(install_modules(*map(Path, sys.argv[1:])))))

@@ -1,0 +1,62 @@
+"""Prints, as JSON, where the wheels of a locked requirements file are, for Bazel to download.
+
+pip reads the file and the user's settings, and asks the indexes. It has no public way to do that
+without downloading, so this uses its internals, at the version that the stack locks. It runs while
+Bazel fetches, and so imports nothing of rocm_wheels.
+
+usage: find_wheels.py FOLDER_WITH_PIP REQUIREMENTS
+"""
+
+import importlib
+import json
+import sys
+from typing import Any
+
+_HOW_TO_LOCK = "Lock the file with `uv pip compile --generate-hashes` or `pip-compile --generate-hashes`."
+
+
+class NotLockedError(Exception):
+    pass
+
+
+def find_wheels(requirements: str) -> list[dict[str, str]]:
+    command = importlib.import_module("pip._internal.commands").create_command("download")
+    options, _ = command.parse_args(["--no-cache-dir", "--no-input", "--only-binary=:all:", "-r", requirements])
+    # The file alone says which versions to take.
+    options.constraints = options.editables = []
+    with command.main_context():
+        session = command.get_default_session(options)
+        finder = command._build_package_finder(options, session)
+        requirements_read = command.get_requirements([], options, finder, session)
+        wanted = [item for item in requirements_read if item.match_markers()]
+        for item in wanted:
+            if not (item.name and item.specifier and item.is_pinned and item.hash_options.get("sha256")):
+                raise NotLockedError(f"{item} needs an exact version and a SHA-256. {_HOW_TO_LOCK}")
+        found = {item.name.lower(): _locate(item, finder) for item in wanted}
+    return [found[name] for name in sorted(found)]
+
+
+def _locate(item: Any, finder: Any) -> dict[str, str]:
+    allowed = item.hashes(trust_internet=False)
+    result = finder.find_best_candidate(item.name, item.specifier, allowed)
+    for link in (candidate.link for candidate in reversed(result.applicable_candidates)):
+        sha256 = link.hash if link.hash_name == "sha256" else None
+        if sha256 is None and link.is_file:
+            sha256 = importlib.import_module("pip._internal.utils.misc").hash_file(link.file_path)[0].hexdigest()
+        if sha256 is None and len(item.hash_options["sha256"]) == 1:
+            sha256 = item.hash_options["sha256"][0]
+        if sha256 in item.hash_options["sha256"]:
+            return {"file": link.filename, "url": link.url_without_fragment, "sha256": sha256}
+    python = f"{sys.version_info.major}.{sys.version_info.minor}"
+    raise NotLockedError(
+        f"pip's indexes have no wheel of {item.req} for Python {python} on Linux with one of its hashes. "
+        "Check the version, the hashes and `pip config list`."
+    )
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, sys.argv[1])
+    try:
+        print(json.dumps(find_wheels(sys.argv[2])))
+    except (NotLockedError, UnicodeError, importlib.import_module("pip._internal.exceptions").PipError) as error:
+        sys.exit(str(error))

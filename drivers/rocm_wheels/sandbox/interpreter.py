@@ -1,0 +1,51 @@
+"""Runs the user's Python commands in a root."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from rocm_wheels.files import created_once, sha256_of
+from rocm_wheels.host import Host
+from rocm_wheels.requests import PythonRequest
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.venv import make_venv
+
+# The compute driver, the render nodes, and their stand-in under WSL.
+GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"), Path("/dev/dxg"))
+_PASSED_THROUGH = ("AMD_", "CUDA_VISIBLE_DEVICES", "HIP_", "HSA_", "MIOPEN_", "OMP_", "PYTORCH_", "ROCR_", "TERM")
+_ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "proc", "sys", layout.WORK.lstrip("/"))
+
+
+def run_python(request: PythonRequest, host: Host, arguments: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+    sandbox = open_root(request.root, host, label=request.label, work_gib=1)
+    identity = hashlib.sha256(" ".join([sandbox.root.name, *map(sha256_of, request.wheels)]).encode())
+    installed = host.cache / "environments" / identity.hexdigest()[:32]
+    with created_once(installed) as partial:
+        if partial:
+            make_venv(sandbox.plus(writable={layout.WORK: partial}), request.root.sdk.python, request.wheels)
+            layout.on_host(partial, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
+    sandbox = sandbox.plus(writable={layout.WORK: installed})
+    command = python_command(sandbox, arguments, environment, GPU_DEVICES)
+    os.execv(command[0], command)
+
+
+def python_command(
+    sandbox: Sandbox, arguments: Sequence[str], environment: Mapping[str, str], devices: Sequence[Path]
+) -> list[str]:
+    """The user's folder is there at its own path, unless that would hide a part of the root."""
+    folder = Path(environment.get("BUILD_WORKING_DIRECTORY") or Path.cwd()).resolve()
+    hides_root = len(folder.parts) == 1 or folder.parts[1] in _ROOT_OWNED
+    inside = "/workspace" if hides_root else str(folder)
+    sandbox = sandbox.plus(
+        environment={name: value for name, value in environment.items() if name.startswith(_PASSED_THROUGH)},
+        writable={inside: folder},
+        # The HIP runtime finds GPUs there, and PyTorch the processor's layout.
+        read_only={"/sys": Path("/sys")},
+    )
+    present = [device for device in devices if device.exists()]
+    return replace(sandbox, devices=present).command([layout.PYTHON, *arguments], inside)

@@ -1,0 +1,125 @@
+"""Reads the `debian` stack's lock, and knows how Debian lays ROCm out."""
+
+_FORMAT = 1
+_BASE_LAYER = "compiler"
+_REFRESH = "Restore it from version control, or write it anew with `rocm-wheels lock`."
+
+_FILE = {"name": "", "path": "", "sha256": "", "suite": "", "version": ""}
+_LAYER = {"links": {}, "needs": "", "packages": []}
+_LOCK = {"architecture": "", "layers": {}, "snapshots": {}, "sources": {}, "versions": {}}
+
+def _shape_error(value, example, where):
+    if type(value) != "dict":
+        return "{} must be a table.".format(where)
+    for key, like in example.items():
+        if type(value.get(key)) != type(like):
+            return "\"{}\" in {} must be of the type {}, and is {}.".format(key, where, type(like), repr(value.get(key)))
+    return None
+
+def _file_error(lock, file, example, where):
+    error = _shape_error(file, example, "an entry of " + where)
+    if error:
+        return error
+    if len(file["sha256"]) != 64 or file["sha256"].strip("0123456789abcdef"):
+        return "the sha256 of {} is \"{}\", not 64 hexadecimal digits.".format(file["name"], file["sha256"])
+    if file["path"].startswith("/") or "://" in file["path"] or ".." in file["path"].split("/"):
+        return "the path of {} is \"{}\", not a path inside a mirror.".format(file["name"], file["path"])
+    if type(lock["snapshots"].get(file["suite"])) != "list":
+        return "the suite of {} is \"{}\", which has no snapshots.".format(file["name"], file["suite"])
+    return None
+
+def _content_error(lock):
+    error = _shape_error(lock, _LOCK, "the lock")
+    error = error or _shape_error(lock["versions"], {"llvm": "", "python": "", "rocm": ""}, "versions")
+    error = error or _shape_error(lock["layers"], {_BASE_LAYER: {}, "driver": {}, "pip": {}}, "layers")
+    if error:
+        return error
+    if lock["architecture"] != "amd64":
+        return "the architecture is \"{}\", and only amd64 is supported.".format(lock["architecture"])
+    for name, layer in lock["layers"].items():
+        error = error or _shape_error(layer, _LAYER, "the layer " + name)
+        for package in [] if error else layer["packages"]:
+            error = error or _file_error(lock, package, _FILE | {"unpacked_kib": 0}, "the layer " + name)
+    for name, files in lock["sources"].items():
+        for file in files if type(files) == "list" else [None]:
+            error = error or _file_error(lock, file, _FILE, "the source " + name)
+    return error
+
+def lock_error(lock):
+    """Finds the first mistake in a lock.
+
+    Args:
+      lock: decoded JSON, or None if it could not be decoded.
+
+    Returns:
+      A message, or None.
+    """
+    if type(lock) != "dict":
+        return "this is not a JSON object. " + _REFRESH
+    if lock.get("format") != _FORMAT:
+        return "the lock's format is {}, and this rules_rocm reads format {}. Update rules_rocm, or write the lock anew with `rocm-wheels lock`.".format(repr(lock.get("format")), _FORMAT)
+    error = _content_error(lock)
+    return error and error + " " + _REFRESH
+
+def root_layers(lock):
+    """Returns the names of the layers that make up roots, the base first.
+
+    Args:
+      lock: a valid lock.
+
+    Returns:
+      The base layer and every layer that rests on it.
+    """
+    names = [_BASE_LAYER]
+    for _ in lock["layers"]:
+        names += [name for name, layer in lock["layers"].items() if layer["needs"] in names and name not in names]
+    return names
+
+def downloads(lock, files):
+    """Returns a repository rule's `downloads`: each file with the snapshots that hold it, as JSON."""
+    return json.encode([file | {"snapshots": lock["snapshots"][file["suite"]]} for file in files])
+
+def layer_files(lock, name):
+    """Returns the files of a layer that no package supplies, as {path: text}.
+
+    Args:
+      lock: a valid lock.
+      name: the layer's name.
+
+    Returns:
+      For the base layer, rocm-core's version header, which Debian does not package.
+    """
+    if name != _BASE_LAYER:
+        return {}
+    version = lock["versions"]["rocm"]
+    lines = ["#pragma once"]
+    lines += ["#define ROCM_VERSION_{} {}".format(*part) for part in zip(["MAJOR", "MINOR", "PATCH"], version.split("."))]
+    lines.append("#define ROCM_BUILD_INFO \"{}\"\n".format(version))
+    return {"usr/include/rocm-core/rocm_version.h": "\n".join(lines)}
+
+def debian_sdk(lock):
+    """Returns RocmToolchainInfo.sdk.
+
+    Args:
+      lock: a valid lock.
+
+    Returns:
+      A dict with the fields of rocm_wheels.sdk.Sdk.
+    """
+    llvm = lock["versions"]["llvm"]
+    prefix = "/usr/lib/llvm-" + llvm
+    libraries = "/usr/lib/x86_64-linux-gnu"
+    return {
+        "allocator": libraries + "/libmimalloc.so.3",
+        "device_compiler_files": [prefix + "/bin/lld", prefix + "/bin/clang-offload-bundler"],
+        "device_libs": "{}/lib/clang/{}/amdgcn/bitcode".format(prefix, llvm),
+        "host_compiler_files": [
+            prefix + "/bin/clang",
+            "{}/libLLVM.so.{}*".format(libraries, llvm),
+            "{}/libclang-cpp.so.{}*".format(libraries, llvm),
+        ],
+        "llvm_bin": prefix + "/bin",
+        "python": "/usr/bin/python3",
+        "rocm_path": "/usr",
+        "rocm_version": lock["versions"]["rocm"],
+    }

@@ -1,0 +1,122 @@
+"""Turns GPU names, as people write them, into one canonical list of target IDs."""
+
+load("//drivers:rocm_wheels/gpu_table.bzl", "FAMILIES", "PROCESSORS", "PRODUCTS")
+load(":suggestions.bzl", "did_you_mean")
+
+_MAX_LENGTH = 4096
+_MAX_WORDS_IN_A_NAME = 6
+_BRAND_WORDS = ["amd", "instinct", "radeon", "pro", "ai"]
+_EXAMPLES = "Give targets (gfx942), families (gfx110X) or products (MI300X); docs/gpu-targets.md lists them."
+
+def _all_names():
+    names = {}
+    for family, kinds in FAMILIES.items():
+        for kind, members in kinds.items():
+            for name in [family, family + "-all", family + "-" + kind, kind + "-all"]:
+                names[name] = names.get(name, []) + members
+    names.update({processor: [processor] for processor in PROCESSORS})
+    names.update({product: [processor] for processor, products in PRODUCTS.items() for product in products})
+    return names
+
+def _lookup_key(name):
+    words = name.lower().replace("-", " ").replace("_", " ").split(" ")
+    return "".join([word for word in words if word not in _BRAND_WORDS]).removeprefix("rx")
+
+_NAMES = _all_names()
+_MEMBERS = {_lookup_key(name): members for name, members in _NAMES.items()}
+
+def _members(item):
+    return _MEMBERS.get(_lookup_key(item.partition(":")[0]))
+
+def _replace_each(text, marks, replacement):
+    for mark in marks:
+        text = text.replace(mark, replacement)
+    return text
+
+def _items(text):
+    """Splits a list. A space separates items too, except inside a product's name."""
+    text = _replace_each(text, ["\t", " ", "\"", "'", "[", "]"], " ")
+    items = []
+    for part in _replace_each(text, [";", "|", "\n", "\r"], ",").split(","):
+        words = [word for word in part.split(" ") if word]
+        end = 0
+        for start in range(len(words)):
+            if start >= end:
+                ends = range(min(len(words), start + _MAX_WORDS_IN_A_NAME), start, -1)
+                known = [end for end in ends if _is_one_name(words[start:end])]
+
+                # What is left of an unknown product's name says more than its first word.
+                end = known[0] if known else start + 1 if words[start].lower().startswith("gfx") else len(words)
+                items.append(" ".join(words[start:end]))
+    return items
+
+def _is_one_name(words):
+    has_features_inside = any([":" in word for word in words[:-1]])
+    return not has_features_inside and _members(" ".join(words)) != None
+
+def _features(item, processor):
+    """Returns ({feature: sign}, error)."""
+    supported = PROCESSORS[processor].get("features", [])
+    features = {}
+    for text in item.lower().split(":")[1:]:
+        name = text.rstrip("+-")
+        sign = text[len(name):]
+        if name not in supported:
+            return None, "{} has no feature \"{}\" (in \"{}\"). {}".format(
+                processor,
+                name,
+                item,
+                "It has {}.".format(" and ".join(supported)) if supported else "Write just {}.".format(processor),
+            )
+        if sign not in ("+", "-") or features.get(name, sign) != sign:
+            return None, "\"{0}\" must give {2} one sign. Did you mean {1}:{2}+ or {1}:{2}-?".format(item, processor, name)
+        features[name] = sign
+    return features, None
+
+def _refusal(item):
+    name = item.partition(":")[0]
+    if name.lower() in ("native", "auto"):
+        return "\"{}\" would let this machine decide what the wheel runs on. {}".format(item, _EXAMPLES)
+    return "\"{}\" is not a known GPU. {}{}".format(item, did_you_mean(name, _NAMES), _EXAMPLES)
+
+def _failure(error):
+    return struct(targets = [], expansions = [], error = error)
+
+def parse_gfx(text, llvm_version):
+    """Reads a list of GPU names.
+
+    Args:
+      text: targets, target IDs, families and products, with any usual separator.
+      llvm_version: the major version of the stack's compiler.
+
+    Returns:
+      A struct of `targets` (sorted target IDs), `expansions` (a line for each name that stands for
+      others) and `error` (a message, or None).
+    """
+    if len(text) > _MAX_LENGTH:
+        return _failure("the list has {} characters, over the limit of {}.".format(len(text), _MAX_LENGTH))
+    items = _items(text)
+    if not items:
+        return _failure("no GPU is named, and this machine's own never counts. " + _EXAMPLES)
+    targets = {}
+    expansions = []
+    first_use = {}
+    for item in items:
+        members = _members(item)
+        if not members:
+            return _failure(_refusal(item))
+        if members != [item.partition(":")[0].lower()]:
+            expansions.append("{} stands for {}".format(item, ", ".join(members)))
+        for processor in members:
+            needed = PROCESSORS[processor].get("llvm", 0)
+            if needed > llvm_version:
+                return _failure("{} (from \"{}\") needs LLVM {}, and this stack has LLVM {}. Leave it out, or use a newer stack.".format(processor, item, needed, llvm_version))
+            features, error = _features(item, processor)
+            if error:
+                return _failure(error)
+            target = ":".join([processor] + [name + sign for name, sign in sorted(features.items())])
+            other, other_features = first_use.setdefault(processor, (target, sorted(features)))
+            if other_features != sorted(features):
+                return _failure("{} and {} cannot share a build: each use of a processor must state the same features. Keep one.".format(other, target))
+            targets[target] = True
+    return struct(targets = sorted(targets), expansions = expansions, error = None)

@@ -1,0 +1,15 @@
+"""Tells the drivers this machine's settings without putting them in any action's key.
+
+The cache folder and the job count differ between machines and never change a wheel. Passed as
+arguments or through --action_env, they would defeat the remote cache. So an action's input is
+`anchor`, which never changes, and the driver reads the file that lies beside it.
+"""
+
+_VARIABLES = ["HOME", "ROCM_WHEELS_CACHE", "ROCM_WHEELS_COMPILE_CACHE_GIB", "ROCM_WHEELS_JOBS", "XDG_CACHE_HOME"]
+
+def _host_repository_impl(ctx):
+    ctx.file("environment.json", json.encode({name: ctx.getenv(name, "") for name in _VARIABLES}), executable = False)
+    ctx.file("anchor", "", executable = False)
+    ctx.file("BUILD.bazel", 'exports_files(["anchor"])\n')
+
+host_repository = repository_rule(implementation = _host_repository_impl)

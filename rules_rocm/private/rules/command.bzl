@@ -1,0 +1,59 @@
+"""Targets for `bazel run`."""
+
+load("@bazel_skylib//lib:shell.bzl", "shell")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files")
+load(":requests.bzl", "ROOT_ATTRS", "describe_root", "wheels_of")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+
+def _script(ctx, *, module, arguments, code, files):
+    argv = driver_argv(ctx.file._start.short_path, ctx.file._launch.short_path, module) + arguments
+    script = ctx.actions.declare_file(ctx.label.name)
+    lines = [
+        "#!/bin/sh",
+        'export BUILD_WORKING_DIRECTORY="${BUILD_WORKING_DIRECTORY:-$PWD}"',
+        'cd "$0.runfiles/{}" || exit'.format(ctx.workspace_name),
+        'exec {} "$@"'.format(" ".join([shell.quote(word) for word in argv])),
+    ]
+    ctx.actions.write(script, "\n".join(lines) + "\n", is_executable = True)
+    runfiles = ctx.runfiles(transitive_files = depset(transitive = [driver_files(ctx, code)] + files))
+    return [DefaultInfo(executable = script, runfiles = runfiles)]
+
+def _rocm_command_impl(ctx):
+    return _script(ctx, module = "commands.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [])
+
+rocm_command = rule(
+    doc = "The subcommand of rocm-wheels that has this target's name.",
+    implementation = _rocm_command_impl,
+    executable = True,
+    attrs = DRIVER_ATTRS | {"_code": attr.label(default = Label("//drivers:commands"))},
+)
+
+def _wheel_python_impl(ctx):
+    root, root_files = describe_root(ctx, [ctx.attr.wheel], lambda file: file.short_path)
+    wheels = wheels_of([ctx.attr.wheel])
+    request = ctx.actions.declare_file(ctx.label.name + ".json")
+    ctx.actions.write(request, json.encode_indent({
+        "label": str(ctx.label),
+        "root": root,
+        "wheels": [file.short_path for file in wheels.to_list() if file.extension != "name"],
+    }))
+    return _script(
+        ctx,
+        module = "drivers.run_python",
+        arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
+        code = ctx.attr._code,
+        files = [root_files, wheels, depset([request, ctx.file._host])],
+    )
+
+wheel_python = rule(
+    doc = "Python in the locked root, with a wheel and its dependencies installed.",
+    implementation = _wheel_python_impl,
+    executable = True,
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = DRIVER_ATTRS | ROOT_ATTRS | {
+        "gpu_targets": attr.label(),
+        "wheel": attr.label(mandatory = True),
+        "_code": attr.label(default = Label("//drivers:run_python")),
+        "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
+    },
+)

@@ -1,0 +1,47 @@
+"""How the rules start the Python drivers."""
+
+_START = Label("@rocm_runtime//:start_program")
+_LAUNCH = Label("//drivers:launch.py")
+_PYTHON = ["python3", "-I", "-S", "-B", "-X", "utf8"]
+
+HOST_ANCHOR = Label("@rocm_host//:anchor")
+
+DRIVER_ATTRS = {
+    "_launch": attr.label(default = _LAUNCH, allow_single_file = True),
+    "_runtime": attr.label(default = Label("@rocm_runtime//:files")),
+    "_start": attr.label(default = _START, allow_single_file = True),
+}
+
+def driver_files(ctx, code):
+    """Returns the files that a driver needs, given the target that lists its own code."""
+    return depset([ctx.file._start, ctx.file._launch], transitive = [ctx.attr._runtime.files, code.files])
+
+def driver_argv(start, launch, module):
+    """Returns the command for a module of rocm_wheels, given the paths of the two starters."""
+    return [start] + _PYTHON + [launch, "rocm_wheels." + module]
+
+def driver_genrule(name, *, module, code, request, outs, message, **kwargs):
+    """Hands a request to a driver that works inside the root.
+
+    Args:
+      name: the genrule's name.
+      module: the driver, as a module of rocm_wheels.
+      code: the targets that list the driver's files.
+      request: a target whose default output is the request, and whose output group `inputs` holds
+        the files that the request names.
+      outs: the driver's outputs. It is told the path of the first.
+      message: what Bazel shows while the driver runs.
+      **kwargs: attributes that all rules have.
+    """
+    native.filegroup(name = name + ".inputs", srcs = [request], output_group = "inputs", **kwargs)
+    path = lambda label: "$(execpath {})".format(label)
+    flags = ["--request=" + path(request), "--host=" + path(HOST_ANCHOR), "--output=" + path(outs[0])]
+    native.genrule(
+        name = name,
+        srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, Label("@rocm_runtime//:files")] + code,
+        outs = outs,
+        cmd = " ".join(driver_argv(path(_START), path(_LAUNCH), module) + flags),
+        message = message,
+        # bubblewrap isolates the build, and Bazel's own sandbox would hide the cache folder.
+        **(kwargs | {"tags": kwargs["tags"] + ["no-sandbox", "no-remote-exec"]})
+    )

@@ -1,0 +1,139 @@
+"""Rules that decide what a driver does, and write it down. rocm_wheels/requests.py reads it."""
+
+load("@bazel_skylib//lib:paths.bzl", "paths")
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmLayerInfo", "RocmWheelInfo")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+_LIST_SYNTAXES = {"$(GFX_COMMAS)": ",", "$(GFX_SEMICOLONS)": ";", "$(GFX_SPACES)": " "}
+
+ROOT_ATTRS = {
+    "layers": attr.label_list(providers = [RocmLayerInfo]),
+    "_isolation": attr.label(default = Label("//config:isolation")),
+}
+
+def layers_of(layers, dependencies):
+    """Returns the RocmLayerInfo of `layers`, and of those that built wheels among `dependencies` need."""
+    inherited = [layer for dep in dependencies if RocmWheelInfo in dep for layer in dep[RocmWheelInfo].layers]
+    return {layer: None for layer in inherited + [layer[RocmLayerInfo] for layer in layers]}.keys()
+
+def wheels_of(dependencies):
+    """Returns a depset of the wheels that built or prebuilt `dependencies` stand for."""
+    return depset(transitive = [dep[RocmWheelInfo].wheels if RocmWheelInfo in dep else dep.files for dep in dependencies])
+
+def describe_root(ctx, dependencies, path_of):
+    """Describes the root that a step runs in.
+
+    Args:
+      ctx: of a rule with ROOT_ATTRS and the ROCm toolchain.
+      dependencies: the wheels that will be installed there.
+      path_of: gives the path at which the driver will find a File.
+
+    Returns:
+      The request's `root`, and a depset of the files that it names.
+    """
+    toolchain = ctx.toolchains[TOOLCHAIN_TYPE].rocm
+    layers = [toolchain.base] + layers_of(ctx.attr.layers, dependencies)
+    manifests = depset(transitive = [layer.manifests for layer in layers], order = "postorder")
+    root = {
+        "isolation": ctx.attr._isolation[BuildSettingInfo].value,
+        "layers": [path_of(file) for file in manifests.to_list()],
+        "sdk": toolchain.sdk,
+    }
+    return root, depset(transitive = [manifests] + [layer.archives for layer in layers])
+
+def _write_request(ctx, dependencies, fields, inputs):
+    root, root_files = describe_root(ctx, dependencies, lambda file: file.path)
+    request = ctx.actions.declare_file(ctx.label.name + ".json")
+    ctx.actions.write(request, json.encode_indent({"label": ctx.attr.wheel, "recipe": ctx.attr.recipe, "root": root} | fields))
+    return [DefaultInfo(files = depset([request])), OutputGroupInfo(inputs = depset(transitive = [root_files, inputs]))]
+
+def _source_tree(ctx):
+    """Returns {path in the tree: File}. The top is the shallowest folder with a project file."""
+    tree = {}
+    if ctx.files.srcs:
+        tops = [paths.dirname(file.short_path) for file in ctx.files.srcs if file.basename in _PROJECT_FILES]
+        if not tops:
+            fail("{}: `srcs` holds no pyproject.toml or setup.py. Add the project's own.".format(ctx.attr.wheel))
+        top = min(tops, key = len)
+        for file in ctx.files.srcs:
+            inside = file.short_path.removeprefix(top + "/") if top else file.short_path
+            if inside.startswith("../") or (top and inside == file.short_path):
+                fail("{}: {} in `srcs` lies outside the project's folder, {}. Give it a place with `extra_files`.".format(ctx.attr.wheel, file.short_path, top or "."))
+            tree[inside] = file
+    for target, path in ctx.attr.extra_files.items():
+        files = target.files.to_list()
+        if len(files) != 1:
+            fail("{}: {} in `extra_files` has {} files. Name a single file.".format(ctx.attr.wheel, target.label, len(files)))
+        if paths.is_absolute(path) or ".." in path.split("/") or paths.normalize(path) == ".":
+            fail("{}: \"{}\" in `extra_files` is not a place in the project. Give a relative path with no \"..\".".format(ctx.attr.wheel, path))
+        tree[paths.normalize(path)] = files[0]
+    return tree
+
+def _prepare_request_impl(ctx):
+    tree = _source_tree(ctx)
+    fields = {
+        "archives": [file.path for file in ctx.files.archives],
+        "files": {path: file.path for path, file in tree.items()},
+        "patches": [file.path for file in ctx.files.patches],
+        "series": ctx.attr.series,
+        "skip_series_patches": ctx.attr.skip_series_patches,
+    }
+    return _write_request(ctx, [], fields, depset(tree.values() + ctx.files.archives + ctx.files.patches))
+
+_REQUEST_ATTRS = ROOT_ATTRS | {
+    "recipe": attr.string(mandatory = True, doc = "A module of rocm_wheels.recipes."),
+    "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
+}
+
+prepare_request = rule(
+    doc = "Asks for a patched source tree. It does not see the GPU list.",
+    implementation = _prepare_request_impl,
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = _REQUEST_ATTRS | {
+        "archives": attr.label_list(allow_files = True),
+        "extra_files": attr.label_keyed_string_dict(allow_files = True),
+        "patches": attr.label_list(allow_files = True),
+        "series": attr.string(),
+        "skip_series_patches": attr.string_list(),
+        "srcs": attr.label_list(allow_files = True),
+    },
+)
+
+def _with_gpu_list(values, targets):
+    result = {}
+    for name, value in values.items():
+        for placeholder, separator in _LIST_SYNTAXES.items():
+            value = value.replace(placeholder, separator.join(targets))
+        result[name] = value
+    return result
+
+def _build_request_impl(ctx):
+    targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else []
+    dependencies = ctx.attr.deps + ctx.attr.build_deps
+    wheels = wheels_of(dependencies)
+    fields = {
+        "compile_cache": ctx.attr._compile_cache[BuildSettingInfo].value,
+        "config_settings": _with_gpu_list(ctx.attr.config_settings, targets),
+        "env": _with_gpu_list(ctx.attr.env, targets),
+        "gfx": targets,
+        "source": ctx.file.source.path,
+        "wheels": [file.path for file in wheels.to_list() if file.extension != "name"],
+    }
+    return _write_request(ctx, dependencies, fields, depset([ctx.file.source], transitive = [wheels]))
+
+build_request = rule(
+    doc = "Asks for a wheel of a prepared source tree.",
+    implementation = _build_request_impl,
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = _REQUEST_ATTRS | {
+        "build_deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),
+        "config_settings": attr.string_dict(),
+        "deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),
+        "env": attr.string_dict(),
+        "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
+        "source": attr.label(mandatory = True, allow_single_file = True),
+        "_compile_cache": attr.label(default = Label("//config:compile_cache")),
+    },
+)

@@ -1,0 +1,35 @@
+"""The ROCm toolchain and its layers."""
+
+load("//rules_rocm/private:providers.bzl", "RocmLayerInfo", "RocmToolchainInfo")
+
+TOOLCHAIN_TYPE = Label("//rules_rocm:toolchain_type")
+
+def _rocm_layer_impl(ctx):
+    below = [layer[RocmLayerInfo] for layer in ctx.attr.needs]
+    return [RocmLayerInfo(
+        archives = depset(ctx.files.archives, transitive = [layer.archives for layer in below]),
+        manifests = depset([ctx.file.manifest], transitive = [layer.manifests for layer in below], order = "postorder"),
+    )]
+
+rocm_layer = rule(
+    doc = "A set of locked packages that the drivers unpack into a root.",
+    implementation = _rocm_layer_impl,
+    attrs = {
+        "archives": attr.label_list(allow_files = True),
+        "manifest": attr.label(mandatory = True, allow_single_file = [".json"]),
+        "needs": attr.label_list(providers = [RocmLayerInfo]),
+    },
+)
+
+def _rocm_toolchain_impl(ctx):
+    info = RocmToolchainInfo(base = ctx.attr.base[RocmLayerInfo], sdk = json.decode(ctx.attr.sdk))
+    return [platform_common.ToolchainInfo(rocm = info)]
+
+rocm_toolchain = rule(
+    doc = "A ROCm SDK. Its base layer is small: the math libraries are a layer of their own.",
+    implementation = _rocm_toolchain_impl,
+    attrs = {
+        "base": attr.label(mandatory = True, providers = [RocmLayerInfo]),
+        "sdk": attr.string(mandatory = True, doc = "RocmToolchainInfo.sdk, as JSON."),
+    },
+)
