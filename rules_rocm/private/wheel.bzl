@@ -24,7 +24,8 @@ _RESERVED_VARIABLES = {
 }
 
 def _label_text(name):
-    return "//{}:{}".format(native.package_name(), name)
+    package = native.package_name()
+    return "//" + package if package.rpartition("/")[2] == name else "//{}:{}".format(package, name)
 
 def declaration_error(*, gpu_libraries, layers, env):
     """Finds the first mistake in a wheel's declaration.

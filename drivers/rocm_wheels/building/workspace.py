@@ -55,7 +55,7 @@ def open_workspace(builds: Path, label: str, output: Path) -> Iterator[Workspace
 
     The folder follows from the output's path, so each attempt replaces what the last one left.
     """
-    name = re.sub(r"[^A-Za-z0-9]+", "-", label.rpartition(":")[2])[:60]
+    name = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")[-60:]
     workspace = Workspace(builds / f"{name}-{hashlib.sha256(bytes(output.absolute())).hexdigest()[:8]}")
     os.umask(0o022)
     with locked(workspace.lock):

@@ -19,6 +19,7 @@ class Call:
     status: int
     started: float
     finished: float
+    cpu_seconds: float
     peak_kib: int
 
     @property

@@ -13,10 +13,11 @@ _DRIVER_VARIABLES = ("COMPRESSED_BUNDLE_FORMAT_VERSION", "HIP_PATH", "ROCM_PATH"
 
 
 def compile_with_cache(
-    settings: Settings, compiler: str, arguments: list[str], *, hip: bool, quiet: bool = False
+    settings: Settings, compiler: str, arguments: list[str], *, hip: bool, quiet: bool = False, prefix: str = ""
 ) -> Outcome:
+    """`prefix` is a script through which the compiler runs."""
     if not settings["ccache"]:
-        return run(settings, [compiler, *arguments], quiet=quiet)
+        return run(settings, [*([prefix] if prefix else []), compiler, *arguments], quiet=quiet)
     counters = os.memfd_create("ccache-counters", 0)
     environment = {
         "CCACHE_COMPILERCHECK": f"string:{_compiler_identity(settings, arguments, hip=hip)}",
@@ -26,6 +27,8 @@ def compile_with_cache(
     # and for HIP it lacks those that only the device pass includes.
     if "-MD" in arguments and not hip:
         environment["CCACHE_DEPEND"] = "1"
+    if prefix:
+        environment |= {"CCACHE_PREFIX": prefix, "CCACHE_EXTRAFILES": prefix}
     outcome = run(settings, [settings["ccache"], compiler, *arguments], environment, quiet=quiet)
     with open(counters, encoding="utf-8", errors="replace") as file:
         names = set(file.read().splitlines())
@@ -41,7 +44,7 @@ def _compiler_identity(settings: Settings, arguments: list[str], *, hip: bool) -
         # A HIP object's symbols hold a hash of every argument, even those that ccache leaves out.
         parts += [settings["device_fingerprint"], *arguments]
         parts += [os.environ.get(name, "") for name in _DRIVER_VARIABLES]
-        parts += [_hash_file(path) for path in _own_bitcode(settings, arguments)]
+        parts += [hash_file(path) for path in _own_bitcode(settings, arguments)]
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
@@ -59,6 +62,6 @@ def _own_bitcode(settings: Settings, arguments: list[str]) -> list[str]:
     return [path for path in files if path.endswith(".bc") and os.path.isfile(path)]
 
 
-def _hash_file(path: str) -> str:
+def hash_file(path: str) -> str:
     with open(path, "rb") as file:
         return hashlib.sha256(file.read()).hexdigest()

@@ -4,10 +4,11 @@ import json
 import os
 import sys
 
-from rocm_wheels.launcher.arguments import expand_response_files, find_source, is_hip
+from rocm_wheels.launcher.arguments import expand_response_files, find_output, find_source, is_hip
 from rocm_wheels.launcher.cache import compile_with_cache
-from rocm_wheels.launcher.precompiled import precompiled_header_flags
-from rocm_wheels.launcher.process import Outcome, record, run, take_slot
+from rocm_wheels.launcher.header_rules import choose_rule
+from rocm_wheels.launcher.precompiled import compile_hip_file, compile_host_file
+from rocm_wheels.launcher.process import record, run, take_slot
 from rocm_wheels.launcher.settings import Settings
 
 _WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
@@ -34,23 +35,16 @@ def launch(settings: Settings, tool: str, given: list[str]) -> int:
         return run(settings, [compiler, *given]).status
 
     take_slot(settings)
+    hip = is_hip(arguments, source)
     if not source:
-        kind, outcome = "link", run(settings, [compiler, *given])
-    elif is_hip(arguments, source):
-        kind, outcome = "hip", compile_with_cache(settings, compiler, arguments, hip=True)
+        outcome = run(settings, [compiler, *given])
+    elif rule := choose_rule(settings["header_rules"], find_output(arguments), source):
+        outcome = (compile_hip_file if hip else compile_host_file)(settings, compiler, arguments, source, rule)
     else:
-        kind, outcome = "host", _compile_for_host(settings, compiler, arguments, source)
+        outcome = compile_with_cache(settings, compiler, arguments, hip=hip)
+    kind = "link" if not source else "hip" if hip else "host"
     record(settings, kind, source and os.path.abspath(source), outcome)
     return outcome.status
-
-
-def _compile_for_host(settings: Settings, compiler: str, arguments: list[str], source: str) -> Outcome:
-    if flags := precompiled_header_flags(settings, compiler, arguments, source):
-        outcome = compile_with_cache(settings, compiler, [*flags, *arguments], hip=False, quiet=True)
-        # A few files clash with names in the extra headers. The ordinary compile has the last word.
-        if outcome.status == 0:
-            return outcome
-    return compile_with_cache(settings, compiler, arguments, hip=False)
 
 
 def main() -> None:

@@ -16,6 +16,7 @@ class Outcome(NamedTuple):
     # As a shell gives it: 128 and more stands for a signal.
     status: int
     started: float
+    cpu_seconds: float
     peak_kib: int
     result: str = "uncacheable"
 
@@ -45,7 +46,7 @@ def run(
     child = os.posix_spawn(argv[0], argv, environment, file_actions=silence, setsigdef=[signal.SIGPIPE])
     _, status, usage = os.wait4(child, 0)
     code = os.waitstatus_to_exitcode(status)
-    return Outcome(128 - code if code < 0 else code, started, usage.ru_maxrss)
+    return Outcome(128 - code if code < 0 else code, started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 
 def record(settings: Settings, kind: str, source: str, outcome: Outcome) -> None:

@@ -4,7 +4,7 @@ from typing import TypedDict
 
 
 class HeaderRule(TypedDict):
-    """Names the headers to precompile for some of a project's C++ files."""
+    """Names the headers to precompile for some of a project's files."""
 
     # A regular expression, searched for in the object's path.
     objects: str

@@ -27,7 +27,7 @@ class Plan:
     environment: Mapping[str, str] = field(default_factory=dict)
     # Text by path, relative to layout.WORK.
     files: Mapping[str, str] = field(default_factory=dict)
-    # A C++ file takes the first rule that fits it.
+    # A file takes the first rule that fits it.
     header_rules: Sequence[HeaderRule] = ()
 
 

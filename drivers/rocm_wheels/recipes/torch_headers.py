@@ -18,7 +18,9 @@ _PYTHON = [
     "torch/csrc/utils/pybind.h",
     "torch/csrc/utils/python_arg_parser.h",
 ]
+_HIP = ["hip/hip_runtime.h", "ATen/AccumulateType.h", "ATen/Dispatch.h", "ATen/TensorIterator.h"]
 
+_HIP_FILES = r"/torch_hip\.dir/.*\.hip\.o$"
 # These run on processors that may lack AVX, so their headers must add no static constructor.
 _CPU_KERNELS = r"/torch_cpu\.dir/.*\.(DEFAULT|AVX2|AVX512)\.cpp\.o$"
 # The generated registration files define what the headers declare, and gain little.
@@ -31,6 +33,8 @@ HEADER_RULES = [
     for objects, includes, macros in (
         (_CPU_KERNELS, ["ATen/core/Tensor.h", *_WITHOUT_OPERATORS, *_VECTORS], _HARMLESS),
         (_CPU_KERNELS, [*_WITHOUT_OPERATORS, *_VECTORS], [*_HARMLESS, _NO_OPERATORS]),
+        (_HIP_FILES, [*_HIP, "ATen/core/Tensor.h", "ATen/hip/HIPContext.h", "ATen/TensorUtils.h"], _HARMLESS),
+        (_HIP_FILES, [*_HIP, "ATen/native/hip/Loops.cuh"], [*_HARMLESS, _NO_OPERATORS]),
         (_ATEN_FILES, _ATEN, _HARMLESS),
         (r"/torch_(cpu|hip)\.dir/__/torch/csrc/.*\.cpp\.o$", _TORCH, _HARMLESS),
         (r"/(torch_python|functorch)\.dir/.*\.cpp\.o$", _PYTHON, _HARMLESS),
