@@ -25,8 +25,7 @@ class Host:
         return cls(
             cache=_cache_folder(environment),
             jobs=_count(environment, "ROCM_WHEELS_JOBS"),
-            compile_cache_gib=_count(environment, "ROCM_WHEELS_COMPILE_CACHE_GIB")
-            or DEFAULT_COMPILE_CACHE_GIB,
+            compile_cache_gib=_count(environment, "ROCM_WHEELS_COMPILE_CACHE_GIB") or DEFAULT_COMPILE_CACHE_GIB,
         )
 
     @classmethod

@@ -36,8 +36,13 @@ def _content_error(lock):
         return error
     if lock["architecture"] != "amd64":
         return "the architecture is \"{}\", and only amd64 is supported.".format(lock["architecture"])
+    for name, version in lock["versions"].items():
+        if not str(version).replace(".", "").isdigit():
+            return "the {} version is {}, not a number.".format(name, repr(version))
     for name, layer in lock["layers"].items():
         error = error or _shape_error(layer, _LAYER, "the layer " + name)
+        if not error and layer["needs"] and layer["needs"] not in lock["layers"]:
+            return "the layer {} needs \"{}\", which is not in the lock.".format(name, layer["needs"])
         for package in [] if error else layer["packages"]:
             error = error or _file_error(lock, package, _FILE | {"unpacked_kib": 0}, "the layer " + name)
     for name, files in lock["sources"].items():

@@ -11,7 +11,8 @@ from rocm_wheels.errors import printable
 
 _EXCERPT_LINES = 12
 _MAX_LINE_LENGTH = 300
-_KILLED = 128 + signal.SIGKILL
+# As a shell reports SIGKILL, and as ccache reports any signal.
+_KILLED = {128 + signal.SIGKILL, 255}
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # In order of how much they tell.
@@ -61,10 +62,10 @@ def explain_failure(workspace: Workspace, exit_status: int) -> str:
     log = _COLOUR.sub("", workspace.log.read_text(encoding="utf-8", errors="replace"))
     excerpt = first_error([line for line in log.splitlines() if line.strip()])
     hints = [hint for pattern, hint in _HINTS if pattern.search(log)]
-    statuses = {exit_status, *(call.status for call in read_record(workspace.record))}
-    if _KILLED in statuses or _OUT_OF_MEMORY.search(log):
+    compiler_was_killed = any(call.status in _KILLED for call in read_record(workspace.record))
+    if compiler_was_killed or exit_status == 128 + signal.SIGKILL or _OUT_OF_MEMORY.search(log):
         hints.append(
-            "A compiler was killed, most likely for lack of memory. Lower ROCM_WHEELS_JOBS, which was "
+            "A process was killed, most likely for lack of memory. Lower ROCM_WHEELS_JOBS, which was "
             f"{status.jobs}; the compiles that are done stay cached."
         )
     return "\n".join(

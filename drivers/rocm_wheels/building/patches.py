@@ -28,6 +28,8 @@ def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> N
         text = patch.read_bytes()
         if not text.strip():
             raise UserError(f"the patch {patch.name} is empty. Remove it from `patches`.")
+        # A diff marks a file's missing last newline in words, so a bare end is an editor's doing.
+        text += b"" if text.endswith(b"\n") else b"\n"
         trial = _run(sandbox, text, "--dry-run")
         if trial.returncode and _run(sandbox, text, "--dry-run", "--reverse").returncode == 0:
             raise UserError(f"the patch {patch.name} is already applied in {revision}. Remove it from `patches`.")

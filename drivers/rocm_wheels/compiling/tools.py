@@ -35,7 +35,15 @@ def fingerprint(root: Path, patterns: Sequence[str]) -> str:
 
 
 def with_compilers(
-    sandbox: Sandbox, *, tools: Path, sdk: Sdk, host: Host, jobs: int, cached: bool, record: Path, header_rules: Sequence[HeaderRule]
+    sandbox: Sandbox,
+    *,
+    tools: Path,
+    sdk: Sdk,
+    host: Host,
+    jobs: int,
+    cached: bool,
+    record: Path,
+    header_rules: Sequence[HeaderRule],
 ) -> Sandbox:
     """Writes the wrappers into `tools`, and returns a sandbox that uses them."""
     settings = Settings(
@@ -67,7 +75,9 @@ def with_compilers(
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     record.touch()
-    return sandbox.plus(environment=_environment(sdk, host, jobs), writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools})
+    return sandbox.plus(
+        environment=_environment(sdk, host, jobs), writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools}
+    )
 
 
 def _environment(sdk: Sdk, host: Host, jobs: int) -> dict[str, str]:

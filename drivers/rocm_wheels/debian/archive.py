@@ -94,9 +94,7 @@ def _verified(signed: bytes, url: str, keyring: Path) -> str:
     if not shutil.which("gpgv"):
         raise UserError("gpgv is needed to check Debian's signatures. Install the package gpgv.")
     if not keyring.is_file():
-        raise UserError(
-            f"the keyring {keyring} does not exist. Install debian-archive-keyring, or pass --keyring."
-        )
+        raise UserError(f"the keyring {keyring} does not exist. Install debian-archive-keyring, or pass --keyring.")
     with tempfile.TemporaryDirectory() as scratch:
         text = Path(scratch, "Release")
         options = ["--homedir", scratch, "--status-fd=1", f"--keyring={keyring.resolve()}"]

@@ -30,9 +30,7 @@ def make_lock(manifest: Manifest, mirrors: Sequence[str], keyring: Path) -> str:
             "links": layer.links,
             "packages": [_package_entry(package) for package in added.values()],
         }
-    source_indexes = {
-        name: suites[name].index("main/source/Sources.xz") for name in set(manifest.sources.values())
-    }
+    source_indexes = {name: suites[name].index("main/source/Sources.xz") for name in set(manifest.sources.values())}
     return _one_line_per_file(
         {
             "format": FORMAT,

@@ -91,9 +91,7 @@ def _is_met(relation: "Relation", chosen: Mapping[str, Package], index: Index, s
     return any(provider in chosen for provider in index.providers_of(name))
 
 
-def _choose(
-    dependant: Package, choices: list["Relation"], chosen: Mapping[str, Package], index: Index
-) -> Package:
+def _choose(dependant: Package, choices: list["Relation"], chosen: Mapping[str, Package], index: Index) -> Package:
     for relation in choices:
         if relation["name"] in chosen:
             continue

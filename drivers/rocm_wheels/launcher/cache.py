@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 
+from rocm_wheels.launcher.arguments import with_previous
 from rocm_wheels.launcher.process import Outcome, run
 from rocm_wheels.launcher.settings import Settings
 
@@ -29,12 +30,21 @@ def compile_with_cache(
         environment["CCACHE_DEPEND"] = "1"
     if prefix:
         environment |= {"CCACHE_PREFIX": prefix, "CCACHE_EXTRAFILES": prefix}
-    outcome = run(settings, [settings["ccache"], compiler, *arguments], environment, quiet=quiet)
+    outcome = run(settings, [settings["ccache"], compiler, *_shielded(arguments)], environment, quiet=quiet)
     with open(counters, encoding="utf-8", errors="replace") as file:
         names = set(file.read().splitlines())
     if names & {"direct_cache_hit", "preprocessed_cache_hit"}:
         return outcome._replace(result="hit")
     return outcome._replace(result="miss") if "cache_miss" in names else outcome
+
+
+def _shielded(arguments: list[str]) -> list[str]:
+    """Makes ccache pass -Xarch options on as they are. Left to itself, it drops some."""
+    shielded = []
+    for before, argument in with_previous(arguments):
+        is_xarch = before.startswith("-Xarch_") or argument.startswith("-Xarch_")
+        shielded += ["--ccache-skip", argument] if is_xarch else [argument]
+    return shielded
 
 
 def _compiler_identity(settings: Settings, arguments: list[str], *, hip: bool) -> str:

@@ -12,9 +12,7 @@ from rocm_wheels.launcher.process import record, run, take_slot
 from rocm_wheels.launcher.settings import Settings
 
 _WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
-_HOST_DECIDES = {
-    f"{option}=native" for option in ("-march", "-mcpu", "-mtune", "--offload-arch", "--cuda-gpu-arch")
-}
+_NAME_PROCESSORS = ("-march=", "-mcpu=", "-mtune=", "--offload-arch=", "--cuda-gpu-arch=")
 # CMake's checks run in randomly named folders: they never hit, and are not the project's compiles.
 _PROBE_FOLDERS = ("/CMakeScratch", "/CMakeTmp", "/CompilerId", "/CMakeFiles/Check", "/CMakeFiles/Find")
 
@@ -22,9 +20,9 @@ _PROBE_FOLDERS = ("/CMakeScratch", "/CMakeTmp", "/CompilerId", "/CMakeFiles/Chec
 def launch(settings: Settings, tool: str, given: list[str]) -> int:
     compiler = f"{settings['llvm_bin']}/{tool}"
     arguments = expand_response_files(given)
-    if native := _HOST_DECIDES.intersection(arguments):
+    if native := [flag for flag in arguments if flag.startswith(_NAME_PROCESSORS) and "native" in flag]:
         print(
-            f"{tool}: error: {min(native)} would let this machine decide what the wheel runs on. "
+            f"{tool}: error: {native[0]} would let this machine decide what the wheel runs on. "
             "Turn that option of the project off, or name a processor.",
             file=sys.stderr,
         )

@@ -27,7 +27,9 @@ _ONE_HIP_PASS = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit
 _OFFLOAD_ARCH = "--offload-arch="
 
 
-def compile_host_file(settings: Settings, compiler: str, arguments: list[str], source: str, rule: HeaderRule) -> Outcome:
+def compile_host_file(
+    settings: Settings, compiler: str, arguments: list[str], source: str, rule: HeaderRule
+) -> Outcome:
     flags = _flags_for_header(arguments, source, rule)
     with _header_for(settings, rule, flags) as (header, is_new):
         if is_new:

@@ -18,9 +18,7 @@ def prepare(sdk: Sdk) -> Plan:
     return Plan(commands=[])
 
 
-def build(
-    project: Project, environment: Mapping[str, str] | None = None, *, check_requirements: bool = True
-) -> Plan:
+def build(project: Project, environment: Mapping[str, str] | None = None, *, check_requirements: bool = True) -> Plan:
     """`environment` and `check_requirements` serve the recipes that are built on this one."""
     merged = _rocm_environment(project) | dict(environment or {})
     for name, value in project.env.items():

@@ -21,7 +21,9 @@ _PASSED_THROUGH = ("AMD_", "CUDA_VISIBLE_DEVICES", "HIP_", "HSA_", "MIOPEN_", "O
 _ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "proc", "sys", layout.WORK.lstrip("/"))
 
 
-def run_python(request: PythonRequest, host: Host, arguments: Sequence[str], environment: Mapping[str, str]) -> NoReturn:
+def run_python(
+    request: PythonRequest, host: Host, arguments: Sequence[str], environment: Mapping[str, str]
+) -> NoReturn:
     sandbox = open_root(request.root, host, label=request.label, work_gib=1)
     identity = hashlib.sha256(" ".join([sandbox.root.name, *map(sha256_of, request.wheels)]).encode())
     installed = host.cache / "environments" / identity.hexdigest()[:32]

@@ -28,7 +28,9 @@ def wheels_by_project(wheels: Sequence[Path]) -> dict[str, Path]:
 def make_venv(sandbox: Sandbox, python: str, wheels: Sequence[Path]) -> None:
     """The root's own Python packages stay visible, behind the wheels."""
     mounts = {f"{layout.INPUTS}/{real_name(wheel)}": wheel for wheel in wheels_by_project(wheels).values()}
-    steps = {"make a virtual environment": [python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]}
+    steps = {
+        "make a virtual environment": [python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]
+    }
     for path in mounts:
         steps[f"install {Path(path).name}"] = [layout.PYTHON, "-m", "installer", "--no-compile-bytecode", path]
     for purpose, argv in steps.items():

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.bazel import bazel_in, copy_repository, fresh_cache
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def checkout(tmp_path_factory):
+    """Bazel in a copy of this repository, with a compile cache that starts empty."""
+    if "ROCM_WHEELS_CACHE" not in os.environ:
+        pytest.fail("run these tests through `tools/test pytest`, which gives them a cache folder")
+    folder = tmp_path_factory.mktemp("checkout")
+    with bazel_in(copy_repository(folder / "rules_rocm"), fresh_cache(folder / "cache")) as bazel:
+        yield bazel

@@ -1,0 +1,110 @@
+"""What is downloaded, when and from where (field cases 8 and 18)."""
+
+import hashlib
+import json
+
+import pytest
+
+from tests.support.bazel import EXAMPLE, bazel_in, copy_repository, fresh_cache
+from tests.support.files import deb_bytes, write_tree, write_wheel
+from tests.support.servers import serve
+
+DEB = deb_bytes({"usr/a": "a"})
+PACKAGE = {"name": "a", "version": "1", "suite": "sid", "path": "pool/a.deb", "unpacked_kib": 1}
+LATER, EARLIER = "/snapshot/20260102T000000Z/pool/a.deb", "/snapshot/20260101T000000Z/pool/a.deb"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """A checkout whose lock has a tiny layer, and that has fetched nothing."""
+    folder = tmp_path_factory.mktemp("downloads")
+    workspace = copy_repository(folder / "rules_rocm")
+    lock_file = workspace / "third_party/debian/lock.json"
+    lock = json.loads(lock_file.read_text())
+    lock["snapshots"]["stand-in"] = ["20260102T000000Z", "20260101T000000Z"]
+    package = PACKAGE | {"suite": "stand-in", "sha256": hashlib.sha256(DEB).hexdigest()}
+    lock["layers"]["tiny"] = {"needs": "compiler", "links": {}, "packages": [package]}
+    lock_file.write_text(json.dumps(lock))
+    with bazel_in(workspace, fresh_cache(folder / "cache")) as bazel:
+        bazel.run("version")
+        yield bazel
+
+
+def fetch(bazel, site, cache, *arguments, mirror=True, fails=False):
+    mirrors = {
+        "ROCM_WHEELS_DEBIAN_MIRROR": f"{site.url}/mirror" if mirror else "",
+        "ROCM_WHEELS_DEBIAN_SNAPSHOT": f"{site.url}/snapshot",
+    }
+    flags = [f"--repository_cache={cache}", "--repo_contents_cache=", "--experimental_repository_downloader_retries=0"]
+    return bazel.run(*arguments, *flags, env=mirrors, fails=fails).stderr
+
+
+def fetch_layer(bazel, site, cache, **options):
+    return fetch(bazel, site, cache, "fetch", "--force", "--repo=@@+rocm+rocm_debian_layer_tiny", **options)
+
+
+@pytest.mark.parametrize("target", ["//wheels:torch", "//wheels:torch.python", EXAMPLE])
+def test_a_wrong_or_missing_gpu_list_fails_before_any_download(server, tmp_path, target):
+    with serve({}) as site:
+        for flags, message in [([], "no GPU is named"), (["--//config:gfx=gfx1201X"], "Did you mean gfx1201 or")]:
+            assert message in fetch(server, site, tmp_path, "build", target, *flags, fails=True)
+    assert site.requests == []
+
+
+def test_the_target_list_downloads_nothing(server, tmp_path):
+    with serve({}) as site:
+        fetch(server, site, tmp_path, "build", "//config:targets", "--//config:gfx=gfx950, MI300X")
+    assert site.requests == []
+    assert (server.workspace / "bazel-bin/config/targets.txt").read_text() == "gfx942\ngfx950\n"
+
+
+@pytest.mark.parametrize(
+    ("mirror", "asked"),
+    [(True, ["/mirror/pool/a.deb"]), (True, ["/mirror/pool/a.deb", LATER, EARLIER]), (False, [LATER])],
+    ids=["mirror", "dropped", "no-mirror"],
+)
+def test_the_snapshot_archive_backs_the_mirror_and_the_repository_cache_backs_both(server, tmp_path, mirror, asked):
+    with serve({asked[-1]: DEB}) as site:
+        fetch_layer(server, site, tmp_path, mirror=mirror)
+        assert site.requests == asked
+        fetch_layer(server, site, tmp_path, mirror=mirror)
+        assert site.requests == asked
+
+
+def test_a_changed_or_missing_file_is_named(server, tmp_path):
+    with serve(dict.fromkeys(["/mirror/pool/a.deb", LATER, EARLIER], b"changed")) as site:
+        log = fetch_layer(server, site, tmp_path, fails=True)
+        assert hashlib.sha256(DEB).hexdigest() in log
+        assert hashlib.sha256(b"changed").hexdigest() in log
+        site.files.clear()
+        log = fetch_layer(server, site, tmp_path, fails=True)
+        assert "pool/a.deb" in log
+        assert "404" in log
+
+
+def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
+    wheel = write_wheel(tmp_path, "helper", {"helper.py": ""})
+    sha256 = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    index = f'<a href="/files/{wheel.name}#sha256={sha256}">{wheel.name}</a>'.encode()
+    with serve({"/simple/helper/": index, f"/files/{wheel.name}": wheel.read_bytes()}) as site:
+        write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {site.url}/simple\nextra-index-url =\n"})
+
+        def fetch_packages(requirements, fails):
+            write_tree(server.workspace, {"examples/hip_extension/build-requirements.txt": requirements})
+            environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
+            return server.run(
+                "fetch", "--force", "--repo=@hip_extension_build_deps", env=environment, fails=fails
+            ).stderr
+
+        pinned = f"helper==1.0 \\\r\n  --hash=sha256:{sha256}\r\nother==1 ; os_name == 'nt'\r\n"
+        fetch_packages(pinned.encode("utf-16"), fails=False)
+        fetched = server.info("output_base") / "external/+rocm+hip_extension_build_deps" / wheel.name
+        assert fetched.read_bytes() == wheel.read_bytes()
+        for requirements, message in [
+            ("helper>=1\n", "needs an exact version and a SHA-256"),
+            (f"helper==1.0 --hash=sha256:{'0' * 64}\n", "no wheel of helper==1.0 for Python 3.13"),
+            ("helper=1.0\n", "Invalid requirement"),
+        ]:
+            log = fetch_packages(requirements, fails=True)
+            assert message in log
+            assert "find_wheels.py" not in log

@@ -1,0 +1,85 @@
+"""The example, built by the real Bazel with the real compiler."""
+
+import hashlib
+import subprocess
+
+import pytest
+
+from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository
+from tests.support.servers import webdav_cache
+
+OUTPUT = "examples/hip_extension/hip_extension"
+WHEEL = "hip_extension-1.0.0-cp313-cp313-linux_x86_64.whl"
+
+
+def digests(wheels):
+    return {wheel.name: hashlib.sha256(wheel.read_bytes()).hexdigest() for wheel in wheels}
+
+
+def test_the_wheel_holds_the_kernels_and_imports(checkout):
+    checkout.run("build", EXAMPLE, GFX942)
+    assert [wheel.name for wheel in checkout.wheels(OUTPUT)] == [WHEEL]
+    report = (checkout.workspace / f"bazel-bin/{OUTPUT}.audit.txt").read_text()
+    assert report.splitlines()[1:] == ["hip_extension/_native.cpython-313-x86_64-linux-gnu.so\tgfx942\t4 code objects"]
+
+    (checkout.workspace / "try it.py").write_text("import hip_extension, sys\nprint(hip_extension.relu([]), sys.argv)")
+    result = checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, "--", "try it.py", "--help", "a b")
+    assert result.stdout == "[] ['try it.py', '--help', 'a b']\n"
+    assert (
+        checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, "--", "-c", "exit(7)", fails=True).returncode
+        == 7
+    )
+
+
+def test_spelling_jobs_and_the_environment_change_no_action(checkout):
+    """Field cases 5, 9 and 17."""
+    checkout.run("build", EXAMPLE, GFX942)
+    environment = {"ROCM_WHEELS_JOBS": "1", "PYTORCH_ROCM_ARCH": "gfx1100", "GPU_TARGETS": "gfx1100"}
+    for spelling in ("GFX942,,gfx942;", "AMD Instinct MI300X", "gfx94X-dcgpu"):
+        log = checkout.run("build", EXAMPLE, f"--//config:gfx={spelling}", env=environment).stderr
+        assert "1 total action" in log
+    assert "gfx94X-dcgpu stands for gfx942" in log
+
+
+def test_an_edit_recompiles_only_what_it_touches(checkout):
+    checkout.run("build", EXAMPLE, GFX942)
+    with (checkout.workspace / "drivers/rocm_wheels/audit/coverage.py").open("a") as file:
+        file.write("# An edit.\n")
+    assert "compiles:" not in checkout.run("build", EXAMPLE, GFX942).stderr
+    with (checkout.workspace / "examples/hip_extension/src/relu.hip").open("a") as file:
+        file.write("int edited;\n")
+    log = checkout.run("build", EXAMPLE, GFX942).stderr
+    assert "HIP compiles: 5 (hits 4, misses 1, uncacheable 0); C and C++ compiles: 1 (hits 1," in log
+
+
+def test_a_second_clone_gets_the_wheel_from_the_remote_cache(checkout, tmp_path):
+    with webdav_cache(tmp_path / "server") as url:
+        remote = (EXAMPLE, GFX942, f"--remote_cache={url}")
+        checkout.run("clean")
+        checkout.run("build", *remote, "--config=ci")
+        assert not list((tmp_path / "server/data").iterdir())
+        checkout.run("clean")
+        checkout.run("build", *remote, "--config=ci-write")
+
+        clone = copy_repository(tmp_path / "another place/clone", source=checkout.workspace)
+        with bazel_in(clone, tmp_path / "unused-cache") as second:
+            log = second.run("build", *remote, "--config=ci", env={"ROCM_WHEELS_JOBS": "7"}).stderr
+            assert "3 remote cache hit" in log
+            assert digests(second.wheels(OUTPUT)) == digests(checkout.wheels(OUTPUT)) != {}
+    # With no root unpacked, no compiler can have run.
+    assert not second.cache.exists()
+
+
+def test_after_fetch_a_build_needs_no_network(checkout):
+    checkout.run("clean", "--expunge")
+    checkout.run("fetch", EXAMPLE, GFX942)
+    checkout.run("shutdown")
+    bazelw, *arguments = checkout.command("build", EXAMPLE, GFX942)
+    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", bazelw, "--batch", *arguments]
+    subprocess.run(offline, cwd=checkout.workspace, check=True)
+    assert [wheel.name for wheel in checkout.wheels(OUTPUT)] == [WHEEL]
+
+
+@pytest.mark.parametrize("command", ["doctor", "lock", "progress"])
+def test_each_command_runs_on_the_locked_python(checkout, command):
+    assert f"usage: rocm-wheels {command}" in checkout.run("run", "--", f"//:{command}", "--help").stdout

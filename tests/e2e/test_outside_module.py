@@ -1,0 +1,77 @@
+"""The rules as a stranger uses them."""
+
+import hashlib
+
+import pytest
+
+from tests.support.bazel import bazel_in, copy_repository, fresh_cache
+from tests.support.files import write_tree
+from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
+from tests.support.servers import serve
+
+GFX = "--@rules_rocm//config:gfx=gfx90a gfx1100"
+LOAD = 'load("@rules_rocm//rules_rocm:defs.bzl", "rocm_wheel")\n'
+
+
+@pytest.fixture(scope="module")
+def outside(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outside")
+    rules = copy_repository(folder / "rules_rocm")
+    with bazel_in(rules / "examples/outside_module", fresh_cache(folder / "cache"), rules / "bazelw") as bazel:
+        yield bazel
+
+
+def declare(outside, package, script, attributes):
+    rule = f'rocm_wheel(name = "wheel", srcs = glob(["*"], exclude = ["BUILD"]), {attributes})'
+    files = {**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": script, "BUILD": LOAD + rule}
+    write_tree(outside.workspace / package, files)
+
+
+def test_the_example_module_builds_with_no_rc_lines(outside):
+    assert "--@rules_rocm//config:gfx: no GPU is named" in outside.run("build", "//:wheel", fails=True).stderr
+    outside.run("build", "//:wheel", GFX)
+    assert [wheel.name for wheel in outside.wheels("wheel")] == ["saxpy-1.0.0-cp313-cp313-linux_x86_64.whl"]
+    script = "import saxpy; print(len(saxpy.saxpy.argtypes))"
+    assert outside.run("run", "//:wheel.python", GFX, "--", "-c", script).stdout == "4\n"
+
+
+def test_a_wheel_that_fails_its_audit_is_not_left_and_fails_its_dependants(outside):
+    """Field case 1."""
+    attributes = 'gpu_libraries = ["gpu.so"], visibility = ["//visibility:public"]'
+    declare(outside, "gated", LIBRARY, attributes)
+    declare(outside, "user", "touch out/user.py", 'gpu_libraries = [], deps = ["//gated:wheel"]')
+    outside.run("build", "//gated:wheel", GFX)
+    assert outside.wheels("gated/wheel")
+
+    declare(outside, "gated", "echo 'int x;' | cc -shared -x c - -o out/gpu.so", attributes)
+    for target in ("//gated:wheel", "//gated:wheel", "//user:wheel"):
+        log = outside.run("build", target, GFX, fails=True).stderr
+        assert "//gated:wheel: tiny-1.0-py3-none-any.whl failed its audit" in log
+        assert "gpu.so lacks code for gfx1100, gfx90a" in log
+        assert not outside.wheels("gated/wheel")
+
+
+def test_a_project_gets_its_declared_download_patch_and_wheel_with_the_server_stopped(outside):
+    """Field case 8."""
+    write_tree(
+        outside.workspace, {"uses/p/fix.diff": "--- a/vendor/data\n+++ b/vendor/data\n@@ -1 +1 @@\n-old\n+new\n"}
+    )
+    declare(
+        outside,
+        "uses",
+        """python -c 'import saxpy; print("DATA =", repr(open("vendor/data").read()))' >out/uses.py""",
+        """gpu_libraries = [], deps = ["//:wheel"], patches = ["p/fix.diff"],
+        extra_files = {"@data//file": "vendor/data"}""",
+    )
+    with (outside.workspace / "BUILD.bazel").open("r+") as build:
+        text = build.read()
+        build.seek(0)
+        build.write(text.replace('name = "wheel",', 'name = "wheel", visibility = ["//uses:__pkg__"],'))
+    with serve({"/data": b"old\n"}) as site:
+        with (outside.workspace / "MODULE.bazel").open("a") as module:
+            module.write('http_file = use_repo_rule("@bazel_tools//tools/build_defs/repo:http.bzl", "http_file")\n')
+            sha256 = hashlib.sha256(b"old\n").hexdigest()
+            module.write(f'http_file(name = "data", url = "{site.url}/data", sha256 = "{sha256}")\n')
+        outside.run("fetch", "//uses:wheel", GFX)
+    result = outside.run("run", "//uses:wheel.python", GFX, "--", "-c", "import saxpy, uses; print(uses.DATA, end='')")
+    assert result.stdout == "new\n"

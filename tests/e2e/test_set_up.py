@@ -1,0 +1,91 @@
+"""bazelw, Bazelisk, pip, and the lists of each driver's code."""
+
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support.bazel import EXAMPLE, GFX942, copy_repository
+from tests.support.files import REPOSITORY, write_tree
+
+BAZELISK = "@bazel/bazelisk@1.28.1"
+BAZELISK_SHA256 = "77f7c13dbf204458e671ef05775089e9be95cfe894ec167bc8dadc72994c6734"
+SHELL_TOOLS = ("bash", "cat", "cut", "dirname", "readlink", "sha256sum")
+
+
+def bazelw_with(folder, programs):
+    """Runs bazelw on a machine that has only a shell and these programs."""
+    write_tree(folder, programs)
+    for name in SHELL_TOOLS:
+        (folder / name).symlink_to(shutil.which(name))
+    environment = {"PATH": str(folder), "HOME": str(folder / "home")}
+    command = [REPOSITORY / "bazelw", "build", "a b"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+
+def stub(name, version):
+    return f'#!/bin/sh\nif [ "$1" = --version ]; then echo bazel {version}; else printf "%s|" {name} "$@"; fi'
+
+
+@pytest.mark.parametrize("names", [["bazelisk", "bazel"], ["bazel"]])
+def test_bazelw_takes_bazel_from_the_path(tmp_path, names):
+    assert bazelw_with(tmp_path, {name: stub(name, "9.1.0") for name in names}).stdout == f"{names[0]}|build|a b|"
+
+
+def test_bazelw_passes_over_an_old_bazel_and_says_how_to_get_one(tmp_path):
+    result = bazelw_with(tmp_path, {"bazel": stub("bazel", "4.2.3")})
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "Install micromamba" in result.stderr
+    assert "Bazelisk" in result.stderr
+    assert not (tmp_path / "home").exists()
+
+
+@pytest.mark.skipif(not shutil.which("npm"), reason="Bazelisk comes from npm")
+def test_the_example_builds_under_plain_bazelisk(checkout, tmp_path):
+    """Bazelisk is given the pinned Bazel and its modules, as no test may reach their download sites."""
+    subprocess.run(["npm", "pack", "--silent", f"--cache={tmp_path}/npm", BAZELISK], cwd=tmp_path, check=True)
+    (package,) = tmp_path.glob("*.tgz")
+    assert hashlib.sha256(package.read_bytes()).hexdigest() == BAZELISK_SHA256
+    with tarfile.open(package) as tar:
+        tar.extract("package/bazelisk-linux_amd64", tmp_path, filter="data")
+    (bazelisk := tmp_path / "package/bazelisk-linux_amd64").chmod(0o755)
+
+    checkout.run("clean")
+    trace = subprocess.run(["bash", "-x", checkout.bazelw, "--version"], capture_output=True, text=True, check=False)
+    binary, *startup, _ = shlex.split(trace.stderr.rpartition("+ exec ")[2].splitlines()[0])
+    environment = os.environ | {"USE_BAZEL_VERSION": binary, "BAZELISK_HOME": str(tmp_path / "home")}
+    command = [bazelisk, *startup, *checkout.command("build", EXAMPLE, GFX942)[1:]]
+    subprocess.run(command, cwd=checkout.workspace, env=environment, check=True)
+    assert checkout.wheels("examples/hip_extension/hip_extension")
+
+
+def test_pip_installs_a_working_command(tmp_path):
+    source = copy_repository(tmp_path / "source")
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
+    subprocess.run([*pip, f"--target={tmp_path}/site", source], check=True)
+    shutil.rmtree(source)
+    environment = os.environ | {"PYTHONPATH": f"{tmp_path}/site", "ROCM_WHEELS_CACHE": str(tmp_path)}
+    output = subprocess.check_output([tmp_path / "site/bin/rocm-wheels", "progress"], env=environment, text=True)
+    assert output == "No build is running.\n"
+    for data in ("gpu_table.bzl", "debian/mirrors.sh"):
+        assert (tmp_path / "site/rocm_wheels" / data).is_file()
+
+
+@pytest.mark.parametrize(
+    ("driver", "recipe"),
+    [("prepare_source", "pep517"), ("build_wheel", "debian_torch"), ("finish_wheel", None), ("run_python", None)],
+)
+def test_each_driver_declares_all_the_code_that_it_imports(checkout, tmp_path, driver, recipe):
+    """These run outside Bazel's sandbox, where a missing input would go unnoticed and leave results stale."""
+    targets = f"//drivers:{driver}" + (f" + //drivers:recipe_{recipe}" if recipe else "")
+    labels = checkout.run("query", f'kind("source file", deps({targets}))').stdout.split()
+    names = [label.removeprefix("//drivers:") for label in labels]
+    write_tree(tmp_path, {name: Path(REPOSITORY, "drivers", name).read_bytes() for name in names})
+    imports = f"import rocm_wheels.drivers.{driver}" + (f", rocm_wheels.recipes.{recipe}" if recipe else "")
+    assert subprocess.call([sys.executable, "-E", "-c", imports], cwd=tmp_path) == 0

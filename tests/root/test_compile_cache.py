@@ -1,0 +1,223 @@
+"""The compile cache is used, is counted, and never changes a result (field cases 6, 7 and 12)."""
+
+import dataclasses
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from rocm_wheels.compiling.record import compiles, read_record
+from rocm_wheels.compiling.tools import with_compilers
+from rocm_wheels.errors import UserError
+from rocm_wheels.launcher.settings import HeaderRule
+from rocm_wheels.records import to_json
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.root import open_root
+from tests.support.files import REPOSITORY, write_tree
+from tests.support.projects import KERNEL
+from tests.support.servers import wait_until
+
+HIPCC = "hipcc -nogpuinc -c kernel.hip -o kernel.o"
+CMAKE_HIP_LANGUAGE = """
+project(tiny CXX HIP)
+add_library(tiny STATIC host.cpp kernel.hip)
+target_compile_options(tiny PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-nogpuinc>)
+"""
+CMAKE_FIND_HIP = """
+project(tiny CXX)
+set(CMAKE_MODULE_PATH /usr/lib/cmake/hip)
+find_package(HIP MODULE REQUIRED)
+set_source_files_properties(kernel.hip PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)
+hip_add_library(tiny host.cpp kernel.hip HIPCC_OPTIONS -nogpuinc)
+"""
+CMAKE = "cmake -GNinja -Bbuild $CMAKE_ARGS; ninja -C build"
+
+
+class Shell:
+    """Runs scripts with the wrappers, in one work folder."""
+
+    def __init__(self, builder):
+        self.builder = builder
+        self.work = write_tree(builder.folder / "work", {"kernel.hip": KERNEL})
+        self.sandbox = open_root(builder.root, builder.host, label="test", work_gib=0)
+        self.runs = 0
+
+    def run(self, script, *, root=None, cached=True, sdk=None, header_rules=()):
+        """Returns the exit status, the compiles' results and kernel.o."""
+        self.runs += 1
+        record = self.builder.folder / f"record-{self.runs}"
+        sandbox = with_compilers(
+            dataclasses.replace(self.sandbox, root=root or self.sandbox.root),
+            tools=self.builder.folder / f"tools-{self.runs}",
+            record=record,
+            sdk=sdk or self.builder.root.sdk,
+            host=self.builder.host,
+            jobs=2,
+            cached=cached,
+            header_rules=header_rules,
+        ).plus(
+            writable={layout.WORK: self.work},
+            environment={"HCC_AMDGPU_TARGET": "gfx942", "HIP_DEVICE_LIB_PATH": self.builder.root.sdk.device_libs},
+        )
+        output = self.work / "kernel.o"
+        output.unlink(missing_ok=True)
+        status = subprocess.call(sandbox.command(["bash", "-ec", script], layout.WORK))
+        self.calls = read_record(record)
+        return status, [call.result for call in compiles(self.calls)], output.exists() and output.read_bytes()
+
+    def results(self, script, **options):
+        status, results, _ = self.run(script, **options)
+        assert status == 0
+        return results
+
+
+@pytest.fixture
+def shell(builder):
+    return Shell(builder)
+
+
+@pytest.mark.parametrize(
+    ("script", "cmake_lists"),
+    [
+        (f"{HIPCC}; $CXX -c host.cpp", ""),
+        # As PyTorch's extension builder writes them.
+        ("$ROCM_HOME/bin/hipcc -nogpuinc -c $PWD/kernel.hip -o k.o; c++ -MMD -MF h.d -c $PWD/host.cpp -o h.o", ""),
+        (CMAKE, CMAKE_HIP_LANGUAGE),
+        (CMAKE, CMAKE_FIND_HIP),
+        (f"{CMAKE.replace('-Bbuild', '-Bbuild -DCMAKE_{CXX,HIP}_COMPILER_LAUNCHER=ccache')}", CMAKE_HIP_LANGUAGE),
+    ],
+    ids=["hipcc", "extension-builder", "hip-language", "find-hip", "own-ccache"],
+)
+def test_every_route_hits_the_second_time_with_hip_counted_apart(builder, capsys, script, cmake_lists):
+    files = {"host.cpp": "int x;", "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{cmake_lists}"}
+    first = builder.build(script, files)
+    assert (first.results("hip"), first.results("host")) == (["miss"], ["miss"])
+    builder.host = dataclasses.replace(builder.host, jobs=1)
+    builder.build(script, files)
+    assert capsys.readouterr().err.splitlines()[-1] == (
+        "//:tiny: HIP compiles: 1 (hits 1, misses 0, uncacheable 0); "
+        "C and C++ compiles: 1 (hits 1, misses 0, uncacheable 0)"
+    )
+
+
+def test_uncacheable_and_slow_compiles_are_counted(builder, shell):
+    write_tree(shell.work, {"a.c": "int main() {}", "slow/clang": '#!/bin/sh\nsleep 1.1\nexec clang-21 "$@"\n'})
+    assert shell.results("cc a.c -o program") == ["uncacheable"]
+    assert shell.results("cc -c a.c", cached=False) == ["uncacheable"]
+    slow = dataclasses.replace(builder.root.sdk, llvm_bin="/build/slow")
+    assert shell.results("cc -MD -c a.c; cc -MD -c a.c", sdk=slow) == ["miss", "hit"]
+
+
+@pytest.mark.parametrize("flags", ["-Xarch_host -DV={}", "-Xarch_device -DV={}", "-Xarch_gfx942 -DV={}", "@flags"])
+def test_the_cache_neither_drops_nor_overlooks_a_flag(shell, flags):
+    objects = set()
+    for value in (1, 2):
+        write_tree(shell.work, {"flags": f"-Xarch_host -DV={value}"})
+        script = f"clang++ --offload-arch=gfx942 -nogpuinc -cuid=a {flags.format(value)} -c kernel.hip"
+        _, _, uncached = shell.run(script, cached=False)
+        assert shell.run(script) == (0, ["miss"], uncached)
+        assert shell.run(script) == (0, ["hit"], uncached)
+        objects.add(uncached)
+    assert len(objects) == 2
+
+
+def test_an_invalid_option_after_xarch_fails_with_the_cache_too(shell):
+    script = f"{HIPCC} -Xarch_host -fno-such-option"
+    assert shell.run(script)[0] == shell.run(script, cached=False)[0] != 0
+
+
+@pytest.mark.parametrize("flag", ["--offload-arch=native", "--offload-arch=gfx942,native", "-march=native"])
+def test_flags_that_depend_on_the_host_are_refused(builder, flag):
+    with pytest.raises(UserError, match=f"{flag} would let this machine decide"):
+        builder.build(f"clang++ -nogpuinc {flag} -c kernel.hip")
+
+
+def change_in_place(path):
+    """Changes a file's last byte, which nothing reads, and keeps its size and time."""
+    content, before = path.read_bytes(), path.stat()
+    path.unlink()
+    path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    path.chmod(before.st_mode)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_the_key_follows_the_content_of_the_toolchain_and_not_its_place(builder, shell):
+    sdk = builder.root.sdk
+    write_tree(shell.work, {"a.c": "int x;"})
+    script = f"{HIPCC}; cc -c a.c"
+    assert shell.results(script) == ["miss", "miss"]
+    # Beside the original, so that hard links are possible.
+    root = shell.sandbox.root.with_name(f"copy-{os.getpid()}")
+    subprocess.run(["cp", "-al", shell.sandbox.root, root], check=True)
+    try:
+        assert shell.results(script, root=root) == ["hit", "hit"]
+        for file, host_result in [
+            (f"{sdk.device_libs}/asanrtl.bc", "hit"),
+            (f"{sdk.llvm_bin}/lld", "hit"),
+            (f"{sdk.llvm_bin}/clang", "miss"),
+            (sdk.host_compiler_files[-1], "miss"),
+        ]:
+            change_in_place(next(root.glob(file.lstrip("/"))))
+            assert shell.results(script, root=root) == ["miss", host_result], file
+    finally:
+        subprocess.run(["rm", "-rf", root], check=True)
+
+
+def test_the_key_covers_hipccs_environment_and_a_projects_own_bitcode(builder, shell):
+    assert shell.results(f"{HIPCC}; HIPCC_COMPILE_FLAGS_APPEND=-DV=3 {HIPCC}") == ["miss", "miss"]
+    own = f"HIP_DEVICE_LIB_PATH=$PWD/bitcode {HIPCC}"
+    assert shell.results(f"cp -r {builder.root.sdk.device_libs} bitcode; {own}; {own}") == ["miss", "hit"]
+    change_in_place(shell.work / "bitcode/asanrtl.bc")
+    assert shell.results(own) == ["miss"]
+
+
+@pytest.mark.parametrize("flags", ["", "-MD -MF kernel.d"])
+def test_a_header_of_the_device_pass_alone_is_in_the_key(shell, flags):
+    write_tree(shell.work, {"kernel.hip": f'#if __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif\n{KERNEL}'})
+    outcomes = []
+    for value in (1, 1, 2):
+        write_tree(shell.work, {"device.h": f"#define V {value}\n"})
+        os.utime(shell.work / "device.h", (1000, 1000))
+        outcomes.append(shell.run(f"{HIPCC} {flags}"))
+    assert [results for _, results, _ in outcomes] == [["miss"], ["hit"], ["miss"]]
+    assert outcomes[1][2] != outcomes[2][2]
+
+
+@pytest.mark.parametrize(
+    "command", [f"{HIPCC} -cuid=a --offload-arch=gfx942 --offload-arch=gfx90a:xnack+", "c++ -MD -c a.cpp -o kernel.o"]
+)
+def test_precompiled_headers_are_used_keyed_and_dropped_where_they_clash(shell, command):
+    rules = [HeaderRule(objects=r"kernel\.o$", includes=["common.h"], harmless_macros=[])]
+    script = f"rm -rf precompiled; {command} -I/build"
+
+    def write(header, source):
+        write_tree(shell.work, {"common.h": f"#pragma once\n{header}\n", "a.cpp": source, "kernel.hip": source})
+
+    # This source compiles only if every pass is given the header.
+    write("constexpr int kValue = 1;", "int value = kValue;")
+    _, results, first = shell.run(script, header_rules=rules)
+    assert first and results == ["miss"]
+    assert shell.run(script, header_rules=rules) == (0, ["hit"], first)
+
+    write("constexpr int kValue = 2;", "int value = kValue;")
+    _, results, second = shell.run(script, header_rules=rules)
+    assert second and second != first and results == ["miss"]
+
+    write("constexpr int kValue = 2;", "int kValue = 3;")
+    assert shell.run(script, header_rules=rules)[2] == shell.run(script, cached=False)[2] is not False
+
+
+def test_a_killed_build_resumes_where_it_stopped(builder):
+    files = {f"{name}.c": f"int {name};" for name in "abc"}
+    script = "cc -c a.c; hipcc -nogpuinc -c kernel.hip; touch waiting; sleep $PAUSE; cc -c b.c; cc -c c.c"
+    request = builder.folder / "request.json"
+    request.write_text(to_json(builder.request(script, files, env={"PAUSE": "600"})))
+    driver = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.drivers.build_wheel"]
+    environment = os.environ | {"ROCM_WHEELS_CACHE": str(builder.host.cache)}
+    with subprocess.Popen([*driver, f"--request={request}", f"--output={builder.output}"], env=environment) as process:
+        wait_until(lambda: any(builder.host.builds.glob("*/work/src/waiting")) or process.poll() is not None)
+        process.send_signal(signal.SIGKILL)
+    resumed = builder.build(script, files, env={"PAUSE": "0"})
+    assert [call.result for call in resumed.calls] == ["hit", "hit", "miss", "miss"]

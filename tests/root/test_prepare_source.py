@@ -1,0 +1,90 @@
+"""Archives and patches (field case 11)."""
+
+import difflib
+import os
+import tarfile
+
+import pytest
+
+from rocm_wheels.errors import UserError
+from tests.support.files import tar_bytes
+
+BEFORE = "".join(f"line {number}\n" for number in range(20))
+AFTER = BEFORE.replace("line 2\n", "first fix\n").replace("line 17\n", "second fix\n")
+PATCH = "".join(difflib.unified_diff(BEFORE.splitlines(True), AFTER.splitlines(True), "a/code.c", "b/code.c"))
+
+
+def prepare(builder, code=BEFORE, patch=PATCH, members=None, **changes):
+    archive = builder.folder / "project-1.2.tar.xz"
+    archive.write_bytes(tar_bytes({"project-1.2/code.c": code, **(members or {})}))
+    (builder.folder / "fix.patch").write_bytes(patch.encode())
+    return builder.prepare({}, **{"archives": [archive], "patches": [builder.folder / "fix.patch"], **changes})
+
+
+def contents(source):
+    with tarfile.open(source) as tar:
+        return {member.name: tar.extractfile(member).read().decode() for member in tar if member.isfile()}
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [PATCH, f"Why.\n\n{PATCH}", PATCH.replace("\n", "\r\n"), f"\ufeff{PATCH}", PATCH.rstrip("\n")],
+    ids=["plain", "reason", "crlf", "bom", "no-final-newline"],
+)
+def test_a_patch_applies_as_editors_save_it(builder, patch):
+    assert contents(prepare(builder, patch=patch)) == {"./code.c": AFTER}
+
+
+@pytest.mark.parametrize(
+    ("code", "patch", "message"),
+    [
+        (AFTER, PATCH, "fix.patch is already applied in project-1.2.tar.xz. Remove it from `patches`"),
+        (
+            BEFORE.replace("line 17", "theirs"),
+            PATCH,
+            r"(?s)fix.patch conflicts with project-1.2.tar.xz.*Hunk #2 FAILED",
+        ),
+        (BEFORE, PATCH.replace("code.c", "gone.c"), "fix.patch conflicts with project-1.2.tar.xz"),
+        (BEFORE, "just words\n", "fix.patch is not a diff"),
+        (BEFORE, "", "fix.patch is empty"),
+    ],
+    ids=["applied", "conflict", "missing-file", "garbage", "empty"],
+)
+def test_a_patch_that_does_not_fit_is_explained_and_changes_nothing(builder, code, patch, message):
+    with pytest.raises(UserError, match=message):
+        prepare(builder, code, patch)
+    assert {path.name: path.read_text() for path in builder.workspace().source.iterdir()} == {"code.c": code}
+    assert not list(builder.folder.glob("source-*.tar"))
+
+
+def test_a_series_is_applied_without_the_patches_left_out(builder):
+    members = {"project-1.2/p/series": "# ours\nfix.patch\nbad.patch -p1\n", "project-1.2/p/fix.patch": PATCH}
+    options = {"members": members, "patches": [], "series": "p/series"}
+    assert contents(prepare(builder, **options, skip_series_patches=["bad.patch"]))["./code.c"] == AFTER
+    with pytest.raises(UserError, match=r"no patch bda\.patch to leave out\. Did you mean 'bad\.patch'"):
+        prepare(builder, **options, skip_series_patches=["bda.patch"])
+
+
+@pytest.mark.parametrize("members", [{"../escaped": ""}, {"project-1.2/link": ("link", "/etc")}])
+def test_an_archive_may_not_reach_outside_its_tree(builder, members):
+    with pytest.raises(UserError, match=r"cannot unpack project-1\.2\.tar\.xz: .*(escaped|link)"):
+        prepare(builder, members=members)
+
+
+def test_a_damaged_archive_is_named(builder):
+    archive = builder.folder / "cut.tar.xz"
+    archive.write_bytes(tar_bytes({"a": os.urandom(9000).hex()})[:5000])
+    with pytest.raises(UserError, match=r"cannot unpack cut\.tar\.xz"):
+        builder.prepare({}, archives=[archive])
+
+
+def test_the_same_source_gives_the_same_bytes(builder):
+    first = builder.prepare({"b": "1", "a/run": "#!/bin/sh"})
+    before = os.umask(0o077)
+    try:
+        second = builder.prepare({"a/run": "#!/bin/sh", "b": "1"})
+    finally:
+        os.umask(before)
+    assert first.read_bytes() == second.read_bytes()
+    with tarfile.open(first) as tar:
+        assert (tar.getmember("./a/run").mode, tar.getmember("./b").mode) == (0o755, 0o644)

@@ -1,0 +1,64 @@
+"""Mistakes in locks and in wheels' declarations."""
+
+load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
+load("//rules_rocm/private:debian_stack.bzl", "lock_error", "root_layers")
+load("//rules_rocm/private:wheel.bzl", "declaration_error")
+
+_PACKAGE = {"name": "hipcc", "path": "pool/hipcc.deb", "sha256": "a" * 64, "suite": "sid", "unpacked_kib": 1, "version": "1"}
+
+def _layer(needs = "", **changes):
+    return {"links": {}, "needs": needs, "packages": [_PACKAGE | changes]}
+
+def _lock(**changes):
+    return {
+        "architecture": "amd64",
+        "format": 1,
+        "layers": {"above": _layer("math"), "compiler": _layer(**changes), "driver": _layer(), "math": _layer("compiler"), "pip": _layer("driver")},
+        "snapshots": {"sid": ["20260101T000000Z"]},
+        "sources": {},
+        "versions": {"llvm": "21", "python": "3.13", "rocm": "6.4.3"},
+    }
+
+def _assert_says(env, message, error):
+    asserts.true(env, message in (error or ""), "wanted \"{}\" in: {}".format(message, error))
+
+def _locks_impl(ctx):
+    env = unittest.begin(ctx)
+    asserts.equals(env, None, lock_error(_lock()))
+    asserts.equals(env, ["compiler", "math", "above"], root_layers(_lock()))
+    for lock, message in [
+        (None, "not a JSON object"),
+        (_lock() | {"format": 2}, "format is 2, and this rules_rocm reads format 1"),
+        (_lock() | {"layers": {}}, "\"compiler\" in layers"),
+        (_lock() | {"sources": {"pytorch": 3}}, "the source pytorch"),
+        (_lock() | {"versions": {"llvm": "new", "python": "3.13", "rocm": "6.4.3"}}, "the llvm version is \"new\""),
+        (_lock(sha256 = ""), "the sha256 of hipcc"),
+        (_lock(sha256 = "a" * 30 + "g" + "a" * 33), "the sha256 of hipcc"),
+        (_lock(path = "http://elsewhere/hipcc.deb"), "not a path inside a mirror"),
+        (_lock(suite = "forky"), "\"forky\", which has no snapshots"),
+        (_lock(unpacked_kib = "1"), "\"unpacked_kib\" in an entry of the layer compiler"),
+        (_lock(needs = "mth"), "the layer compiler needs \"mth\""),
+    ]:
+        _assert_says(env, message, lock_error(lock))
+    return unittest.end(env)
+
+def _wheels_impl(ctx):
+    env = unittest.begin(ctx)
+    sound = {"env": {"FORCE_CUDA": "1"}, "gpu_libraries": [], "layers": ["math"]}
+    asserts.equals(env, None, declaration_error(**sound))
+    for change, message in [
+        ({"gpu_libraries": None}, "or give [] if none does"),
+        ({"gpu_libraries": "a.so"}, "`gpu_libraries` is \"a.so\""),
+        ({"layers": ["maths"]}, "Did you mean math?"),
+        ({"env": {"PYTORCH_ROCM_ARCH": "gfx900"}}, "--//config:gfx alone decides"),
+        ({"env": {"MAX_JOBS": "64"}}, "ROCM_WHEELS_JOBS"),
+        ({"env": {"A=1": ""}}, "not a variable's name"),
+    ]:
+        _assert_says(env, message, declaration_error(**(sound | change)))
+    return unittest.end(env)
+
+locks_test = unittest.make(_locks_impl)
+wheels_test = unittest.make(_wheels_impl)
+
+def declarations_tests(name):
+    unittest.suite(name, locks_test, wheels_test)

@@ -1,0 +1,81 @@
+"""What rocm_wheel would do. No compiler runs."""
+
+load("@bazel_skylib//lib:unittest.bzl", "analysistest", "asserts")
+load("//rules_rocm:defs.bzl", "rocm_wheel")
+
+_SETTINGS = {str(Label("//config:gfx")): "gfx950, MI300X"}
+
+def _request(env):
+    return json.decode([action.content for action in analysistest.target_actions(env) if action.mnemonic == "FileWrite"][0])
+
+def _build_request_impl(ctx):
+    env = analysistest.begin(ctx)
+    request = _request(env)
+    asserts.equals(env, ["gfx942", "gfx950"], request["gfx"])
+    asserts.equals(env, {"ARCHS": "gfx942,gfx950", "TEXT": "$(id) '$HOME'"}, request["env"])
+    asserts.equals(env, {"cmake.define.GPUS": "gfx942;gfx950"}, request["config_settings"])
+    asserts.equals(env, ["plain.unaudited.zip"], [path.rpartition("/")[2] for path in request["wheels"]])
+    asserts.equals(env, "bubblewrap", request["root"]["isolation"])
+
+    # The packages are inputs, so a change to the compiler, linker or bitcode is a new action key.
+    inputs = [file.basename.partition("_")[0] for file in analysistest.target_under_test(env)[OutputGroupInfo].inputs.to_list()]
+    for package in ["clang-21", "lld-21", "rocm-device-libs-21"]:
+        asserts.true(env, package in inputs, package)
+    asserts.false(env, "librocblas4" in inputs, "a small project must not fetch the math libraries")
+    return analysistest.end(env)
+
+def _prepare_request_impl(ctx):
+    env = analysistest.begin(ctx)
+    request = _request(env)
+    asserts.equals(env, ["kernel.hip", "pyproject.toml", "vendor/test.bzl"], sorted(request["files"]))
+    asserts.false(env, "gfx9" in json.encode(request), "preparing source must not see the GPU list")
+    return analysistest.end(env)
+
+def _audited_impl(ctx):
+    env = analysistest.begin(ctx)
+    target = analysistest.target_under_test(env)
+    audit = [action for action in analysistest.target_actions(env) if action.mnemonic == "RocmFinishWheel"][0]
+    asserts.equals(env, target.files.to_list() + target[OutputGroupInfo]._validation.to_list()[:1], audit.outputs.to_list())
+    asserts.equals(env, ctx.attr.gpu_libraries, _request(env)["gpu_libraries"])
+    return analysistest.end(env)
+
+def _refused_impl(ctx):
+    env = analysistest.begin(ctx)
+    asserts.expect_failure(env, ctx.attr.message)
+    return analysistest.end(env)
+
+build_request_test = analysistest.make(_build_request_impl, config_settings = _SETTINGS)
+prepare_request_test = analysistest.make(_prepare_request_impl, config_settings = _SETTINGS)
+audited_without_gpu_list_test = analysistest.make(_audited_impl, attrs = {"gpu_libraries": attr.string_list()})
+refused_test = analysistest.make(_refused_impl, expect_failure = True, attrs = {"message": attr.string()})
+
+def wheel_tests(name):
+    """Declares the tests, and the wheels that they analyse.
+
+    Args:
+      name: the prefix of the tests' names.
+    """
+    project = ["project/pyproject.toml", "project/kernel.hip"]
+    rocm_wheel(name = "plain", srcs = project, gpu_libraries = [], tags = ["manual"])
+    rocm_wheel(
+        name = "full",
+        srcs = project,
+        config_settings = {"cmake.define.GPUS": "$(GFX_SEMICOLONS)"},
+        env = {"ARCHS": "$(GFX_COMMAS)", "TEXT": "$(id) '$HOME'"},
+        extra_files = {"wheel_test.bzl": "vendor/test.bzl"},
+        gpu_libraries = ["a.so"],
+        tags = ["manual"],
+        deps = [":plain"],
+    )
+    build_request_test(name = name + "_build_request", target_under_test = ":full.build_request")
+    prepare_request_test(name = name + "_prepare_request", target_under_test = ":full.prepare_request")
+    audited_without_gpu_list_test(name = name + "_audited", target_under_test = ":plain")
+    refused_test(name = name + "_no_gpu_list", target_under_test = "//config:targets", message = "--//config:gfx: no GPU is named")
+
+    for case, attributes, message in [
+        ("no_project", {"srcs": project[1:]}, "holds no pyproject.toml or setup.py"),
+        ("outside", {"srcs": project + ["wheel_test.bzl"]}, "lies outside the project's folder"),
+        ("escape", {"extra_files": {"wheel_test.bzl": "../a"}, "srcs": project}, "is not a place in the project"),
+    ]:
+        rocm_wheel(name = case, gpu_libraries = [], tags = ["manual"], **attributes)
+        refused_test(name = name + "_" + case, target_under_test = case + ".prepare_request", message = message)

@@ -1,0 +1,68 @@
+"""Runs the real Bazel on copies of this repository."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from rocm_wheels.files import remove_tree
+from tests.support.files import REPOSITORY
+
+EXAMPLE = "//examples/hip_extension"
+GFX942 = "--//config:gfx=gfx942"
+
+
+def copy_repository(folder, source=REPOSITORY):
+    ignored = shutil.ignore_patterns(".git", "bazel-*", "user.bazelrc", "__pycache__", ".*_cache", ".venv")
+    return shutil.copytree(source, folder, ignore=ignored)
+
+
+def fresh_cache(folder):
+    """Returns a cache folder with no compiles in it, which shares only the unpacked toolchain."""
+    folder.mkdir()
+    for name in ("packages", "roots"):
+        shared = Path(os.environ["ROCM_WHEELS_CACHE"], name)
+        shared.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to(shared)
+    return folder
+
+
+class Bazel:
+    def __init__(self, workspace, bazelw, cache):
+        self.workspace = workspace
+        self.bazelw = bazelw
+        self.cache = cache
+
+    def command(self, verb, *arguments):
+        return [self.bazelw, verb, "--noshow_progress", f"--repo_env=ROCM_WHEELS_CACHE={self.cache}", *arguments]
+
+    def run(self, *arguments, fails=False, env=None):
+        """Returns the finished process."""
+        result = subprocess.run(
+            self.command(*arguments),
+            cwd=self.workspace,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert bool(result.returncode) == fails, result.stderr
+        return result
+
+    def info(self, key):
+        return Path(self.run("info", key).stdout.strip())
+
+    def wheels(self, folder):
+        return sorted((self.workspace / "bazel-bin" / folder).glob("*.whl"))
+
+
+@contextlib.contextmanager
+def bazel_in(workspace, cache, bazelw=None):
+    bazel = Bazel(workspace, bazelw or workspace / "bazelw", cache)
+    try:
+        yield bazel
+    finally:
+        output_base = bazel.info("output_base")
+        bazel.run("shutdown")
+        remove_tree(output_base)

@@ -1,0 +1,56 @@
+"""Makes the files that tests feed to the product."""
+
+import io
+import tarfile
+import zipfile
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parents[2]
+
+
+def write_tree(folder, files):
+    for name, content in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        if path.read_bytes().startswith(b"#!"):
+            path.chmod(0o755)
+    return folder
+
+
+def tar_bytes(members):
+    """Each member is text, or ("link", target)."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:xz") as tar:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(content, tuple):
+                info.type, info.linkname = tarfile.SYMTYPE, content[1]
+                tar.addfile(info)
+            else:
+                info.size = len(content.encode())
+                tar.addfile(info, io.BytesIO(content.encode()))
+    return buffer.getvalue()
+
+
+def deb_bytes(members):
+    deb = b"!<arch>\n"
+    for name, content in {"debian-binary": b"2.0\n", "data.tar.xz": tar_bytes(members)}.items():
+        deb += f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode()
+        deb += content + b"\n" * (len(content) % 2)
+    return deb
+
+
+def write_wheel(folder, name, members, version="1.0"):
+    path = folder / f"{name}-{version}-py3-none-any.whl"
+    info = f"{name}-{version}.dist-info"
+    members = {
+        **members,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
+        for member, content in members.items():
+            wheel.writestr(member, content)
+        wheel.writestr(f"{info}/RECORD", "".join(f"{member},,\n" for member in [*members, f"{info}/RECORD"]))
+    return path

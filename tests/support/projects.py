@@ -1,0 +1,102 @@
+"""Tiny projects that the real drivers build in the real root."""
+
+import dataclasses
+import itertools
+import zipfile
+
+from rocm_wheels.audit.coverage import find_faults
+from rocm_wheels.audit.wheel import read_gpu_code
+from rocm_wheels.building.source import prepare_source
+from rocm_wheels.building.wheel import build_wheel
+from rocm_wheels.building.workspace import Workspace
+from rocm_wheels.compiling.record import compiles, read_record
+from rocm_wheels.requests import BuildRequest, PrepareRequest, real_name
+from tests.support.files import write_tree
+
+# With -nogpuinc, this compiles in a twentieth of the time that HIP's headers take.
+KERNEL = """
+struct dim3 { unsigned x, y, z; };
+extern "C" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);
+extern "C" __attribute__((device)) float __ocml_sin_f32(float);
+#ifndef V
+#define V 0
+#endif
+__attribute__((global)) void kernel(float* x) { *x = __ocml_sin_f32(*x) + V; }
+int host_value() { return V; }
+"""
+
+# A back end that runs build.sh, and packs what that leaves in out/.
+SCRIPT_BACKEND = {
+    "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n',
+    "backend.py": """
+import json, os, pathlib, subprocess, zipfile
+
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    os.mkdir("out")
+    environment = os.environ | {"WHEELS": wheel_directory, "SETTINGS": json.dumps(config_settings)}
+    if subprocess.call(["bash", "-e", "build.sh"], env=environment):
+        raise SystemExit(1)
+    name = "tiny-1.0-py3-none-any.whl"
+    if not os.path.exists("no-wheel"):
+        with zipfile.ZipFile(f"{wheel_directory}/{name}", "w") as wheel:
+            wheel.writestr("tiny-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: tiny\\nVersion: 1.0\\n")
+            wheel.writestr("tiny-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+            wheel.writestr("tiny-1.0.dist-info/RECORD", "")
+            for path in sorted(pathlib.Path("out").rglob("*")):
+                wheel.write(path, path.relative_to("out"))
+    return name
+""",
+}
+LIBRARY = "hipcc -nogpuinc -fPIC -c kernel.hip -o kernel.o $FLAGS; c++ -shared kernel.o -o out/gpu.so"
+
+
+@dataclasses.dataclass
+class Built:
+    wheel: object
+    calls: list
+
+    def read(self, member):
+        with zipfile.ZipFile(self.wheel) as wheel:
+            return wheel.read(member)
+
+    def gpu_code(self):
+        code = read_gpu_code(self.wheel, real_name(self.wheel))
+        return {member: dict(found) for member, found in code.items() if found}
+
+    def faults(self, gpu_libraries, gfx):
+        return "\n".join(find_faults(read_gpu_code(self.wheel, real_name(self.wheel)), gpu_libraries, gfx))
+
+    def results(self, kind):
+        return [call.result for call in self.calls if call.kind == kind]
+
+
+class Builder:
+    def __init__(self, folder, root, host):
+        self.folder = folder
+        self.root = root
+        self.host = host
+        self.output = folder / "tiny.zip"
+        self._numbers = itertools.count()
+
+    def prepare(self, files, **changes):
+        tree = write_tree(self.folder / f"source-{next(self._numbers)}", files)
+        request = PrepareRequest("//:tiny", "pep517", self.root, [], {n: tree / n for n in files}, "", [], [])
+        output = tree.with_suffix(".tar")
+        prepare_source(dataclasses.replace(request, **changes), self.host, output)
+        return output
+
+    def request(self, script, files=None, **changes):
+        source = self.prepare({**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": script, **(files or {})})
+        request = BuildRequest("//:tiny", "pep517", self.root, source, ["gfx942"], {}, {}, [], "ccache")
+        return dataclasses.replace(request, **changes)
+
+    def build(self, script, files=None, **changes):
+        build_wheel(self.request(script, files, **changes), self.host, self.output)
+        wheel = self.output.rename(self.folder / f"tiny-{next(self._numbers)}.zip")
+        self.output.with_suffix(".name").rename(wheel.with_suffix(".name"))
+        return Built(wheel, compiles(read_record(self.workspace().record)))
+
+    def workspace(self):
+        """Returns the workspace of the latest step."""
+        workspaces = [Workspace(file.parent) for file in self.host.builds.glob("*/status.json")]
+        return max(workspaces, key=lambda workspace: workspace.status().started)

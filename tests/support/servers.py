@@ -1,0 +1,77 @@
+"""Servers on loopback."""
+
+import contextlib
+import socket
+import subprocess
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Site:
+    files: dict
+    url: str = ""
+    requests: list = field(default_factory=list)
+
+
+@contextlib.contextmanager
+def serve(files):
+    """Serves {path: bytes}, and remembers what was asked for."""
+    site = Site(files)
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            site.requests.append(self.path)
+            content = site.files.get(self.path)
+            self.send_response(404 if content is None else 200)
+            self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream")
+            self.send_header("Content-Length", str(len(content or b"")))
+            self.end_headers()
+            self.wfile.write(content or b"")
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        site.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
+        try:
+            yield site
+        finally:
+            server.shutdown()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+
+
+@contextlib.contextmanager
+def webdav_cache(folder):
+    """Runs nginx as a Bazel HTTP cache that keeps its files in folder/data, and yields its URL."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    (folder / "data").mkdir(parents=True)
+    temporary = "".join(f"{name}_temp_path {name};" for name in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    (folder / "nginx.conf").write_text(
+        f"""daemon off; master_process off; pid nginx.pid; events {{}}
+        http {{
+          access_log off; {temporary}
+          server {{
+            listen 127.0.0.1:{port};
+            location / {{ root data; dav_methods PUT; create_full_put_path on; client_max_body_size 0; }}
+          }}
+        }}"""
+    )
+    with subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+        try:
+            wait_until(lambda: (folder / "nginx.pid").exists() or nginx.poll() is not None)
+            assert nginx.poll() is None, "nginx did not start"
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            nginx.terminate()

@@ -1,0 +1,49 @@
+import argparse
+import dataclasses
+import json
+
+import pytest
+
+from rocm_wheels.building.failure import first_error
+from rocm_wheels.building.progress import describe_progress
+from rocm_wheels.building.workspace import open_workspace
+from rocm_wheels.commands import progress
+from rocm_wheels.compiling.record import Call
+from tests.support.files import write_tree
+
+
+def line(kind, result, seconds):
+    return json.dumps(dataclasses.asdict(Call(kind, "a", result, 0, 0.0, seconds, 0, seconds))) + "\n"
+
+
+def test_progress_counts_compiles_and_expects_the_rest_to_miss(tmp_path, monkeypatch, capsys):
+    def show():
+        progress.run(argparse.Namespace(once=True))
+        return capsys.readouterr().out
+
+    monkeypatch.setenv("ROCM_WHEELS_CACHE", str(tmp_path))
+    assert show() == "No build is running.\n"
+    with open_workspace(tmp_path / "builds", "//wheels:torch", tmp_path / "out") as workspace:
+        workspace.report("building", jobs=2)
+        assert show().startswith("//wheels:torch: building, 0m0")
+        objects = "".join(f"build dir/{number}.cpp.o: CXX a.cpp\n" for number in range(125))
+        write_tree(workspace.source, {"build/build.ninja": f"{objects}build lib.so: LINK dir/0.cpp.o\n"})
+        calls = line("host", "hit", 0.1) * 3 + line("hip", "miss", 90) + line("host", "miss", 40)
+        workspace.record.write_text(calls + line("link", "uncacheable", 500) + '{"kind": "ho')
+        assert describe_progress(workspace, workspace.status().started + 75) == (
+            "//wheels:torch: 5/125 compiles, 3 cache hits, 1m15s so far, about 1h05m left"
+        )
+    assert "//wheels:torch finished after 5 compiles, 3 cache hits" in show()
+
+
+@pytest.mark.parametrize(
+    ("log", "first"),
+    [
+        ("a.c:1:1: warning: error: x\nb.c:2:3: fatal error: y\nc.c:1:1: error: z", "b.c:2:3: fatal error: y"),
+        ("FAILED: l\na.o: undefined reference to `f'\nclang: error: linker failed", "a.o: undefined reference to `f'"),
+        ("-- Test HAS_WERROR - Failed\nCMake Error at x:1\n  why", "CMake Error at x:1"),
+        ("noise\n" * 50 + "Traceback\n" + "  frame\n" * 10 + "KeyError: 'x'", "Traceback"),
+    ],
+)
+def test_the_first_real_error_is_found(log, first):
+    assert first_error(log.splitlines())[0] == first
