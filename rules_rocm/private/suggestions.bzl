@@ -23,8 +23,10 @@ def did_you_mean(value, known):
       A sentence followed by a space, or the empty string.
     """
     typed = value[:_MAX_COMPARED_LENGTH].lower()
-    ranked = sorted([(_distance(typed, name.lower()), name) for name in known])
-    if not ranked or ranked[0][0] > max(3, len(typed) // 3):
+
+    # People often leave out the "gfx".
+    ranked = sorted([(min([_distance(start + typed, name.lower()) for start in ("", "gfx")]), name) for name in known])
+    if not ranked or ranked[0][0] > max(2, len(typed) // 3):
         return ""
     nearest = [name for distance, name in ranked if distance == ranked[0][0]]
     return "Did you mean {}? ".format(" or ".join(nearest[:_MAX_SUGGESTIONS]))

@@ -46,7 +46,7 @@ def fetch_layer(bazel, site, cache, **options):
 @pytest.mark.parametrize("target", ["//wheels:torch", "//wheels:torch.python", EXAMPLE])
 def test_a_wrong_or_missing_gpu_list_fails_before_any_download(server, tmp_path, target):
     with serve({}) as site:
-        for flags, message in [([], "no GPU is named"), (["--//config:gfx=gfx1201X"], "Did you mean gfx1201 or")]:
+        for flags, message in [([], "no GPU is named"), (["--//config:gfx=gfx1201X"], "gfx1201 or gfx120X?")]:
             assert message in fetch(server, site, tmp_path, "build", target, *flags, fails=True)
     assert site.requests == []
 

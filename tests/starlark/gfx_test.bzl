@@ -45,7 +45,7 @@ _REFUSED = {
     "RX 7900 XTY": "\"RX 7900 XTY\" is not a known GPU. Did you mean RX 7900 XT or RX 7900 XTX?",
     "dcgpu-all": "gfx1250 (from \"dcgpu-all\") needs LLVM 22",
     "gfx1100:xnack+": "gfx1100 has no feature \"xnack\"",
-    "gfx1201X": "Did you mean gfx1201 or gfx120X?",
+    "gfx1201X": "gfx1201 or gfx120X?",
     "gfx1250": "needs LLVM 22, and this stack has LLVM 21",
     "gfx90a,gfx90a:xnack+": "gfx90a and gfx90a:xnack+ cannot share a build",
     "gfx90a:xnack": "Did you mean gfx90a:xnack+ or gfx90a:xnack-?",

@@ -70,7 +70,7 @@ def archive():
             files = {}
             for suite, packages in SUITES.items():
                 stanzas = [
-                    f"Package: {name}\nVersion: {version}\nFilename: pool/{name}.deb\nSHA256: {'0' * 64}\n{more}".strip()
+                    f"Package: {name}\nVersion: {version}\nFilename: pool/{name}.deb\nSHA256: 0\n{more}".strip()
                     for name, version, more in packages
                 ]
                 release = f"Codename: {suite}\nDate: Fri, 30 Oct 2026 08:08:01 UTC\nSHA256:\n"

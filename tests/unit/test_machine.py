@@ -52,7 +52,8 @@ def test_a_bad_setting_is_named_with_its_value(name, value):
 
 def test_mirrors_come_from_the_setting_or_else_from_apt(tmp_path, monkeypatch):
     apt = f"""#!/bin/sh
-    printf '%s\\n' http://a.test/debian/ http://a.test/debian/ http://a.test/debian-security/ mirror+file:{tmp_path}/list"""
+    printf '%s\\n' http://a.test/debian/ http://a.test/debian/ http://a.test/debian-security/
+    echo mirror+file:{tmp_path}/list"""
     write_tree(tmp_path, {"apt-get": apt, "list": "https://b.test/debian\tpriority:1\n"})
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("ROCM_WHEELS_DEBIAN_MIRROR", raising=False)

@@ -49,6 +49,7 @@ def build(project: Project) -> Plan:
         **{f"USE_{feature}": "0" for feature in FEATURES_OFF},
         "BLAS": "OpenBLAS",
         "BUILD_TEST": "0",
+        "USE_CCACHE": "0",
         "ONNX_NAMESPACE": "onnx",
         "PYTORCH_BUILD_VERSION": VERSION,
         "PYTORCH_BUILD_NUMBER": "1",
