@@ -18,7 +18,8 @@ class BuildWithHipcc(build_ext):
 
 
 setup(
+    package_dir={"": "src"},
     packages=["saxpy"],
-    ext_modules=[Extension("saxpy._kernels", ["saxpy/saxpy.hip"])],
+    ext_modules=[Extension("saxpy._kernels", ["src/saxpy/saxpy.hip"])],
     cmdclass={"build_ext": BuildWithHipcc},
 )

@@ -123,8 +123,13 @@ def test_the_cache_neither_drops_nor_overlooks_a_flag(shell, flags):
     assert len(objects) == 2
 
 
+def test_an_option_for_llvm_is_not_taken_for_the_output(shell):
+    script = f"{HIPCC} -mllvm -openmp-opt-disable"
+    assert shell.run(script) == (0, ["miss"], shell.run(script, cached=False)[2])
+
+
 def test_an_invalid_option_after_xarch_fails_with_the_cache_too(shell):
-    script = f"{HIPCC} -Xarch_host -fno-such-option"
+    script = f"{HIPCC} -Xarch_host -ffp-model=none"
     assert shell.run(script)[0] == shell.run(script, cached=False)[0] != 0
 
 

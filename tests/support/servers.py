@@ -1,12 +1,16 @@
 """Servers on loopback."""
 
 import contextlib
+import json
 import socket
 import subprocess
 import threading
 import time
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from rocm_wheels.debian.bazel_modules import unpack_locked
+from tests.support.files import REPOSITORY
 
 
 @dataclass
@@ -50,6 +54,16 @@ def wait_until(condition, seconds=120):
         time.sleep(0.05)
 
 
+def _unpack_nginx(root):
+    """Returns the command for the nginx that the stack's lock pins."""
+    lock = json.loads((REPOSITORY / "third_party/debian/lock.json").read_text())
+    root.mkdir()
+    for package in lock["layers"]["nginx"]["packages"]:
+        unpack_locked(package, lock["snapshots"], root)
+    libraries = root / "usr/lib/x86_64-linux-gnu"
+    return [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries, root / "usr/sbin/nginx"]
+
+
 @contextlib.contextmanager
 def webdav_cache(folder):
     """Runs nginx as a Bazel HTTP cache that keeps its files in folder/data, and yields its URL."""
@@ -68,7 +82,7 @@ def webdav_cache(folder):
           }}
         }}"""
     )
-    with subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
+    with subprocess.Popen([*_unpack_nginx(folder / "root"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as nginx:
         try:
             wait_until(lambda: (folder / "nginx.pid").exists() or nginx.poll() is not None)
             assert nginx.poll() is None, "nginx did not start"

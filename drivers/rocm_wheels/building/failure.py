@@ -1,5 +1,6 @@
 """Finds, in a long log, the lines that say why a build failed."""
 
+import itertools
 import re
 import shlex
 import signal
@@ -47,14 +48,13 @@ _HINTS = (
 def first_error(lines: Sequence[str]) -> list[str]:
     # Configure checks fail as a matter of course, so what precedes ninja's first failure is noise.
     failed = next((number for number, line in enumerate(lines) if line.startswith("FAILED: ")), None)
-    lines = lines[failed:]
-    for pattern in _ERRORS:
-        for number, line in enumerate(lines):
-            if pattern.search(line):
-                following = lines[number + 1 : number + _EXCERPT_LINES]
-                end = next((i for i, later in enumerate(following) if _AFTERMATH.match(later)), None)
-                return [line, *following[:end]]
-    return list(lines[-_EXCERPT_LINES:] if failed is None else lines[:_EXCERPT_LINES])
+    # ninja's next line repeats the command.
+    lines = lines if failed is None else [lines[failed], *lines[failed + 2 :]]
+    start = next((number for pattern in _ERRORS for number, line in enumerate(lines) if pattern.search(line)), None)
+    if start is None and failed is None:
+        return list(lines[-_EXCERPT_LINES:])
+    first, *following = lines[start or 0 :][:_EXCERPT_LINES]
+    return [first, *itertools.takewhile(lambda line: not _AFTERMATH.match(line), following)]
 
 
 def explain_failure(workspace: Workspace, exit_status: int) -> str:

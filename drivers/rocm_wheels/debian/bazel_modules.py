@@ -32,7 +32,7 @@ def install_modules(lock_file: Path, install_base: Path, cache: Path) -> Path:
     with created_once(folder) as partial:
         if partial:
             for package in packages:
-                _fetch(package, lock["snapshots"][package["suite"]], partial)
+                unpack_locked(package, lock["snapshots"], partial)
             modules = _find_or_stub(partial, install_base)
             flags = (f"--override_module={name}={folder / path}" for name, path in sorted(modules.items()))
             lines = ["common --lockfile_mode=off", *(f"common {shlex.quote(flag)}" for flag in flags)]
@@ -40,13 +40,13 @@ def install_modules(lock_file: Path, install_base: Path, cache: Path) -> Path:
     return folder / "bazelrc"
 
 
-def _fetch(package: dict[str, Any], snapshots: list[str], folder: Path) -> None:
+def unpack_locked(package: dict[str, Any], snapshots: dict[str, list[str]], folder: Path) -> None:
     # Imported here because every bazelw call runs this program, and only the first one downloads.
     from rocm_wheels.debian.mirrors import download_locked  # noqa: PLC0415
     from rocm_wheels.sandbox.debs import unpack_deb  # noqa: PLC0415
 
     deb = folder / f"{package['name']}.deb"
-    deb.write_bytes(download_locked(package["path"], package["sha256"], snapshots))
+    deb.write_bytes(download_locked(package["path"], package["sha256"], snapshots[package["suite"]]))
     unpack_deb(deb, folder)
 
 

@@ -39,7 +39,7 @@ class Package:
 
     @property
     def name(self) -> str:
-        return self.fields["Package"]
+        return str(self.fields["Package"])
 
     def dependencies(self) -> list[list["Relation"]]:
         texts = [self.fields[key] for key in ("Pre-Depends", "Depends") if key in self.fields]

@@ -39,11 +39,11 @@ def compile_with_cache(
 
 
 def _shielded(arguments: list[str]) -> list[str]:
-    """Makes ccache pass -Xarch options on as they are. Left to itself, it drops some."""
+    """Makes ccache pass on the options that are meant for one pass or for LLVM, which it drops or misreads."""
     shielded = []
     for before, argument in with_previous(arguments):
-        is_xarch = before.startswith("-Xarch_") or argument.startswith("-Xarch_")
-        shielded += ["--ccache-skip", argument] if is_xarch else [argument]
+        is_forwarded = any(word.startswith("-Xarch_") or word == "-mllvm" for word in (before, argument))
+        shielded += ["--ccache-skip", argument] if is_forwarded else [argument]
     return shielded
 
 
