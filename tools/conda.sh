@@ -10,7 +10,7 @@ fi
 # usage: conda_install NAME PACKAGE...
 # Sets `prefix` to a folder that holds the packages, installing them unless an earlier call did.
 conda_install() {
-  local name=$1 client
+  local name=$1 client settings
   shift
   prefix=$cache/conda/$name-$(printf '%s\n' "$@" | sha256sum | cut -c1-8)
   [[ ! -e $prefix/.complete ]] || return 0
@@ -22,15 +22,18 @@ error: cannot install $*: this machine has no micromamba, mamba or conda.
 EOF
     exit 1
   fi
-  mkdir -p "$cache/conda"
+  mkdir -p "$cache/conda/home"
   (
     flock 9
     [[ ! -e $prefix/.complete ]] || exit 0
     echo "Installing $* into $prefix" >&2
     rm -rf "$prefix"
-    # These keep the client's own files out of the home folder.
-    export MAMBA_ROOT_PREFIX=$cache/conda CONDA_PKGS_DIRS=$cache/conda/pkgs XDG_CACHE_HOME=$cache/conda/cache
-    export CONDA_REGISTER_ENVS=false MAMBA_REGISTER_ENVS=false
+    # micromamba always writes to the home folder, so it gets one that shares only the user's settings.
+    for settings in .condarc .mambarc .netrc .config; do
+      [[ ! -e ${HOME-}/$settings ]] || ln -sfn "$HOME/$settings" "$cache/conda/home/$settings"
+    done
+    export HOME=$cache/conda/home XDG_CACHE_HOME=$cache/conda/home/.cache
+    export MAMBA_ROOT_PREFIX=$cache/conda CONDA_PKGS_DIRS=$cache/conda/pkgs
     "$client" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2
     touch "$prefix/.complete"
   ) 9>"$cache/conda/install.lock"
