@@ -19,11 +19,14 @@ class Host:
     # None leaves the choice to the machine's cores and memory.
     jobs: int | None = None
     compile_cache_gib: int = DEFAULT_COMPILE_CACHE_GIB
+    # The user's PATH, which Bazel withholds from actions. None stands for this process's own.
+    search_path: str | None = None
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Host":
         return cls(
             cache=_cache_folder(environment),
+            search_path=environment.get("PATH") or None,
             jobs=_count(environment, "ROCM_WHEELS_JOBS"),
             compile_cache_gib=_count(environment, "ROCM_WHEELS_COMPILE_CACHE_GIB") or DEFAULT_COMPILE_CACHE_GIB,
         )

@@ -1,6 +1,8 @@
 """The example, built by the real Bazel with the real compiler."""
 
 import hashlib
+import os
+import signal
 import subprocess
 
 import pytest
@@ -29,6 +31,16 @@ def test_the_wheel_holds_the_kernels_and_imports(checkout):
         checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, "--", "-c", "exit(7)", fails=True).returncode
         == 7
     )
+
+
+def test_ctrl_c_reaches_python_with_the_hosts_bubblewrap(checkout):
+    script = "import time\ntry: print('ready', flush=True); time.sleep(600)\nfinally: time.sleep(0.3); print('saved')"
+    flags = (GFX942, "--//config:isolation=host-bubblewrap")
+    command = checkout.command("run", f"{EXAMPLE}:hip_extension.python", *flags, "--", "-c", script)
+    with subprocess.Popen(command, cwd=checkout.workspace, stdout=subprocess.PIPE, start_new_session=True) as python:
+        assert python.stdout.readline() == b"ready\n"
+        os.killpg(python.pid, signal.SIGINT)
+        assert python.stdout.read() == b"saved\n"
 
 
 def test_spelling_jobs_and_the_environment_change_no_action(checkout):

@@ -56,6 +56,7 @@ class Shell:
             host=self.builder.host,
             jobs=2,
             cached=cached,
+            survey="the same files",
             header_rules=header_rules,
         ).plus(
             writable={layout.WORK: self.work},
@@ -115,7 +116,7 @@ def test_the_cache_neither_drops_nor_overlooks_a_flag(shell, flags):
     objects = set()
     for value in (1, 2):
         write_tree(shell.work, {"flags": f"-Xarch_host -DV={value}"})
-        script = f"clang++ --offload-arch=gfx942 -nogpuinc -cuid=a {flags.format(value)} -c kernel.hip"
+        script = f"clang++ --offload-arch=gfx942 -nogpuinc {flags.format(value)} -c kernel.hip"
         _, _, uncached = shell.run(script, cached=False)
         assert shell.run(script) == (0, ["miss"], uncached)
         assert shell.run(script) == (0, ["hit"], uncached)
@@ -137,6 +138,29 @@ def test_an_invalid_option_after_xarch_fails_with_the_cache_too(shell):
 def test_flags_that_depend_on_the_host_are_refused(builder, flag):
     with pytest.raises(UserError, match=f"{flag} would let this machine decide"):
         builder.build(f"clang++ -nogpuinc {flag} -c kernel.hip")
+
+
+@pytest.mark.parametrize("compile_it", ["cc -MD -std=c23 -c a.c", "hipcc -nogpuinc -x hip -c a.c"])
+@pytest.mark.parametrize(
+    ("source", "before", "after"),
+    [
+        ('#if __has_include("new.h")\nint found;\n#endif', {}, {"new.h": ""}),
+        ("#include <v.h>", {"two/v.h": "int two;"}, {"one/v.h": "int one;"}),
+        ('char data[] = {\n#embed "data"\n};', {"data": "A"}, {"data": "B"}),
+    ],
+    ids=["has-include", "shadowed", "embed"],
+)
+def test_files_that_a_compile_never_opened_as_headers_count_too(builder, compile_it, source, before, after):
+    script = f"{compile_it} -Ione -Itwo; cc -MD -c unrelated.c"
+    files = {"a.c": source, "unrelated.c": "int x;", **before}
+    builder.build(script, files)
+    assert [call.result for call in builder.build(script, files | after).calls] == ["miss", "hit"]
+
+
+def test_the_source_date_is_in_the_key_of_files_that_use_it(builder):
+    for epoch, year in (("315532800", b"1980"), ("1700000000", b"2023")):
+        built = builder.build("cc -c a.c -o out/a.o", {"a.c": "char d[] = __DATE__;"}, env={"SOURCE_DATE_EPOCH": epoch})
+        assert year in built.read("a.o")
 
 
 def change_in_place(path):
@@ -191,7 +215,7 @@ def test_a_header_of_the_device_pass_alone_is_in_the_key(shell, flags):
 
 
 @pytest.mark.parametrize(
-    "command", [f"{HIPCC} -cuid=a --offload-arch=gfx942 --offload-arch=gfx90a:xnack+", "c++ -MD -c a.cpp -o kernel.o"]
+    "command", [f"{HIPCC} --offload-arch=gfx942 --offload-arch=gfx90a:xnack+", "c++ -MD -c a.cpp -o kernel.o"]
 )
 def test_precompiled_headers_are_used_keyed_and_dropped_where_they_clash(shell, command):
     rules = [HeaderRule(objects=r"kernel\.o$", includes=["common.h"], harmless_macros=[])]
@@ -205,6 +229,7 @@ def test_precompiled_headers_are_used_keyed_and_dropped_where_they_clash(shell, 
     _, results, first = shell.run(script, header_rules=rules)
     assert first and results == ["miss"]
     assert shell.run(script, header_rules=rules) == (0, ["hit"], first)
+    assert not list(shell.work.glob("precompiled/*.pch"))
 
     write("constexpr int kValue = 2;", "int value = kValue;")
     _, results, second = shell.run(script, header_rules=rules)

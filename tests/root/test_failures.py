@@ -43,6 +43,13 @@ def test_a_failure_shows_the_first_error_the_log_and_a_working_shell(builder):
     assert output == "/build/src\n#error later\nit's $(here)\n"
 
 
+def test_a_link_error_and_a_failure_after_a_check_show_their_cause(builder):
+    message = failure_of(builder, "cc a.c -lnothere", {"a.c": "int main() {}"})
+    assert "cannot find -lnothere" in message.splitlines()[1]
+    script = 'cc -c probe.c || true; seq 40; python -c \'raise RuntimeError("real" + " cause")\''
+    assert "RuntimeError: real cause" in failure_of(builder, script, {"probe.c": "#include <absent.h>"})
+
+
 def test_a_download_never_reaches_the_server_and_the_error_says_how_to_declare_it(builder):
     with serve({"/llvm.tar": b"llvm"}) as site:
         fetch = f"file(DOWNLOAD {site.url}/llvm.tar llvm.tar STATUS status)\nmessage(FATAL_ERROR ${{status}})"

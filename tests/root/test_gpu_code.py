@@ -59,6 +59,14 @@ def test_a_target_that_the_project_adds_is_reported(builder):
     assert "holds code for gfx908, which was not requested" in faults
 
 
+def test_one_file_that_lacks_a_target_is_reported(builder):
+    other = "hipcc -nogpuinc -fPIC --offload-arch=gfx942 -Dkernel=k2 -Dhost_value=h2 -c kernel.hip -o other.o"
+    built = builder.build(f"{other}; {LIBRARY} other.o", gfx=["gfx942", "gfx950"])
+    assert "has 2 code objects for one target, and fewer for gfx950 (1)" in built.faults(
+        ["gpu.so"], ["gfx942", "gfx950"]
+    )
+
+
 def test_each_consumer_gets_the_list_in_its_own_syntax_whatever_the_host_says(builder, monkeypatch):
     monkeypatch.setenv("PYTORCH_ROCM_ARCH", "gfx1100")
     monkeypatch.setenv("GPU_TARGETS", "gfx1101")
@@ -68,7 +76,7 @@ def test_each_consumer_gets_the_list_in_its_own_syntax_whatever_the_host_says(bu
     seen = json.loads(built.read("env"))
     assert seen["PYTORCH_ROCM_ARCH"] == seen["GPU_TARGETS"] == "gfx942;gfx950"
     assert seen["HCC_AMDGPU_TARGET"] == "gfx942,gfx950"
-    assert "'-DCMAKE_HIP_ARCHITECTURES=gfx942;gfx950'" in seen["CMAKE_ARGS"]
+    assert "-DCMAKE_HIP_ARCHITECTURES=gfx942;gfx950" in seen["CMAKE_ARGS"].split(" ")
     assert set(built.read("agents").split()) - {b"gfx000"} == {b"gfx942", b"gfx950"}
 
 

@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from rocm_wheels.errors import UserError
-from tests.support.files import tar_bytes
+from tests.support.files import tar_bytes, write_tree
 
 BEFORE = "".join(f"line {number}\n" for number in range(20))
 AFTER = BEFORE.replace("line 2\n", "first fix\n").replace("line 17\n", "second fix\n")
@@ -57,6 +57,12 @@ def test_a_patch_that_does_not_fit_is_explained_and_changes_nothing(builder, cod
     assert not list(builder.folder.glob("source-*.tar"))
 
 
+def test_a_patch_may_build_on_its_own_earlier_part(builder):
+    final = AFTER.replace("first fix", "better fix")
+    second = difflib.unified_diff(AFTER.splitlines(True), final.splitlines(True), "a/code.c", "b/code.c")
+    assert contents(prepare(builder, patch=PATCH + "".join(second))) == {"./code.c": final}
+
+
 def test_a_series_is_applied_without_the_patches_left_out(builder):
     members = {"project-1.2/p/series": "# ours\nfix.patch\nbad.patch -p1\n", "project-1.2/p/fix.patch": PATCH}
     options = {"members": members, "patches": [], "series": "p/series"}
@@ -79,7 +85,11 @@ def test_a_damaged_archive_is_named(builder):
 
 
 def test_the_same_source_gives_the_same_bytes(builder):
-    first = builder.prepare({"b": "1", "a/run": "#!/bin/sh"})
+    """Bazel's keys hold neither modes nor the umask."""
+    tree = write_tree(builder.folder / "modes", {"b": "1", "a/run": "#!/bin/sh"})
+    (tree / "b").chmod(0o755)
+    (tree / "a/run").chmod(0o444)
+    first = builder.prepare({}, files={"b": tree / "b", "a/run": tree / "a/run"})
     before = os.umask(0o077)
     try:
         second = builder.prepare({"a/run": "#!/bin/sh", "b": "1"})

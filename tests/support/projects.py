@@ -78,7 +78,7 @@ class Builder:
         self.output = folder / "tiny.zip"
         self._numbers = itertools.count()
 
-    def prepare(self, files, **changes):
+    def prepare(self, files, /, **changes):
         tree = write_tree(self.folder / f"source-{next(self._numbers)}", files)
         request = PrepareRequest("//:tiny", "pep517", self.root, [], {n: tree / n for n in files}, "", [], [])
         output = tree.with_suffix(".tar")

@@ -18,6 +18,7 @@ class Site:
     files: dict
     url: str = ""
     requests: list = field(default_factory=list)
+    logins: list = field(default_factory=list)
 
 
 @contextlib.contextmanager
@@ -28,6 +29,7 @@ def serve(files):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             site.requests.append(self.path)
+            site.logins.append(self.headers["Authorization"])
             content = site.files.get(self.path)
             self.send_response(404 if content is None else 200)
             self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream")

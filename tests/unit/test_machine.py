@@ -8,7 +8,7 @@ import pytest
 
 from rocm_wheels.commands import doctor
 from rocm_wheels.compiling.jobs import Machine, measure_machine
-from rocm_wheels.debian.mirrors import configured_mirrors
+from rocm_wheels.debian.mirrors import configured_mirrors, download
 from rocm_wheels.errors import UserError
 from rocm_wheels.files import GIB
 from rocm_wheels.host import Host
@@ -64,6 +64,15 @@ def test_mirrors_come_from_the_setting_or_else_from_apt(tmp_path, monkeypatch):
     assert configured_mirrors() == []
 
 
+def test_a_mirror_gets_its_login_from_netrc(tmp_path, monkeypatch):
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with serve({"/a": b"a"}) as site:
+        download(f"{site.url}/a")
+        write_tree(tmp_path, {"netrc": "machine 127.0.0.1 login me password secret"})
+        download(f"{site.url}/a")
+    assert site.logins == [None, "Basic bWU6c2VjcmV0"]
+
+
 def test_the_doctor_reports_every_fault_with_its_way_out(tmp_path, monkeypatch, capsys):
     def examine(disk_gib):
         status = doctor.run(argparse.Namespace(disk_gib=disk_gib))
@@ -79,7 +88,7 @@ def test_the_doctor_reports_every_fault_with_its_way_out(tmp_path, monkeypatch, 
         assert (status, report.count("ok  ")) == (0, 4)
 
         site.files.clear()
-        write_tree(tmp_path, {"bwrap": "#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1"})
+        write_tree(tmp_path, {"unshare": "#!/bin/sh\necho 'setting up uid map: Permission denied' >&2; exit 1"})
         monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
         monkeypatch.setenv("ROCM_WHEELS_JOBS", "64")
         status, report = examine(10**9)

@@ -40,7 +40,10 @@ def test_progress_counts_compiles_and_expects_the_rest_to_miss(tmp_path, monkeyp
     ("log", "first"),
     [
         ("a.c:1:1: warning: error: x\nb.c:2:3: fatal error: y\nc.c:1:1: error: z", "b.c:2:3: fatal error: y"),
-        ("FAILED: l\nld a.o\na.o: undefined reference to `f'\nclang: error: linker failed", "a.o: undefined reference to `f'"),
+        (
+            "FAILED: l\nld a.o\na.o: undefined reference to `f'\nclang: error: linker failed",
+            "a.o: undefined reference to `f'",
+        ),
         ("-- Test HAS_WERROR - Failed\nCMake Error at x:1\n  why", "CMake Error at x:1"),
         ("noise\n" * 50 + "Traceback\n" + "  frame\n" * 10 + "KeyError: 'x'", "Traceback"),
     ],

@@ -40,6 +40,12 @@ def find_faults(code: GpuCode, gpu_libraries: Sequence[str], targets: Sequence[s
                 else "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
             )
             faults.append(f"{member} lacks code for {', '.join(missing)}. {cause}")
+        elif len(counts := {found[target] for target in targets}) > 1:
+            short = [f"{target} ({found[target]})" for target in targets if found[target] < max(counts)]
+            faults.append(
+                f"{member} has {max(counts)} code objects for one target, and fewer for {', '.join(short)}. "
+                "Make the project compile every HIP file for the whole of $GPU_TARGETS."
+            )
         if extra := sorted(set(found) - set(targets)):
             faults.append(
                 f"{member} holds code for {', '.join(extra)}, which was not requested. "

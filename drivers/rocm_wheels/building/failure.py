@@ -11,6 +11,7 @@ from rocm_wheels.compiling.record import read_record
 from rocm_wheels.errors import printable
 
 _EXCERPT_LINES = 12
+_ENDING_LINES = 5
 _MAX_LINE_LENGTH = 300
 # As a shell reports SIGKILL, and as ccache reports any signal.
 _KILLED = {128 + signal.SIGKILL, 255}
@@ -18,7 +19,8 @@ _KILLED = {128 + signal.SIGKILL, 255}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # In order of how much they tell.
 _ERRORS = (
-    re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |undefined reference to |^\S*(clang\S*|lld|ld): (fatal )?error: "),
+    re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |^(\S*/)?(ld|ld\.\w+|lld): (?!warning)|undefined reference to "),
+    re.compile(r"^\S*clang\S*: (fatal )?error: "),
     re.compile(r"^CMake Error"),
 )
 _AFTERMATH = re.compile(r"^(\[\d+/\d+\] |ninja: build stopped|\d+ (warning|error)s? .*generated|-- )")
@@ -39,7 +41,7 @@ _HINTS = (
     ),
     (
         re.compile(r"'(roc|hip(blas|cub|fft|rand|solver|sparse)|miopen|thrust)\w*/\S+' file not found"),
-        'ROCm\'s libraries are a layer of their own: add layers = ["math"].',
+        'If that header is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"].',
     ),
     (re.compile(r"No space left on device"), "The disk is full. Free some space, or move ROCM_WHEELS_CACHE."),
 )
@@ -54,7 +56,10 @@ def first_error(lines: Sequence[str]) -> list[str]:
     if start is None and failed is None:
         return list(lines[-_EXCERPT_LINES:])
     first, *following = lines[start or 0 :][:_EXCERPT_LINES]
-    return [first, *itertools.takewhile(lambda line: not _AFTERMATH.match(line), following)]
+    excerpt = [first, *itertools.takewhile(lambda line: not _AFTERMATH.match(line), following)]
+    # Without ninja to mark it, the error may be a check's, with the real one at the very end.
+    ending = [] if failed is not None else lines[(start or 0) + len(excerpt) :][-_ENDING_LINES:]
+    return [*excerpt, "[...]", *ending] if ending else excerpt
 
 
 def explain_failure(workspace: Workspace, exit_status: int) -> str:

@@ -11,6 +11,8 @@ from rocm_wheels.sandbox.bubblewrap import Sandbox
 
 # --force stops patch from asking, or guessing that a patch is reversed.
 _PATCH = ("patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch", "--reject-file=-")
+# patch replaces files and never writes into them, so hard links make a safe copy.
+_ON_A_COPY = 'rm -rf ../trial && cp -al . ../trial && cd ../trial && "$@"'
 
 
 def read_series(series: Path, skip: Sequence[str]) -> list[Path]:
@@ -30,10 +32,10 @@ def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> N
             raise UserError(f"the patch {patch.name} is empty. Remove it from `patches`.")
         # A diff marks a file's missing last newline in words, so a bare end is an editor's doing.
         text += b"" if text.endswith(b"\n") else b"\n"
-        trial = _run(sandbox, text, "--dry-run")
-        if trial.returncode and _run(sandbox, text, "--dry-run", "--reverse").returncode == 0:
+        trial = _try(sandbox, text)
+        if trial.returncode and _try(sandbox, text, "--reverse").returncode == 0:
             raise UserError(f"the patch {patch.name} is already applied in {revision}. Remove it from `patches`.")
-        result = trial if trial.returncode else _run(sandbox, text)
+        result = trial if trial.returncode else _run(sandbox, text, _PATCH)
         if result.returncode:
             # patch exits with 1 for hunks that do not fit, and with 2 for input that it cannot read.
             problem = "conflicts with" if result.returncode == 1 else "is not a diff that can be applied to"
@@ -49,6 +51,13 @@ def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> N
             )
 
 
-def _run(sandbox: Sandbox, text: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
-    command = sandbox.command([*_PATCH, *options], layout.SOURCE)
+def _try(sandbox: Sandbox, text: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
+    """Leaves the tree as it is."""
+    result = _run(sandbox, text, [*_PATCH, *options, "--dry-run"])
+    # A dry run fails where one part of a patch builds on another, so the verdict is a real run's.
+    return _run(sandbox, text, ["sh", "-c", _ON_A_COPY, "sh", *_PATCH, *options]) if result.returncode else result
+
+
+def _run(sandbox: Sandbox, text: bytes, argv: Sequence[str]) -> subprocess.CompletedProcess[bytes]:
+    command = sandbox.command(argv, layout.SOURCE)
     return subprocess.run(command, input=text, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)

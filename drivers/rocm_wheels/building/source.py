@@ -45,13 +45,20 @@ def _assemble(request: PrepareRequest, tree: Path) -> None:
             project.rename(tree)
     for name, file in request.files.items():
         path = tree / name
-        path.parent.mkdir(parents=True, exist_ok=True)
         if file.is_dir():
-            shutil.copytree(file, path, dirs_exist_ok=True)
+            for member in filter(Path.is_file, file.rglob("*")):
+                _copy(member, path / member.relative_to(file))
         else:
-            path.unlink(missing_ok=True)
-            shutil.copy(file, path)
-            path.chmod(path.stat().st_mode | 0o200)
+            _copy(file, path)
+
+
+def _copy(file: Path, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    shutil.copyfile(file, path)
+    # Bazel's keys leave out a file's mode, so the content must decide it.
+    with path.open("rb") as content:
+        path.chmod(0o755 if content.read(4).startswith((b"#!", b"\x7fELF")) else 0o644)
 
 
 def _unpack(archive: Path, tree: Path) -> None:

@@ -12,6 +12,7 @@ from rocm_wheels.building.runner import carry_out
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.record import read_record, summarise
+from rocm_wheels.compiling.survey import survey_inputs
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
@@ -37,6 +38,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
         with tarfile.open(request.source) as source:
             source.extractall(workspace.source, filter="data")
         make_venv(sandbox, sdk.python, request.wheels)
+        trees = [workspace.source, layout.on_host(workspace.work, layout.VENV)]
         sandbox = with_compilers(
             sandbox,
             tools=workspace.tools,
@@ -45,6 +47,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
             host=host,
             jobs=jobs,
             cached=cached,
+            survey=survey_inputs(trees, [sandbox.root.name, request.env, request.config_settings]),
             header_rules=plan.header_rules,
         )
         workspace.report("building")

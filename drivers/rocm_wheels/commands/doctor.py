@@ -2,17 +2,20 @@
 
 import argparse
 import os
+import shutil
 from collections.abc import Callable
+from pathlib import Path
 
 from rocm_wheels.compiling.jobs import BYTES_PER_JOB, Machine, measure_machine
 from rocm_wheels.debian.mirrors import configured_mirrors, download, snapshot_mirror
 from rocm_wheels.errors import EXIT_FAILED, UserError
 from rocm_wheels.files import GIB
 from rocm_wheels.host import Host
-from rocm_wheels.sandbox.bubblewrap import HOST_BUBBLEWRAP, check_namespaces, find_bubblewrap, locked_bubblewrap
+from rocm_wheels.sandbox.bubblewrap import check_namespaces, locked_bubblewrap
 
 # Bazel, the downloads, the unpacked root, the build tree and the compile cache, with a margin.
 TORCH_DISK_GIB = 25
+BAZEL_DISK_GIB = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,12 +46,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _check_namespaces() -> str:
-    check_namespaces(locked_bubblewrap() or find_bubblewrap(HOST_BUBBLEWRAP))
+    check_namespaces(locked_bubblewrap())
     return "bubblewrap can isolate builds"
 
 
 def _check_disk(host: Host, gib: int) -> str:
     host.require_disk(gib * GIB, "a build")
+    # Only bazelw's own Bazel keeps its downloads and outputs in the cache folder.
+    bazel_root = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "bazel")
+    if bazel_root.exists() and (free := shutil.disk_usage(bazel_root).free) < min(gib, BAZEL_DISK_GIB) * GIB:
+        raise UserError(
+            f"Bazel's own folder, {bazel_root}, has {free / GIB:.1f} GiB free and needs {BAZEL_DISK_GIB}. "
+            "Free some space, or move it with --output_user_root."
+        )
     return f"{host.free_bytes() / GIB:.0f} GiB free for {host.cache}"
 
 

@@ -10,7 +10,8 @@ from rocm_wheels.building.progress import describe_progress
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.host import Host
 
-_TERMINAL_SECONDS = 2
+_POLL_SECONDS = 2
+_IDLE_SECONDS = 20
 _LOG_SECONDS = 30
 _CLEAR_LINE_ABOVE = "\x1b[F\x1b[K"
 
@@ -20,20 +21,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    """Waits for a build to start, and ends once none has run for longer than lies between two steps."""
     host = Host.from_environment(os.environ)
     on_terminal = sys.stdout.isatty()
-    shown = 0
+    shown: list[str] = []
+    shown_at = 0.0
+    last_busy = None
     while True:
-        workspaces = [Workspace(file.parent) for file in sorted(host.builds.glob("*/status.json"))]
-        running = [workspace for workspace in workspaces if workspace.is_running()]
-        lines = [] if running else ["No build is running."]
-        # A step that starts anew removes its folder, maybe while it is being read.
-        with contextlib.suppress(FileNotFoundError):
-            latest = sorted(workspaces, key=lambda workspace: workspace.status().started)[-1:]
-            lines += [describe_progress(workspace, time.time()) for workspace in running or latest]
-        width = os.get_terminal_size().columns - 1 if on_terminal and running else None
-        print(_CLEAR_LINE_ABOVE * shown + "\n".join(line[:width] for line in lines), flush=True)
-        if arguments.once or not running:
+        busy, lines = _state(host)
+        now = time.monotonic()
+        last_busy = now if busy else last_busy
+        is_over = arguments.once or (last_busy is not None and now - last_busy > _IDLE_SECONDS)
+        if on_terminal:
+            width = None if is_over else os.get_terminal_size().columns - 1
+            print(_CLEAR_LINE_ABOVE * len(shown) + "\n".join(line[:width] for line in lines), flush=True)
+            shown = lines
+        elif lines != shown and (is_over or not shown or now - shown_at > _LOG_SECONDS):
+            print("\n".join(lines), flush=True)
+            shown, shown_at = lines, now
+        if is_over:
             return
-        shown = len(lines) if on_terminal else 0
-        time.sleep(_TERMINAL_SECONDS if on_terminal else _LOG_SECONDS)
+        time.sleep(_POLL_SECONDS)
+
+
+def _state(host: Host) -> tuple[bool, list[str]]:
+    workspaces = [Workspace(file.parent) for file in sorted(host.builds.glob("*/status.json"))]
+    running = [workspace for workspace in workspaces if workspace.is_running()]
+    lines = [] if running else ["No build is running."]
+    # A step that starts anew removes its folder, maybe while it is being read.
+    with contextlib.suppress(FileNotFoundError):
+        latest = sorted(workspaces, key=lambda workspace: workspace.status().started)[-1:]
+        lines += [describe_progress(workspace, time.time()) for workspace in running or latest]
+    return bool(running), lines or ["A step is starting."]

@@ -11,7 +11,7 @@ KINDS = {"hip": "HIP", "host": "C and C++"}
 
 @dataclass(frozen=True)
 class Call:
-    # "hip", "host", "header" or "link".
+    # "hip", "host" or "link".
     kind: str
     source: str
     # "hit", "miss" or "uncacheable".

@@ -42,6 +42,7 @@ def with_compilers(
     host: Host,
     jobs: int,
     cached: bool,
+    survey: str,
     record: Path,
     header_rules: Sequence[HeaderRule],
 ) -> Sandbox:
@@ -53,6 +54,7 @@ def with_compilers(
         host_fingerprint=fingerprint(sandbox.root, sdk.host_compiler_files),
         device_fingerprint=fingerprint(sandbox.root, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
         device_libs=sdk.device_libs,
+        survey=survey,
         jobs=jobs,
         slots=_SLOTS,
         record=_RECORD,
@@ -97,6 +99,5 @@ def _environment(sdk: Sdk, host: Host, jobs: int) -> dict[str, str]:
         "CCACHE_MAXSIZE": f"{host.compile_cache_gib}GiB",
         "CCACHE_TEMPDIR": "/tmp/ccache",
         # Making another root adds hard links, which changes the ctime of headers in use.
-        # Precompiled headers need the other two, and SOURCE_DATE_EPOCH fixes the time macros.
-        "CCACHE_SLOPPINESS": "include_file_ctime,pch_defines,time_macros",
+        "CCACHE_SLOPPINESS": "include_file_ctime",
     }

@@ -1,5 +1,7 @@
 """Reads a clang command line."""
 
+import hashlib
+import os
 import shlex
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".S", ".s", ".hip", ".cu")
@@ -25,11 +27,16 @@ def expand_response_files(arguments: list[str], depth: int = 0) -> list[str]:
     return expanded
 
 
+def find_sources(arguments: list[str]) -> list[str]:
+    return [
+        argument
+        for before, argument in with_previous(arguments)
+        if argument.endswith(_SOURCE_SUFFIXES) and argument[0] != "-" and before not in _TAKE_A_FILE
+    ]
+
+
 def find_source(arguments: list[str]) -> str:
-    for before, argument in with_previous(arguments):
-        if argument.endswith(_SOURCE_SUFFIXES) and argument[0] != "-" and before not in _TAKE_A_FILE:
-            return argument
-    return ""
+    return next(iter(find_sources(arguments)), "")
 
 
 def find_output(arguments: list[str]) -> str:
@@ -44,6 +51,17 @@ def is_hip(arguments: list[str], source: str) -> bool:
         if before == "-x" or argument.startswith("-x"):
             language = argument.removeprefix("-x")
     return language == "hip" or (language in ("", "none") and source.endswith(".hip"))
+
+
+def with_unit_id(arguments: list[str]) -> list[str]:
+    """Fixes the ID in a HIP object's symbols.
+
+    clang's own is a hash of the arguments in their order, which ccache changes.
+    """
+    if len(find_sources(arguments)) != 1 or any(flag.startswith(("-cuid=", "-fuse-cuid=")) for flag in arguments):
+        return arguments
+    own = [os.getcwd(), *(flag for flag in arguments if not flag.startswith("--offload-arch="))]
+    return [*arguments, f"-cuid={hashlib.sha256(repr(own).encode()).hexdigest()[:16]}"]
 
 
 def shared_flags(arguments: list[str], source: str) -> list[str]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from typing import NamedTuple
 
 from rocm_wheels.launcher.arguments import with_previous
 from rocm_wheels.launcher.process import Outcome, run
@@ -13,24 +14,32 @@ _BITCODE_OPTIONS = ("--hip-device-lib-path=", "--rocm-device-lib-path=", "--hip-
 _DRIVER_VARIABLES = ("COMPRESSED_BUNDLE_FORMAT_VERSION", "HIP_PATH", "ROCM_PATH")
 
 
+class Detour(NamedTuple):
+    """A script through which the compiler runs, and a digest of what it adds to the compile."""
+
+    script: str
+    digest: str
+
+
 def compile_with_cache(
-    settings: Settings, compiler: str, arguments: list[str], *, hip: bool, quiet: bool = False, prefix: str = ""
+    settings: Settings, compiler: str, arguments: list[str], *, hip: bool, detour: Detour | None
 ) -> Outcome:
-    """`prefix` is a script through which the compiler runs."""
     if not settings["ccache"]:
-        return run(settings, [*([prefix] if prefix else []), compiler, *arguments], quiet=quiet)
+        return run(settings, [*([detour.script] if detour else []), compiler, *arguments])
     counters = os.memfd_create("ccache-counters", 0)
     environment = {
         "CCACHE_COMPILERCHECK": f"string:{_compiler_identity(settings, arguments, hip=hip)}",
         "CCACHE_STATSLOG": f"/proc/self/fd/{counters}",
     }
-    # Trusting the dependency file saves preprocessing. With -MMD it lacks the system's headers,
-    # and for HIP it lacks those that only the device pass includes.
-    if "-MD" in arguments and not hip:
-        environment["CCACHE_DEPEND"] = "1"
-    if prefix:
-        environment |= {"CCACHE_PREFIX": prefix, "CCACHE_EXTRAFILES": prefix}
-    outcome = run(settings, [settings["ccache"], compiler, *_shielded(arguments)], environment, quiet=quiet)
+    if detour:
+        environment["CCACHE_COMPILERCHECK"] += detour.digest
+        environment["CCACHE_PREFIX"] = detour.script
+    if settings["survey"]:
+        # ccache hashes this only when it skips the preprocessor, and clang reads it only for Objective-C.
+        environment["OBJC_INCLUDE_PATH"] = f"/{settings['survey']}"
+    else:
+        environment["CCACHE_NODIRECT"] = "1"
+    outcome = run(settings, [settings["ccache"], compiler, *_shielded(arguments)], environment)
     with open(counters, encoding="utf-8", errors="replace") as file:
         names = set(file.read().splitlines())
     if names & {"direct_cache_hit", "preprocessed_cache_hit"}:
@@ -51,7 +60,7 @@ def _compiler_identity(settings: Settings, arguments: list[str], *, hip: bool) -
     """Returns what ccache hashes in place of the compiler."""
     parts = [settings["host_fingerprint"], os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
     if hip:
-        # A HIP object's symbols hold a hash of every argument, even those that ccache leaves out.
+        # ccache leaves some arguments out of its key, and does not know what they mean for HIP.
         parts += [settings["device_fingerprint"], *arguments]
         parts += [os.environ.get(name, "") for name in _DRIVER_VARIABLES]
         parts += [hash_file(path) for path in _own_bitcode(settings, arguments)]

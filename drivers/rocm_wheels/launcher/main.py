@@ -4,10 +4,10 @@ import json
 import os
 import sys
 
-from rocm_wheels.launcher.arguments import expand_response_files, find_output, find_source, is_hip
+from rocm_wheels.launcher.arguments import expand_response_files, find_output, find_source, is_hip, with_unit_id
 from rocm_wheels.launcher.cache import compile_with_cache
 from rocm_wheels.launcher.header_rules import choose_rule
-from rocm_wheels.launcher.precompiled import compile_hip_file, compile_host_file
+from rocm_wheels.launcher.precompiled import WITH_HEADER, compile_with_header, plan_header
 from rocm_wheels.launcher.process import record, run, take_slot
 from rocm_wheels.launcher.settings import Settings
 
@@ -34,12 +34,13 @@ def launch(settings: Settings, tool: str, given: list[str]) -> int:
 
     take_slot(settings)
     hip = is_hip(arguments, source)
-    if not source:
-        outcome = run(settings, [compiler, *given])
-    elif rule := choose_rule(settings["header_rules"], find_output(arguments), source):
-        outcome = (compile_hip_file if hip else compile_host_file)(settings, compiler, arguments, source, rule)
+    if source:
+        rule = choose_rule(settings["header_rules"], find_output(arguments), source)
+        detour = plan_header(settings, compiler, arguments, source, rule, hip=hip) if rule else None
+        arguments = with_unit_id(arguments) if hip else arguments
+        outcome = compile_with_cache(settings, compiler, arguments, hip=hip, detour=detour)
     else:
-        outcome = compile_with_cache(settings, compiler, arguments, hip=hip)
+        outcome = run(settings, [compiler, *given])
     kind = "link" if not source else "hip" if hip else "host"
     record(settings, kind, source and os.path.abspath(source), outcome)
     return outcome.status
@@ -49,4 +50,6 @@ def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
     os.environ.pop("CCACHE_DISABLE", None)
+    if sys.argv[2] == WITH_HEADER:
+        sys.exit(compile_with_header(settings, sys.argv[3], sys.argv[4:]))
     sys.exit(launch(settings, sys.argv[2], sys.argv[3:]))

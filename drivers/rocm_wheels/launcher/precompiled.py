@@ -3,8 +3,8 @@
 Parsing the same headers is most of a PyTorch compile. CMake's own support gives a target one
 header and one set of flags, and knows nothing of HIP's passes.
 
-A few files clash with names in the extra headers, so a compile that fails with them is repeated
-without, and that one has the last word.
+ccache sees the ordinary command. Only on a miss does it start the compiler, through a script that
+comes back here to add the headers, so a build that is all hits precompiles nothing.
 """
 
 import contextlib
@@ -13,85 +13,88 @@ import hashlib
 import json
 import os
 import shlex
+import sys
 from collections.abc import Iterator
 
 from rocm_wheels.launcher.arguments import shared_flags
-from rocm_wheels.launcher.cache import compile_with_cache, hash_file
-from rocm_wheels.launcher.process import Outcome, record, run
+from rocm_wheels.launcher.cache import Detour, hash_file
+from rocm_wheels.launcher.process import run
 from rocm_wheels.launcher.settings import HeaderRule, Settings
 
-# Without times in it, a header that was compiled in another tree is valid and has the same bytes.
-_HOW_TO_PRECOMPILE = ("-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates")
+WITH_HEADER = "--with-header"
+
 # clang's driver has no mode for a HIP header, so these ask its front end for one.
-_ONE_HIP_PASS = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit-pch")
+_ONE_HIP_PASS = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit-pch", "-x", "hip")
 _OFFLOAD_ARCH = "--offload-arch="
+_ONLY_PASS = ""
 
 
-def compile_host_file(
-    settings: Settings, compiler: str, arguments: list[str], source: str, rule: HeaderRule
-) -> Outcome:
-    flags = _flags_for_header(arguments, source, rule)
-    with _header_for(settings, rule, flags) as (header, is_new):
-        if is_new:
-            outputs = ["-MD", "-MF", f"{header}.d", "-o", f"{header}.pch"]
-            command = [*flags, *_HOW_TO_PRECOMPILE, *outputs, "-x", "c++-header", "-c", header]
-            record(settings, "header", header, compile_with_cache(settings, compiler, command, hip=False, quiet=True))
-    if os.path.exists(f"{header}.pch"):
-        command = ["-include-pch", f"{header}.pch", *arguments]
-        outcome = compile_with_cache(settings, compiler, command, hip=False, quiet=True)
-        if outcome.status == 0:
-            return outcome
-    return compile_with_cache(settings, compiler, arguments, hip=False)
-
-
-def compile_hip_file(settings: Settings, compiler: str, arguments: list[str], source: str, rule: HeaderRule) -> Outcome:
-    """ccache cannot preprocess with a header for each pass, so a script adds them behind its back."""
-    flags = [flag for flag in _flags_for_header(arguments, source, rule) if flag not in ("-x", "hip")]
-    with _header_for(settings, rule, flags) as (header, is_new):
-        if is_new:
-            _precompile_hip_passes(settings, compiler, flags, header)
+def plan_header(
+    settings: Settings, compiler: str, arguments: list[str], source: str, rule: HeaderRule, *, hip: bool
+) -> Detour | None:
+    """Returns the way to compile with the rule's headers, or None if they cannot be preprocessed."""
+    dropped = ["-x", "hip", "c++", *(f"-D{macro}" for macro in rule["harmless_macros"])]
+    flags = [flag for flag in shared_flags(arguments, source) if flag not in dropped]
+    name = hashlib.sha256(json.dumps([rule["includes"], flags, hip]).encode()).hexdigest()[:16]
+    header = f"{settings['header_folder']}/{name}.hpp"
+    os.makedirs(settings["header_folder"], exist_ok=True)
+    with _first_to_reach(f"{header}.planned") as is_first:
+        if is_first:
+            _write(header, "".join(f"#include <{include}>\n" for include in rule["includes"]))
+            preprocess = [compiler, *flags, "-E", "-x", "hip" if hip else "c++", header, "-o", f"{header}.i"]
+            if run(settings, preprocess, quiet=True).status == 0:
+                _write(f"{header}.json", json.dumps(_passes(compiler, flags, hip=hip)))
+                _write(f"{header}.sha256", hash_file(f"{header}.i"))
+                launcher = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 2]
+                _write(f"{header}.sh", f'#!/bin/sh\nexec {shlex.join([*launcher, WITH_HEADER, header])} "$@"\n')
+                os.chmod(f"{header}.sh", 0o755)
     if not os.path.exists(f"{header}.sh"):
-        return compile_with_cache(settings, compiler, arguments, hip=True)
-    return compile_with_cache(settings, compiler, arguments, hip=True, prefix=f"{header}.sh")
+        return None
+    with open(f"{header}.sha256", encoding="utf-8") as digest:
+        return Detour(f"{header}.sh", digest.read())
 
 
-def _precompile_hip_passes(settings: Settings, compiler: str, flags: list[str], header: str) -> None:
-    targets = dict.fromkeys(flag.removeprefix(_OFFLOAD_ARCH) for flag in flags if flag.startswith(_OFFLOAD_ARCH))
-    untargeted = [flag for flag in flags if not flag.startswith(_OFFLOAD_ARCH)]
-    passes = {"host": [*flags, "--cuda-host-only"]}
-    passes |= {target: [*untargeted, _OFFLOAD_ARCH + target, "--cuda-device-only"] for target in targets}
+def compile_with_header(settings: Settings, header: str, argv: list[str]) -> int:
+    with open(f"{header}.json", encoding="utf-8") as file:
+        passes: dict[str, list[str]] = json.load(file)
+    outputs = {name: f"{header}.{name}.pch" for name in passes}
+    with _first_to_reach(f"{header}.compiled") as is_first:
+        for name in passes if is_first else ():
+            run(settings, [*passes[name], header, "-fpch-instantiate-templates", "-o", outputs[name]], quiet=True)
     use = []
-    for name, pass_flags in passes.items():
-        output = f"{header}.{name}.pch"
-        command = [compiler, *pass_flags, *_HOW_TO_PRECOMPILE, *_ONE_HIP_PASS, "-x", "hip", header, "-o", output]
-        outcome = run(settings, command, quiet=True)
-        record(settings, "header", header, outcome)
-        if outcome.status:
-            return
-        use += [f"-Xarch_{name}", f"-Wp,-include-pch,{output}"]
-    if run(settings, [compiler, *flags, "-E", "-x", "hip", header, "-o", f"{header}.i"], quiet=True).status:
-        return
-    # The script is part of the cache key, and so through this line is the text of the headers.
-    lines = ["#!/bin/sh", f"# {hash_file(f'{header}.i')}", f'"$@" {shlex.join(use)} 2>/dev/null || exec "$@"']
-    with open(f"{header}.sh", "w", encoding="utf-8") as script:
-        script.write("\n".join(lines) + "\n")
-    os.chmod(f"{header}.sh", 0o755)
+    for name, output in outputs.items():
+        use += ["-include-pch", output] if name == _ONLY_PASS else [f"-Xarch_{name}", f"-Wp,-include-pch,{output}"]
+    # A few files clash with names in the extra headers. The ordinary compile has the last word.
+    return run(settings, [*argv, *use], quiet=True).status and run(settings, argv).status
 
 
-def _flags_for_header(arguments: list[str], source: str, rule: HeaderRule) -> list[str]:
-    harmless = [f"-D{macro}" for macro in rule["harmless_macros"]]
-    return [flag for flag in shared_flags(arguments, source) if flag not in harmless]
+def _passes(compiler: str, flags: list[str], *, hip: bool) -> dict[str, list[str]]:
+    """Returns the start of the command that precompiles a header, for each pass over a file."""
+    if not hip:
+        return {_ONLY_PASS: [compiler, *flags, "-x", "c++-header"]}
+    untargeted = [flag for flag in flags if not flag.startswith(_OFFLOAD_ARCH)]
+    passes = {"host": [compiler, *flags, "--cuda-host-only", *_ONE_HIP_PASS]}
+    for flag in flags:
+        if flag.startswith(_OFFLOAD_ARCH):
+            passes[flag.removeprefix(_OFFLOAD_ARCH)] = [
+                compiler,
+                *untargeted,
+                flag,
+                "--cuda-device-only",
+                *_ONE_HIP_PASS,
+            ]
+    return passes
 
 
 @contextlib.contextmanager
-def _header_for(settings: Settings, rule: HeaderRule, flags: list[str]) -> Iterator[tuple[str, bool]]:
-    """Yields the header's path, and whether this caller is the first. Others wait for the first."""
-    name = hashlib.sha256(json.dumps([rule["includes"], flags]).encode()).hexdigest()[:16]
-    header = f"{settings['header_folder']}/{name}.hpp"
-    os.makedirs(settings["header_folder"], exist_ok=True)
-    with open(f"{header}.lock", "w", encoding="utf-8") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if is_new := not os.path.exists(header):
-            with open(header, "w", encoding="utf-8") as file:
-                file.writelines(f"#include <{include}>\n" for include in rule["includes"])
-        yield header, is_new
+def _first_to_reach(marker: str) -> Iterator[bool]:
+    """Yields whether this caller is the first to get through. Others wait for it."""
+    with open(marker, "a", encoding="utf-8") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield os.fstat(file.fileno()).st_size == 0
+        file.write("done\n")
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text)

@@ -22,6 +22,8 @@ class Settings(TypedDict):
     host_fingerprint: str
     device_fingerprint: str
     device_libs: str
+    # See compiling/survey.py.
+    survey: str
     jobs: int
     slots: str
     record: str

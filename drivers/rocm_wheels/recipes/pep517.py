@@ -1,6 +1,5 @@
 """Builds any PEP 517 project against ROCm."""
 
-import shlex
 from collections.abc import Mapping
 
 from rocm_wheels.recipes.plan import Plan, Project
@@ -50,7 +49,8 @@ def _rocm_environment(project: Project) -> dict[str, str]:
         "GPU_ARCHS": semicolons,
         "AMDGPU_TARGETS": semicolons,
         "HCC_AMDGPU_TARGET": ",".join(project.gfx),
-        "CMAKE_ARGS": shlex.join(f"-D{name}={semicolons}" for name in cmake_lists),
+        # Unquoted, since many a setup.py splits this at spaces.
+        "CMAKE_ARGS": " ".join(f"-D{name}={semicolons}" for name in cmake_lists),
         # rocm_agent_enumerator prints this file, so tools that ask for the host's GPUs get the list.
         "ROCM_TARGET_LST": f"{layout.WORK}/{_TARGET_LIST}",
     }

@@ -11,6 +11,7 @@ from rocm_wheels.errors import UserError
 from rocm_wheels.sandbox import layout
 
 HOST_BUBBLEWRAP = "host-bubblewrap"
+_UNSHARE = ("unshare", "--map-root-user", "--net", "--pid", "--fork", "--mount-proc")
 _NAMESPACES = ("--unshare-all", "--unshare-user", "--uid", layout.USER_ID, "--gid", layout.USER_ID)
 
 
@@ -20,9 +21,9 @@ def locked_bubblewrap() -> list[str]:
     return [str(starter), "bwrap"] if starter.is_file() else []
 
 
-def find_bubblewrap(isolation: str) -> list[str]:
+def find_bubblewrap(isolation: str, search_path: str | None) -> list[str]:
     if isolation == HOST_BUBBLEWRAP:
-        if found := shutil.which("bwrap"):
+        if found := shutil.which("bwrap", path=search_path):
             return [found]
         raise UserError("this machine has no bwrap on its PATH. Install the package bubblewrap.")
     if command := locked_bubblewrap():
@@ -31,7 +32,9 @@ def find_bubblewrap(isolation: str) -> list[str]:
 
 
 def check_namespaces(bubblewrap: Sequence[str]) -> None:
-    probe = [*bubblewrap, *_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc", "/bin/sh", "-c", ":"]
+    """With no bubblewrap at hand, asks for the same namespaces through unshare."""
+    probe = [*bubblewrap, *_NAMESPACES, "--ro-bind", "/", "/", "--proc", "/proc"] if bubblewrap else list(_UNSHARE)
+    probe += ["/bin/sh", "-c", ":"]
     result = subprocess.run(probe, capture_output=True, text=True, check=False)
     if result.returncode:
         raise UserError(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +34,8 @@ def run_python(
             layout.on_host(partial, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
     sandbox = sandbox.plus(writable={layout.WORK: installed})
     command = python_command(sandbox, arguments, environment, GPU_DEVICES)
+    # Ctrl-C is for Python. It would kill bubblewrap, and Python with it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.execv(command[0], command)
 
 
@@ -50,4 +53,4 @@ def python_command(
         read_only={"/sys": Path("/sys")},
     )
     present = [device for device in devices if device.exists()]
-    return replace(sandbox, devices=present).command([layout.PYTHON, *arguments], inside)
+    return replace(sandbox, devices=present).command(["env", "--default-signal=INT", layout.PYTHON, *arguments], inside)

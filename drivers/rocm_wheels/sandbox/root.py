@@ -9,7 +9,7 @@ from rocm_wheels.sandbox.store import Store, read_layer
 
 
 def open_root(request: RootRequest, host: Host, *, label: str, work_gib: int) -> Sandbox:
-    bubblewrap = find_bubblewrap(request.isolation)
+    bubblewrap = find_bubblewrap(request.isolation, host.search_path)
     check_namespaces(bubblewrap)
     store = Store(host.cache)
     layers = [read_layer(path) for path in request.layers]
