@@ -28,6 +28,8 @@ def find_wheels(requirements: str) -> list[dict[str, str]]:
         session = command.get_default_session(options)
         finder = command._build_package_finder(options, session)
         requirements_read = command.get_requirements([], options, finder, session)
+        if not requirements_read:
+            raise NotLockedError(f"the file names no package. {_HOW_TO_LOCK}")
         wanted = [item for item in requirements_read if item.match_markers()]
         for item in wanted:
             if not (item.name and item.specifier and item.is_pinned and item.hash_options.get("sha256")):

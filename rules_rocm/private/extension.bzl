@@ -38,7 +38,10 @@ def _declare_debian_stack(lock):
 
 def _rocm_impl(ctx):
     label = _chosen_lock(ctx)
-    lock = json.decode(ctx.read(label), default = None)
+    text = ctx.read(label)
+
+    # An editor may have put a byte order mark in front.
+    lock = json.decode(text[max(text.find("{"), 0):], default = None)
     error = lock_error(lock)
     if error:
         fail("{}: {}".format(label, error))

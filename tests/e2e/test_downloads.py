@@ -103,6 +103,7 @@ def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
         for requirements, message in [
             ("helper>=1\n", "needs an exact version and a SHA-256"),
             (f"helper==1.0 --hash=sha256:{'0' * 64}\n", "no wheel of helper==1.0 for Python 3.13"),
+            ("", "the file names no package"),
             ("helper=1.0\n", "Invalid requirement"),
         ]:
             log = fetch_packages(requirements, fails=True)
