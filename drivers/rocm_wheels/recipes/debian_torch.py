@@ -31,11 +31,19 @@ FEATURES_OFF = (
     "XNNPACK",
 )
 
+_LINKED_LIBRARIES = [
+    f"lib{name}.so"
+    for name in ("MIOpen", "gloo", "hipblaslt", "hipfft", "hipsolver", "hipsparse", "onnx", "openblas", "tensorpipe")
+]
+_LOAD_LIBRARIES = "import ctypes, sys; [ctypes.CDLL(name) for name in sys.argv[1:]]"
+
 
 def prepare(sdk: Sdk) -> Plan:
     schemas = "torch/csrc/jit/serialization"
     return Plan(
         commands=[
+            # Otherwise a package that the lock lacks shows only at the final link, hours later.
+            [sdk.python, "-c", _LOAD_LIBRARIES, *_LINKED_LIBRARIES],
             # The header in the source tree insists on another FlatBuffers version than the system's.
             ["flatc", "--cpp", "--gen-mutable", "--scoped-enums", "-o", schemas, f"{schemas}/mobile_bytecode.fbs"],
             [sdk.python, "tools/amd_build/build_amd.py"],
