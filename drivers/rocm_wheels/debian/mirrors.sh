@@ -5,7 +5,7 @@ set -euf
 
 configured() {
   if [ -n "${ROCM_WHEELS_DEBIAN_MIRROR+set}" ]; then
-    printf '%s\n' "$ROCM_WHEELS_DEBIAN_MIRROR" | tr ', ' '\n\n'
+    printf '%s\n' "$ROCM_WHEELS_DEBIAN_MIRROR" | tr ', ' '[\n*]'
     return
   fi
   command -v apt-get >/dev/null || return 0
