@@ -71,7 +71,8 @@ def test_pip_installs_a_working_command(tmp_path):
     subprocess.run([*pip, f"--target={tmp_path}/site", source], check=True)
     shutil.rmtree(source)
     environment = os.environ | {"PYTHONPATH": f"{tmp_path}/site", "ROCM_WHEELS_CACHE": str(tmp_path)}
-    output = subprocess.check_output([tmp_path / "site/bin/rocm-wheels", "progress"], env=environment, text=True)
+    command = [tmp_path / "site/bin/rocm-wheels", "progress", "--once"]
+    output = subprocess.check_output(command, env=environment, text=True, timeout=120)
     assert output == "No build is running.\n"
     for data in ("gpu_table.bzl", "debian/mirrors.sh"):
         assert (tmp_path / "site/rocm_wheels" / data).is_file()
