@@ -62,7 +62,10 @@ def newest(name: str, suite: str, index: Index) -> Deb822:
 def resolve_layer(
     layer: LayerSpec, below: Mapping[str, Package], indexes: Mapping[str, Index], skip: Sequence[str]
 ) -> dict[str, Package]:
-    """Returns what the layer adds to the packages `below` it. `indexes` has the oldest suite first."""
+    """Returns what the layer adds to, or replaces in, the packages `below` it.
+
+    `indexes` has the newest suite last.
+    """
     chosen = dict(below)
     last = list(indexes)[-1]
     forced = [Package(last, newest(name, last, indexes[last]), forced=True) for name in layer.newest]
@@ -75,20 +78,27 @@ def resolve_layer(
         while pending:
             package = pending.popleft()
             for choices in package.dependencies():
-                if not any(_is_met(choice, chosen, index, skip) for choice in choices):
+                if not any(_is_met(choice, chosen, indexes, skip) for choice in choices):
                     added = _choose(package, choices, chosen, index)
                     chosen[added.name] = added
                     pending.append(added)
-    return {name: package for name, package in sorted(chosen.items()) if name not in below}
+    return {name: package for name, package in sorted(chosen.items()) if package is not below.get(name)}
 
 
-def _is_met(relation: "Relation", chosen: Mapping[str, Package], index: Index, skip: Sequence[str]) -> bool:
+def _is_met(
+    relation: "Relation", chosen: Mapping[str, Package], indexes: Mapping[str, Index], skip: Sequence[str]
+) -> bool:
     name = relation["name"]
     if any(fnmatch.fnmatchcase(name, pattern) for pattern in skip):
         return True
     if name in chosen:
         return chosen[name].satisfies(relation)
-    return any(provider in chosen for provider in index.providers_of(name))
+    # A package that was renamed provides its old name, which an older suite still asks for.
+    return any(
+        provider in chosen and chosen[provider].suite == suite
+        for suite, index in indexes.items()
+        for provider in index.providers_of(name)
+    )
 
 
 def _choose(dependant: Package, choices: list["Relation"], chosen: Mapping[str, Package], index: Index) -> Package:
