@@ -1,7 +1,7 @@
 """The requests that the rules write and the drivers read. Paths are relative to the execution root."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rocm_wheels.sdk import Sdk
@@ -41,6 +41,10 @@ class BuildRequest:
     # To install first: .whl files, or the outputs of other builds.
     wheels: Sequence[Path]
     compile_cache: str
+    # Choices that the rules made for the recipe.
+    options: Mapping[str, str] = field(default_factory=dict)
+    # Archives to unpack beside the source, by the names that the recipe knows them under.
+    archives: Mapping[str, Path] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,10 @@ from rocm_wheels.sandbox.bubblewrap import Sandbox
 def carry_out(plan: Plan, sandbox: Sandbox, workspace: Workspace) -> None:
     sandbox = sandbox.plus(environment=plan.environment)
     for name, text in plan.files.items():
-        (workspace.work / name).write_text(text, encoding="utf-8")
+        path = workspace.work / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        path.write_text(text, encoding="utf-8")
     shell = shlex.join(sandbox.command(["/bin/bash"], layout.SOURCE))
     workspace.shell.write_text(f'#!/bin/sh\nexec {shell} "$@"\n', encoding="utf-8")
     workspace.shell.chmod(0o755)

@@ -1,6 +1,7 @@
 """Builds PyTorch from Debian's source, which takes its third-party libraries from the system."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from rocm_wheels.recipes import pep517
 from rocm_wheels.recipes.plan import Plan, Project
@@ -38,7 +39,7 @@ _LINKED_LIBRARIES = [
 _LOAD_LIBRARIES = "import ctypes, sys; [ctypes.CDLL(name) for name in sys.argv[1:]]"
 
 
-def prepare(sdk: Sdk) -> Plan:
+def prepare(sdk: Sdk, source: Path) -> Plan:
     schemas = "torch/csrc/jit/serialization"
     return Plan(
         commands=[

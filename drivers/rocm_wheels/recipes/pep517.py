@@ -1,6 +1,7 @@
 """Builds any PEP 517 project against ROCm."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
@@ -13,7 +14,7 @@ _TARGET_LIST = "gpu-targets.lst"
 _ADDED_TO = ("CMAKE_ARGS", "CXXFLAGS")
 
 
-def prepare(sdk: Sdk) -> Plan:
+def prepare(sdk: Sdk, source: Path) -> Plan:
     return Plan(commands=[])
 
 

@@ -3,10 +3,25 @@
 import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Protocol, cast
 
 from rocm_wheels.launcher.settings import HeaderRule
 from rocm_wheels.sdk import Sdk
+
+
+@dataclass(frozen=True)
+class Wheel:
+    version: str
+    # Inside the root.
+    file: str
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    archive_name: str
+    # Inside the root.
+    folder: str
 
 
 @dataclass(frozen=True)
@@ -17,6 +32,13 @@ class Project:
     gfx: Sequence[str]
     env: Mapping[str, str]
     config_settings: Mapping[str, str]
+    # For a recipe to read: the prepared tree and the SDK's top folder, as seen from outside the root.
+    source: Path
+    sdk_folder: Path
+    options: Mapping[str, str] = field(default_factory=dict)
+    # What is installed, by normalised project name.
+    wheels: Mapping[str, Wheel] = field(default_factory=dict)
+    archives: Mapping[str, Unpacked] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -29,6 +51,10 @@ class Plan:
     files: Mapping[str, str] = field(default_factory=dict)
     # A file takes the first rule that fits it.
     header_rules: Sequence[HeaderRule] = ()
+    # Members without which the built wheel is broken, though its build succeeded.
+    required_members: Sequence[str] = ()
+    # True if the result is the tree in layout.PREFIX, in place of a wheel.
+    installs_prefix: bool = False
 
 
 class Recipe(Protocol):
@@ -37,11 +63,11 @@ class Recipe(Protocol):
     # The disk that one build's tree and cached compiles take, with a margin.
     DISK_GIB: int
 
-    def prepare(self, sdk: Sdk) -> Plan:
+    def prepare(self, sdk: Sdk, source: Path) -> Plan:
         """Returns the work on the patched source that every GPU target list shares."""
 
     def build(self, project: Project) -> Plan:
-        """Returns the work that leaves one wheel in layout.DIST."""
+        """Returns the work that leaves one wheel in layout.DIST, or an install prefix."""
 
 
 def load_recipe(name: str) -> Recipe:

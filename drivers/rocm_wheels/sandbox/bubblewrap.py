@@ -71,6 +71,13 @@ class Sandbox:
             read_only={**self.read_only, **(read_only or {})},
         )
 
+    def on_host(self, inside: str) -> Path:
+        """Returns where a path of the sandbox lies, seen from outside."""
+        for point, folder in sorted({**self.writable, **self.read_only}.items(), reverse=True):
+            if Path(inside).is_relative_to(point):
+                return folder / Path(inside).relative_to(point)
+        return self.root / inside.lstrip("/")
+
     def command(self, argv: Sequence[str], cwd: str) -> list[str]:
         command = [*self.bubblewrap, *_NAMESPACES, "--hostname", layout.HOST_NAME, "--die-with-parent"]
         for name in layout.SYSTEM_FOLDERS:

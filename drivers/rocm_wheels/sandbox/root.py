@@ -14,4 +14,4 @@ def open_root(request: RootRequest, host: Host, *, label: str, work_gib: int) ->
     store = Store(host.cache)
     layers = [read_layer(path) for path in request.layers]
     host.require_disk(store.bytes_to_unpack(layers) + work_gib * GIB, label)
-    return Sandbox(bubblewrap, store.root(layers), layout.BASE_ENVIRONMENT)
+    return Sandbox(bubblewrap, store.root(layers), {**layout.BASE_ENVIRONMENT, **request.sdk.environment})

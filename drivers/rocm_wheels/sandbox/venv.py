@@ -10,6 +10,7 @@ from rocm_wheels.errors import UserError
 from rocm_wheels.requests import real_name
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sdk import Sdk
 
 
 def wheels_by_project(wheels: Sequence[Path]) -> dict[str, Path]:
@@ -25,11 +26,15 @@ def wheels_by_project(wheels: Sequence[Path]) -> dict[str, Path]:
     return projects
 
 
-def make_venv(sandbox: Sandbox, python: str, wheels: Sequence[Path]) -> None:
-    """The root's own Python packages stay visible, behind the wheels."""
-    mounts = {f"{layout.INPUTS}/{real_name(wheel)}": wheel for wheel in wheels_by_project(wheels).values()}
+def wheel_mounts(wheels: Sequence[Path]) -> dict[str, Path]:
+    return {f"{layout.INPUTS}/{real_name(wheel)}": wheel for wheel in wheels_by_project(wheels).values()}
+
+
+def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path]) -> None:
+    """The SDK's and the root's own Python packages stay visible, behind the wheels."""
+    mounts = wheel_mounts(wheels)
     steps = {
-        "make a virtual environment": [python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]
+        "make a virtual environment": [sdk.python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]
     }
     for path in mounts:
         steps[f"install {Path(path).name}"] = [layout.PYTHON, "-m", "installer", "--no-compile-bytecode", path]
@@ -38,3 +43,6 @@ def make_venv(sandbox: Sandbox, python: str, wheels: Sequence[Path]) -> None:
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
         if result.returncode:
             raise UserError(f"cannot {purpose}: {result.stderr.strip().rpartition(chr(10))[2]}")
+    if sdk.site_packages:
+        (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
+        (site / "rocm-sdk.pth").write_text(f"{sdk.site_packages}\n", encoding="utf-8")

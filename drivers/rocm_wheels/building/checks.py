@@ -1,0 +1,37 @@
+"""Refuses, before anything compiles, a build that cannot give the GPU code that was asked for."""
+
+import re
+import zipfile
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.requests import BuildRequest, real_name
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.venv import wheels_by_project
+
+
+def check_torch_has_rocm(request: BuildRequest) -> None:
+    """Against a torch with no ROCm, an extension builds for the CPU or blames a missing CUDA."""
+    torch = wheels_by_project(request.wheels).get("torch")
+    if torch is None or not request.gfx:
+        return
+    try:
+        with zipfile.ZipFile(torch) as wheel:
+            version = wheel.read("torch/version.py")
+    except (zipfile.BadZipFile, KeyError):
+        version = b""
+    if not re.search(rb"^hip\b[^=\n]*=\s*['\"]\d", version, re.M):
+        raise UserError(
+            f"{request.label} depends on {real_name(torch)}, which was built without ROCm: its "
+            "torch.version.hip is not set. Depend on //wheels:torch, or on a ROCm wheel of torch."
+        )
+
+
+def check_sdk_serves_targets(request: BuildRequest, sandbox: Sandbox) -> None:
+    sdk = request.root.sdk
+    bitcode = sandbox.on_host(sdk.device_libs).glob("oclc_isa_version_*.bc")
+    served = sorted(file.stem.replace("oclc_isa_version_", "gfx") for file in bitcode)
+    if missing := [target for target in request.gfx if target.partition(":")[0] not in served]:
+        raise UserError(
+            f"ROCm {sdk.rocm_version} of this stack has no device libraries for {', '.join(missing)}. "
+            f"Change --//config:gfx, or use another stack. It has: {', '.join(served)}."
+        )
