@@ -74,9 +74,9 @@ def _set_up_project(request: BuildRequest, sandbox: Sandbox) -> Project:
         name, version, _, _ = parse_wheel_filename(Path(file).name)
         wheels[name] = Wheel(str(version), file)
     archives = {role: Unpacked(file.name, f"{layout.UNPACKED}/{role}") for role, file in request.archives.items()}
-    for role, file in request.archives.items():
+    for role, archive in request.archives.items():
         (folder := sandbox.on_host(archives[role].folder)).mkdir(parents=True)
-        unpack(file, folder)
+        unpack(archive, folder)
         drop_wrapping_folder(folder)
     return Project(
         sdk=sdk,
