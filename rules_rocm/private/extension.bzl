@@ -18,14 +18,14 @@ def _declare_debian_stack(lock):
     debian_runtime(name = "rocm_runtime", downloads = downloads(lock, lock["layers"]["driver"]["packages"]))
     debian_runtime(name = "rocm_pip", downloads = downloads(lock, lock["layers"]["pip"]["packages"]))
     layers = root_layers(lock)
-    for name in layers:
+    for name in layers + ["system", "sccache"]:
         layer = lock["layers"][name]
         debian_layer(
             name = "rocm_debian_layer_" + name,
             downloads = downloads(lock, layer["packages"]),
             files = layer_files(lock, name),
             links = layer["links"],
-            needs = ["@rocm_debian_layer_{}//:layer".format(layer["needs"])] if layer["needs"] else [],
+            needs = ["@rocm_debian_layer_{}//:layer".format(layer["needs"])] if layer["needs"] not in ("", "driver") else [],
         )
     for name, files in lock["sources"].items():
         debian_source(name = "rocm_debian_" + name, downloads = downloads(lock, files))

@@ -11,25 +11,47 @@ DISK_GIB = 1
 
 _TARGET_LIST = "gpu-targets.lst"
 # A project's own value for one of these is added to ours. Any other replaces ours.
-_ADDED_TO = ("CMAKE_ARGS", "CXXFLAGS")
+_ADDED_TO = ("CMAKE_ARGS", "CPPFLAGS", "CXXFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
 
 
 def prepare(sdk: Sdk, source: Path) -> Plan:
     return Plan(commands=[])
 
 
-def build(project: Project, environment: Mapping[str, str] | None = None, *, check_requirements: bool = True) -> Plan:
-    """`environment` and `check_requirements` serve the recipes that are built on this one."""
-    merged = _rocm_environment(project) | dict(environment or {})
-    for name, value in project.env.items():
-        merged[name] = f"{merged[name]} {value}" if name in _ADDED_TO and name in merged else value
+def build(
+    project: Project,
+    environment: Mapping[str, str] | None = None,
+    *,
+    check_requirements: bool = True,
+    config_settings: Mapping[str, str] | None = None,
+    folder: str = "",
+) -> Plan:
+    """All but `project` serve the recipes that are built on this one. `folder` holds the project's setup.py."""
+    merged = rocm_environment(project)
+    for settings in (_torch_abi(project), environment or {}, project.env):
+        for name, value in settings.items():
+            merged[name] = f"{merged[name]} {value}".strip() if name in _ADDED_TO and name in merged else value
     command = [layout.PYTHON, "-P", "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
-    command += [f"--config-setting={name}={value}" for name, value in project.config_settings.items()]
+    for name, value in {**(config_settings or {}), **project.config_settings}.items():
+        command.append(f"--config-setting={name}={value}")
     command += [] if check_requirements else ["--skip-dependency-check"]
-    return Plan([command], merged, {_TARGET_LIST: "".join(f"{target}\n" for target in project.gfx)})
+    command += [f"{layout.SOURCE}/{folder}"] if folder else []
+    return Plan([command], merged, target_list_file(project))
 
 
-def _rocm_environment(project: Project) -> dict[str, str]:
+def target_list_file(project: Project) -> dict[str, str]:
+    return {_TARGET_LIST: "".join(f"{target}\n" for target in project.gfx)}
+
+
+def _torch_abi(project: Project) -> dict[str, str]:
+    """torch's symbols are mangled as GCC and clang 17 do it. Without this, an extension links and fails to load."""
+    if "torch" not in project.wheels or project.sdk.gcc:
+        return {}
+    # torch's extension builder passes on CPPFLAGS but not CXXFLAGS, and neither to hipcc.
+    return dict.fromkeys(("CPPFLAGS", "CXXFLAGS", "HIPFLAGS", "HIPCC_COMPILE_FLAGS_APPEND"), "-fclang-abi-compat=17")
+
+
+def rocm_environment(project: Project) -> dict[str, str]:
     sdk = project.sdk
     semicolons = ";".join(project.gfx)
     cmake_lists = ("CMAKE_HIP_ARCHITECTURES", "GPU_TARGETS", "AMDGPU_TARGETS") if project.gfx else ()

@@ -1,0 +1,26 @@
+"""Builds torchaudio."""
+
+from pathlib import Path
+
+from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 2
+
+
+def prepare(sdk: Sdk, source: Path) -> Plan:
+    return Plan(commands=[])
+
+
+def build(project: Project) -> Plan:
+    # Up to 2.8, the build downloads three FFmpeg builds to link against.
+    would_download = (project.source / "third_party/ffmpeg/multi").is_dir()
+    environment = family.extension_environment(project) | {
+        "BUILD_SOX": "0",
+        "USE_CUDA": "0",
+        "USE_FFMPEG": "0" if would_download else "1",
+        "USE_OPENMP": "1",
+        "USE_ROCM": "1",
+    }
+    return pep517.build(project, environment, check_requirements=False)

@@ -1,0 +1,38 @@
+"""What the recipes of PyTorch's family share. They follow AMD's production build."""
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.recipes.plan import Project
+
+_SYSTEM_DEPENDENCIES = "lib/rocm_sysdeps"
+_HOST_MATH = "lib/host-math"
+# GCC 12 and later see these in PyTorch's headers, wrongly.
+_GCC_WARNINGS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
+
+
+def version(project: Project) -> str:
+    """Returns the plain version. The suffix and the build number are stamped on the finished wheel."""
+    if chosen := project.options.get("version"):
+        return chosen
+    file = project.source / "version.txt"
+    words = file.read_text(encoding="utf-8-sig", errors="replace").split() if file.is_file() else []
+    if not words:
+        raise UserError("the source has no version in version.txt at its top. Is it the right project's checkout?")
+    return words[0]
+
+
+def environment(project: Project) -> dict[str, str]:
+    sdk = project.sdk.rocm_path
+    settings = {"CMAKE_PREFIX_PATH": f"{sdk}/lib/cmake", "PYTHONUTF8": "1", "USE_GLOO": "ON", "USE_KINETO": "ON"}
+    if project.sdk.gcc:
+        settings |= {"CPPFLAGS": _GCC_WARNINGS, "CXXFLAGS": _GCC_WARNINGS}
+    if (project.sdk_folder / _HOST_MATH).is_dir():
+        settings |= {"BLAS": "OpenBLAS", "OpenBLAS_HOME": f"{sdk}/{_HOST_MATH}", "OpenBLAS_LIB_NAME": "rocm-openblas"}
+    if (project.sdk_folder / _SYSTEM_DEPENDENCIES).is_dir():
+        libraries = f"{sdk}/{_SYSTEM_DEPENDENCIES}/lib"
+        settings |= {"PKG_CONFIG_PATH": f"{libraries}/pkgconfig", "LD_LIBRARY_PATH": libraries}
+    return settings
+
+
+def extension_environment(project: Project) -> dict[str, str]:
+    """Returns the settings of the projects that are built against torch."""
+    return environment(project) | {"BUILD_VERSION": version(project), "BUILD_NUMBER": "1"}

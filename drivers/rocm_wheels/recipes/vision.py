@@ -1,0 +1,41 @@
+"""Builds torchvision, with its HIP operators and its image codecs."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 2
+
+# torchvision only warns when it leaves a codec out.
+_CHECK_CODECS = """
+import glob, sys, zipfile
+libraries = []
+for wheel in map(zipfile.ZipFile, glob.glob(sys.argv[1] + "/*.whl")):
+    libraries += [wheel.read(name) for name in wheel.namelist() if name.endswith(".so")]
+for codec in sys.argv[2:]:
+    if libraries and not any(codec.encode() in library for library in libraries):
+        sys.exit(f"torchvision was built without {codec}. The log says why its setup.py did not find it.")
+"""
+
+
+def prepare(sdk: Sdk, source: Path) -> Plan:
+    return Plan(commands=[])
+
+
+def build(project: Project) -> Plan:
+    environment = family.extension_environment(project) | {
+        # Without it, a machine with no GPU silently gets operators for the CPU alone.
+        "FORCE_CUDA": "1",
+        "TORCHVISION_USE_JPEG": "1",
+        "TORCHVISION_USE_NVJPEG": "0",
+        "TORCHVISION_USE_PNG": "1",
+        "TORCHVISION_USE_VIDEO_CODEC": "0",
+        "VERSION_NAME": family.version(project),
+    }
+    plan = pep517.build(project, environment, check_requirements=False)
+    check = [layout.PYTHON, "-P", "-c", _CHECK_CODECS, layout.DIST, "libpng", "libjpeg"]
+    return replace(plan, commands=[*plan.commands, check])
