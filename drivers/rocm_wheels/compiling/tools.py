@@ -1,16 +1,14 @@
 """Sets up the compilers that a build sees: wrappers that send every call through the launcher."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from rocm_wheels import launcher
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import sha256_of
+from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
 from rocm_wheels.host import Host
-from rocm_wheels.launcher.settings import HeaderRule, Settings
+from rocm_wheels.launcher.settings import ANY_COMPILER, HeaderRule, Settings
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sdk import Sdk
@@ -19,19 +17,7 @@ BIN = f"{layout.TOOLS}/bin"
 _CCACHE_DIR = f"{layout.CACHE}/ccache"
 _SLOTS = f"{layout.CACHE}/slots"
 _RECORD = f"{layout.CACHE}/compiles.jsonl"
-_WRAPPERS = {"clang": "clang", "cc": "clang", "clang++": "clang++", "c++": "clang++"}
-
-
-def fingerprint(root: Path, patterns: Sequence[str]) -> str:
-    """Hashes the content of toolchain files, so neither their times nor the root's place matter."""
-    digest = hashlib.sha256()
-    for pattern in patterns:
-        files = sorted(path for path in root.glob(pattern.lstrip("/")) if not path.is_symlink())
-        if not files:
-            raise UserError(f"the toolchain has no file {pattern}. Refresh the stack's lock.")
-        for path in files:
-            digest.update(f"{path.name} {sha256_of(path)}\n".encode())
-    return digest.hexdigest()
+_LAUNCHER = f"{BIN}/launch"
 
 
 def with_compilers(
@@ -47,12 +33,14 @@ def with_compilers(
     header_rules: Sequence[HeaderRule],
 ) -> Sandbox:
     """Writes the wrappers into `tools`, and returns a sandbox that uses them."""
+    compilers = _compilers(sandbox, sdk)
     settings = Settings(
-        llvm_bin=sdk.llvm_bin,
+        compilers=compilers,
         ccache="/usr/bin/ccache" if cached else "",
         allocator=sdk.allocator,
-        host_fingerprint=fingerprint(sandbox.root, sdk.host_compiler_files),
-        device_fingerprint=fingerprint(sandbox.root, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
+        host_fingerprint=fingerprint(sandbox, sdk.host_compiler_files),
+        device_fingerprint=fingerprint(sandbox, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
+        gcc_fingerprint=fingerprint(sandbox, sdk.gcc_files) if sdk.gcc else "",
         device_libs=sdk.device_libs,
         survey=survey,
         jobs=jobs,
@@ -68,7 +56,9 @@ def with_compilers(
         shutil.copyfile(module, package / module.name)
     (tools / "__main__.py").write_text("from rocm_wheels.launcher.main import main\nmain()\n", encoding="utf-8")
     python = f"{sdk.python} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
-    for name, tool in _WRAPPERS.items():
+    wrappers = {name: name for name in compilers} | {Path(_LAUNCHER).name: ANY_COMPILER}
+    wrappers |= {"cc": "gcc", "c++": "g++"} if sdk.gcc else {"cc": "clang", "c++": "clang++"}
+    for name, tool in wrappers.items():
         command = f"{python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool}"
         (tools / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
         (tools / "bin" / name).chmod(0o755)
@@ -77,19 +67,38 @@ def with_compilers(
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
     record.touch()
-    return sandbox.plus(
-        environment=_environment(sdk, host, jobs), writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools}
-    )
+    environment = _compiler_environment(sandbox, sdk) | _environment(host, jobs)
+    return sandbox.plus(environment=environment, writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools})
 
 
-def _environment(sdk: Sdk, host: Host, jobs: int) -> dict[str, str]:
-    return {
-        "PATH": f"{BIN}:{layout.BASE_ENVIRONMENT['PATH']}:{sdk.llvm_bin}",
-        "CC": f"{BIN}/clang",
-        "CXX": f"{BIN}/clang++",
+def _compilers(sandbox: Sandbox, sdk: Sdk) -> dict[str, str]:
+    compilers = {name: f"{sdk.llvm_bin}/{name}" for name in ("clang", "clang++")}
+    for name in ("amdclang", "amdclang++"):
+        if resolve(sandbox, f"{sdk.llvm_bin}/{name}").is_file():
+            compilers[name] = f"{sdk.llvm_bin}/{name}"
+    return compilers | ({"gcc": sdk.gcc["cc"], "g++": sdk.gcc["c++"]} if sdk.gcc else {})
+
+
+def _compiler_environment(sandbox: Sandbox, sdk: Sdk) -> dict[str, str]:
+    path = [BIN, f"{layout.VENV}/bin", f"{sdk.rocm_path}/bin", *layout.BASE_ENVIRONMENT["PATH"].split(":")]
+    environment = {
+        "PATH": ":".join(dict.fromkeys([*path, sdk.llvm_bin])),
+        "CC": f"{BIN}/gcc" if sdk.gcc else f"{BIN}/clang",
+        "CXX": f"{BIN}/g++" if sdk.gcc else f"{BIN}/clang++",
         "HIPCXX": f"{BIN}/clang++",
-        # hipcc finds clang here. FindHIP ignores this and takes CXX's folder, which is the same.
+        # hipcc and recent PyTorch find clang here. FindHIP takes CXX's folder if CXX is a clang.
         "HIP_CLANG_PATH": BIN,
+    }
+    if knows_launcher(resolve(sandbox, f"{sdk.rocm_path}/bin/hipcc")):
+        environment |= {"HIP_CLANG_PATH": sdk.llvm_bin, "HIP_CLANG_LAUNCHER": _LAUNCHER}
+    if sdk.gcc or "HIP_CLANG_LAUNCHER" in environment:
+        # Projects that are written for AMD's layout often name its clang by the full path.
+        environment |= {f"CMAKE_{language}_COMPILER_LAUNCHER": _LAUNCHER for language in ("C", "CXX", "HIP")}
+    return environment
+
+
+def _environment(host: Host, jobs: int) -> dict[str, str]:
+    return {
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
         # Many projects put ccache in front of the compiler if they find it, and it would take the

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rocm_wheels.launcher.arguments import with_previous
 from rocm_wheels.launcher.process import Outcome, run
-from rocm_wheels.launcher.settings import Settings
+from rocm_wheels.launcher.settings import Settings, is_gcc
 
 _BITCODE_OPTIONS = ("--hip-device-lib-path=", "--rocm-device-lib-path=", "--hip-device-lib=")
 # clang reads these, and ccache does not know that.
@@ -28,7 +28,7 @@ def compile_with_cache(
         return run(settings, [*([detour.script] if detour else []), compiler, *arguments])
     counters = os.memfd_create("ccache-counters", 0)
     environment = {
-        "CCACHE_COMPILERCHECK": f"string:{_compiler_identity(settings, arguments, hip=hip)}",
+        "CCACHE_COMPILERCHECK": f"string:{_compiler_identity(settings, compiler, arguments, hip=hip)}",
         "CCACHE_STATSLOG": f"/proc/self/fd/{counters}",
     }
     if detour:
@@ -56,9 +56,10 @@ def _shielded(arguments: list[str]) -> list[str]:
     return shielded
 
 
-def _compiler_identity(settings: Settings, arguments: list[str], *, hip: bool) -> str:
+def _compiler_identity(settings: Settings, compiler: str, arguments: list[str], *, hip: bool) -> str:
     """Returns what ccache hashes in place of the compiler."""
-    parts = [settings["host_fingerprint"], os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
+    own = settings["gcc_fingerprint"] if is_gcc(settings, compiler) else settings["host_fingerprint"]
+    parts = [own, os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
     if hip:
         # ccache leaves some arguments out of its key, and does not know what they mean for HIP.
         parts += [settings["device_fingerprint"], *arguments]

@@ -1,7 +1,8 @@
-"""usage: main SETTINGS_JSON clang|clang++ ARGUMENTS..."""
+"""usage: main SETTINGS_JSON (NAME | --any-compiler COMPILER) ARGUMENTS..."""
 
 import json
 import os
+import signal
 import sys
 
 from rocm_wheels.launcher.arguments import expand_response_files, find_output, find_source, is_hip, with_unit_id
@@ -9,16 +10,17 @@ from rocm_wheels.launcher.cache import compile_with_cache
 from rocm_wheels.launcher.header_rules import choose_rule
 from rocm_wheels.launcher.precompiled import WITH_HEADER, compile_with_header, plan_header
 from rocm_wheels.launcher.process import record, run, take_slot
-from rocm_wheels.launcher.settings import Settings
+from rocm_wheels.launcher.settings import ANY_COMPILER, Settings, is_gcc
 
 _WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
 _NAME_PROCESSORS = ("-march=", "-mcpu=", "-mtune=", "--offload-arch=", "--cuda-gpu-arch=")
 # CMake's checks run in randomly named folders: they never hit, and are not the project's compiles.
 _PROBE_FOLDERS = ("/CMakeScratch", "/CMakeTmp", "/CompilerId", "/CMakeFiles/Check", "/CMakeFiles/Find")
+_NOT_FOUND = 127
 
 
 def launch(settings: Settings, tool: str, given: list[str]) -> int:
-    compiler = f"{settings['llvm_bin']}/{tool}"
+    compiler = settings["compilers"][tool]
     arguments = expand_response_files(given)
     if native := [flag for flag in arguments if flag.startswith(_NAME_PROCESSORS) and "native" in flag]:
         print(
@@ -33,9 +35,10 @@ def launch(settings: Settings, tool: str, given: list[str]) -> int:
         return run(settings, [compiler, *given]).status
 
     take_slot(settings)
-    hip = is_hip(arguments, source)
+    is_clang = not is_gcc(settings, compiler)
+    hip = is_clang and is_hip(arguments, source)
     if source:
-        rule = choose_rule(settings["header_rules"], find_output(arguments), source)
+        rule = choose_rule(settings["header_rules"], find_output(arguments), source) if is_clang else None
         detour = plan_header(settings, compiler, arguments, source, rule, hip=hip) if rule else None
         arguments = with_unit_id(arguments) if hip else arguments
         outcome = compile_with_cache(settings, compiler, arguments, hip=hip, detour=detour)
@@ -46,10 +49,25 @@ def launch(settings: Settings, tool: str, given: list[str]) -> int:
     return outcome.status
 
 
+def launch_any(settings: Settings, argv: list[str]) -> int:
+    """Takes over a call of a real compiler. Anything else, such as a wrapper or hipcc, comes back by itself."""
+    name = os.path.basename(argv[0])
+    if name in settings["compilers"] and os.path.realpath(argv[0]) == os.path.realpath(settings["compilers"][name]):
+        return launch(settings, name, argv[1:])
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    try:
+        os.execvp(argv[0], argv)
+    except OSError as error:
+        print(f"{argv[0]}: {error.strerror}", file=sys.stderr)
+        return _NOT_FOUND
+
+
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
     os.environ.pop("CCACHE_DISABLE", None)
     if sys.argv[2] == WITH_HEADER:
         sys.exit(compile_with_header(settings, sys.argv[3], sys.argv[4:]))
+    if sys.argv[2] == ANY_COMPILER:
+        sys.exit(launch_any(settings, sys.argv[3:]))
     sys.exit(launch(settings, sys.argv[2], sys.argv[3:]))

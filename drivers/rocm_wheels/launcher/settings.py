@@ -2,6 +2,9 @@
 
 from typing import TypedDict
 
+# In place of a compiler's name: the compiler is the next argument.
+ANY_COMPILER = "--any-compiler"
+
 
 class HeaderRule(TypedDict):
     """Names the headers to precompile for some of a project's files."""
@@ -14,13 +17,15 @@ class HeaderRule(TypedDict):
 
 
 class Settings(TypedDict):
-    llvm_bin: str
+    # The real compilers, by the names of their wrappers.
+    compilers: dict[str, str]
     # Empty when the cache is off.
     ccache: str
     # A faster malloc to preload into the compiler, or empty.
     allocator: str
     host_fingerprint: str
     device_fingerprint: str
+    gcc_fingerprint: str
     device_libs: str
     # See compiling/survey.py.
     survey: str
@@ -29,3 +34,7 @@ class Settings(TypedDict):
     record: str
     header_rules: list[HeaderRule]
     header_folder: str
+
+
+def is_gcc(settings: Settings, compiler: str) -> bool:
+    return compiler in (settings["compilers"].get("gcc"), settings["compilers"].get("g++"))
