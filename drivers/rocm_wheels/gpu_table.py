@@ -7,11 +7,12 @@ from typing import Any
 
 
 @functools.cache
-def _tables() -> dict[str, Any]:
-    module = ast.parse(Path(__file__).with_suffix(".bzl").read_text(encoding="utf-8"))
+def read_literals(name: str) -> dict[str, Any]:
+    """Returns what a Starlark file in this folder assigns."""
+    module = ast.parse(Path(__file__).with_name(name).read_text(encoding="utf-8"))
     assignments = (node for node in module.body if isinstance(node, ast.Assign))
     return {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
 
 
 def processors_by_machine() -> dict[int, str]:
-    return {facts["machine"]: name for name, facts in _tables()["PROCESSORS"].items()}
+    return {facts["machine"]: name for name, facts in read_literals("gpu_table.bzl")["PROCESSORS"].items()}

@@ -1,0 +1,65 @@
+"""What each AOTriton release serves.
+
+Starlark loads this file and aotriton_table.py reads it, so it holds nothing but literals.
+"""
+
+# A row holds from its version until the next row's, and the last row for every later version. It lists the
+# processors that upstream builds by default, by pack: their images lie in lib/aotriton.images/amd-<pack>.
+PACKS = {
+    (0, 9, 0): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx1100": ["gfx1100"],
+        "gfx1101": ["gfx1101"],
+        "gfx1201": ["gfx1201"],
+    },
+    (0, 10, 0): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx11xx": ["gfx1100", "gfx1150", "gfx1151"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+    },
+    (0, 11, 0): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx11xx": ["gfx1100", "gfx1101", "gfx1102", "gfx1150", "gfx1151"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+    },
+    (0, 11, 2): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx11xx": ["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+    },
+    (0, 12, 0): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx110x": ["gfx1100", "gfx1101", "gfx1102", "gfx1103"],
+        "gfx115x": ["gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+    },
+    (0, 14, 0): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx110x": ["gfx1100", "gfx1101", "gfx1102", "gfx1103"],
+        "gfx115x": ["gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+        "gfx1250": ["gfx1250"],
+    },
+}
+
+# 0.9 takes these in place of processors.
+TRADE_NAMES = {
+    "gfx90a": "MI200",
+    "gfx942": "MI300X",
+    "gfx950": "Unidentified",
+    "gfx1100": "Navi31",
+    "gfx1101": "Navi32",
+    "gfx1201": "RX9070XT",
+}
