@@ -1,0 +1,40 @@
+"""Builds apex with its operators precompiled."""
+
+from pathlib import Path
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 4
+
+# While it lists its operators, apex replaces the GPU list with what rocminfo prints. The list is
+# only read once setup() runs, so this puts it back there, and changes no file that the wheel ships.
+_SETUP = """\
+import os, runpy, setuptools
+
+targets, setup = os.environ["PYTORCH_ROCM_ARCH"], setuptools.setup
+
+def setup_for_targets(**arguments):
+    os.environ["PYTORCH_ROCM_ARCH"] = targets
+    return setup(**arguments)
+
+setuptools.setup = setup_for_targets
+runpy.run_path(os.path.abspath("upstream_setup.py"), run_name="__main__")
+"""
+
+
+def prepare(sdk: Sdk, source: Path) -> Plan:
+    if not (source / "setup.py").is_file():
+        raise UserError("the source of apex has no setup.py. Give the top folder of a checkout of ROCm/apex.")
+    commands = [["mv", "setup.py", "upstream_setup.py"], ["cp", f"{layout.WORK}/apex_setup.py", "setup.py"]]
+    return Plan(commands, files={"apex_setup.py": _SETUP})
+
+
+def build(project: Project) -> Plan:
+    # Up to 1.7 the options choose what is precompiled. Later trees drop them, and read the variables.
+    environment = family.extension_environment(project) | {"APEX_BUILD_CPP_OPS": "1", "APEX_BUILD_CUDA_OPS": "1"}
+    options = {"--build-option": "--cpp_ext --cuda_ext"}
+    return pep517.build(project, environment, check_requirements=False, config_settings=options)

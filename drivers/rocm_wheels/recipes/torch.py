@@ -1,0 +1,143 @@
+"""Builds PyTorch from upstream's source, with either of its build back ends."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from rocm_wheels.errors import UserError, printable
+from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.recipes.torch_preloads import read_preloads
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 20
+
+_HIPIFY = "tools/amd_build/build_amd.py"
+_ROCM_INIT = "torch/_rocm_init.py"
+_NNPACK_SETTINGS = "nnpack.cmake"
+_MAX_NAMES_SHOWN = 5
+
+# A library that links can still fail to load, and so can a preload.
+_CHECK_IMPORT = """
+import glob, sys, tempfile, zipfile
+for wheel in glob.glob(sys.argv[1] + "/*.whl"):
+    with zipfile.ZipFile(wheel) as file, tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
+        if missing := set(sys.argv[2:]) - set(file.namelist()):
+            sys.exit(f"the wheel lacks {', '.join(missing)}, and so cannot be imported.")
+        file.extractall(folder)
+        sys.path.insert(0, folder)
+        import torch
+        if not torch.version.hip:
+            sys.exit("torch was built without ROCm. The log says which part of the SDK CMake did not find.")
+"""
+
+
+def prepare(sdk: Sdk, source: Path) -> Plan:
+    if not (source / _HIPIFY).is_file():
+        raise UserError(f"the source of torch has no {_HIPIFY}. Give the top folder of a PyTorch checkout.")
+    _check_submodules(source)
+    # Some trees clone NCCL whatever USE_CUDA says, unless its folder is there.
+    return Plan([["mkdir", "-p", "third_party/nccl"], [sdk.python, _HIPIFY]])
+
+
+def build(project: Project) -> Plan:
+    # NNPACK downloads six unless this is set. It only extends Python's path, and the venv has six.
+    files = {_NNPACK_SETTINGS: f'set(PYTHON_SIX_SOURCE_DIR "{layout.VENV}")\n'}
+    members = []
+    requirements = _triton_requirement(project)
+    if project.sdk.site_packages:
+        _check_calls_rocm_init(project)
+        preloads = read_preloads(project.sdk_folder.resolve().parent)
+        files[str(Path(layout.SOURCE, _ROCM_INIT).relative_to(layout.WORK))] = preloads.module()
+        members.append(_ROCM_INIT)
+        requirements.insert(0, f"rocm[libraries]=={preloads.version}")
+    # scikit-build-core leaves out what .gitignore lists.
+    forced = members if "scikit_build_core" in _read(project.source / "pyproject.toml") else []
+    plan = pep517.build(
+        project,
+        _environment(project) | {"PYTORCH_EXTRA_INSTALL_REQUIREMENTS": "|".join(requirements)},
+        # pyproject.toml asks for the cmake and ninja wheels, and the root has those programs instead.
+        check_requirements=False,
+        config_settings={f"wheel.force-include.{member}": member for member in forced},
+    )
+    return replace(
+        plan,
+        commands=[*plan.commands, [layout.PYTHON, "-P", "-c", _CHECK_IMPORT, layout.DIST, *members]],
+        files={**plan.files, **files},
+        required_members=members,
+    )
+
+
+def _environment(project: Project) -> dict[str, str]:
+    aotriton = project.archives.get("aotriton")
+    attention = "ON" if aotriton else "OFF"
+    environment = family.environment(project) | {
+        "USE_ROCM": "ON",
+        "USE_CUDA": "OFF",
+        "USE_MPI": "OFF",
+        "USE_NUMA": "OFF",
+        "USE_FLASH_ATTENTION": attention,
+        "USE_MEM_EFF_ATTENTION": attention,
+        "USE_CCACHE": "OFF",
+        "BUILD_TEST": "0",
+        "PYTORCH_BUILD_VERSION": family.version(project),
+        "PYTORCH_BUILD_NUMBER": "1",
+        # Only variables with a few prefixes reach CMake, and this one runs a file inside NNPACK.
+        "CMAKE_PROJECT_NNPACK_INCLUDE": f"{layout.WORK}/{_NNPACK_SETTINGS}",
+        # Where PyTorch's own tools look for generated files.
+        "SKBUILD_BUILD_DIR": f"{layout.SOURCE}/build",
+    }
+    if aotriton:
+        environment["AOTRITON_INSTALLED_PREFIX"] = aotriton.folder
+    # The SDK's headers include libdrm's, and the profiler includes roctracer's by bare names.
+    flags = _folder_flags(project, "-I", "lib/rocm_sysdeps/include", "include/roctracer")
+    if not project.sdk.gcc:
+        # PyTorch gives this to HIP files alone, and clang must mangle host files' names in the same way.
+        flags.append("-fclang-abi-compat=17")
+        # Debian's ROCm has no roctracer, and its RCCL links an older HIP runtime.
+        environment |= {"USE_KINETO": "OFF", "USE_NCCL": "OFF", "USE_RCCL": "OFF"}
+    environment["CXXFLAGS"] = " ".join([*environment.get("CXXFLAGS", "").split(), *flags])
+    environment["LDFLAGS"] = " ".join(_folder_flags(project, "-L", "lib/rocm_sysdeps/lib"))
+    return environment
+
+
+def _folder_flags(project: Project, flag: str, *folders: str) -> list[str]:
+    return [f"{flag}{project.sdk.rocm_path}/{name}" for name in folders if (project.sdk_folder / name).is_dir()]
+
+
+def _triton_requirement(project: Project) -> list[str]:
+    """Triton may rename itself and extend its version, so only its wheel can say what to pin."""
+    pins = [f"{name}=={wheel.version}" for name, wheel in project.wheels.items() if "triton" in name.split("-")]
+    if len(pins) > 1:
+        raise UserError(f"torch's dependencies hold more than one Triton: {', '.join(pins)}. Keep one.")
+    return pins
+
+
+def _check_calls_rocm_init(project: Project) -> None:
+    if "_rocm_init" not in _read(project.source / "torch/__init__.py"):
+        raise UserError(
+            f"torch {printable(family.version(project))} never imports _rocm_init, so it cannot find an SDK that came "
+            "as wheels. Use torch 2.8 or later, or lock the SDK's tarball with `rocm-wheels lock --tarball`."
+        )
+
+
+def _check_submodules(source: Path) -> None:
+    # FBGEMM's own submodules show whether the checkout was recursive.
+    missing = [
+        printable(str(Path(parent, path)))
+        for parent in (".", "third_party/fbgemm")
+        for path in re.findall(r"^\s*path\s*=\s*(.*\S)", _read(source / parent / ".gitmodules"), re.M)
+        if not any((source / parent / path).glob("*"))
+    ]
+    if missing:
+        more = len(missing) - _MAX_NAMES_SHOWN
+        raise UserError(
+            f"the source of torch lacks the submodules {', '.join(missing[:_MAX_NAMES_SHOWN])}"
+            f"{f' and {more} more' if more > 0 else ''}, and a build downloads nothing. In your own checkout, run "
+            "`git submodule update --init --recursive`. Otherwise write the lock anew with `rocm-wheels lock`."
+        )
+
+
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""

@@ -1,0 +1,64 @@
+"""A small torchvision, with upstream's build interface."""
+
+from tests.stand_ins.checks import CHECKS
+from tests.support.projects import KERNEL
+
+_SETUP = r"""
+import os, pathlib
+from setuptools import setup
+
+import torch
+from torch.utils.cpp_extension import BuildExtension, CppExtension, CUDAExtension
+from checks import gpu_targets, is_on, need_settings, need_shared_settings, save_environment
+
+need_shared_settings()
+need_settings(BUILD_VERSION=None, BUILD_NUMBER=None, TORCHVISION_USE_NVJPEG=False, TORCHVISION_USE_VIDEO_CODEC=False)
+version = os.environ["BUILD_VERSION"]
+need_settings(VERSION_NAME=version)
+gpu_targets()
+save_environment("torchvision")
+pathlib.Path("torchvision/version.py").write_text(f"__version__ = '{version}'\ngit_version = 'Unknown'\n")
+
+# As upstream does, this quietly leaves out the GPU operators and any codec that it cannot find.
+if is_on("FORCE_CUDA") and torch.version.hip:
+    operators = CUDAExtension("torchvision._C", ["csrc/vision.cpp", "csrc/nms.cu"])
+else:
+    operators = CppExtension("torchvision._C", ["csrc/vision.cpp"])
+codecs = [
+    name
+    for name, header in {"png": "png.h", "jpeg": "jpeglib.h"}.items()
+    if is_on("TORCHVISION_USE_" + name.upper(), "1") and os.path.isfile("/usr/include/" + header)
+]
+image = CppExtension("torchvision.image", ["csrc/vision.cpp", *(f"csrc/{it}.cpp" for it in codecs)], libraries=codecs)
+pin = os.environ.get("PYTORCH_VERSION")
+setup(
+    name="torchvision",
+    version=version,
+    install_requires=[f"torch=={pin}" if pin else "torch"],
+    packages=["torchvision"],
+    package_data={"torchvision": ["*.json"]},
+    ext_modules=[operators, image],
+    cmdclass={"build_ext": BuildExtension.with_options(no_python_abi_suffix=True)},
+)
+"""
+
+_INIT = """
+import ctypes, os
+import torch
+from .version import __version__
+
+library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_C.so"))
+"""
+
+
+def tree(*, version="0.24.1"):
+    return {
+        "checks.py": CHECKS,
+        "csrc/jpeg.cpp": "#include <stdio.h>\n#include <jpeglib.h>\nvoid* jpeg() { return jpeg_std_error(0); }\n",
+        "csrc/nms.cu": KERNEL,
+        "csrc/png.cpp": "#include <png.h>\nunsigned png() { return png_access_version_number(); }\n",
+        "csrc/vision.cpp": "int vision() { return 1; }\n",
+        "setup.py": _SETUP,
+        "torchvision/__init__.py": _INIT,
+        "version.txt": f"{version}\n",
+    }
