@@ -4,15 +4,14 @@ Starlark loads this file and aotriton_table.py reads it, so it holds nothing but
 """
 
 # A row holds from its version until the next row's, and the last row for every later version. It lists the
-# processors that upstream builds by default, by pack: their images lie in lib/aotriton.images/amd-<pack>.
+# processors that upstream releases kernels for, by pack: their images lie in lib/aotriton.images/amd-<pack>.
 PACKS = {
     (0, 9, 0): {
         "gfx90a": ["gfx90a"],
         "gfx942": ["gfx942"],
         "gfx950": ["gfx950"],
-        "gfx1100": ["gfx1100"],
-        "gfx1101": ["gfx1101"],
-        "gfx1201": ["gfx1201"],
+        "gfx110x": ["gfx1100", "gfx1101"],
+        "gfx120x": ["gfx1201"],
     },
     (0, 10, 0): {
         "gfx90a": ["gfx90a"],
@@ -26,6 +25,13 @@ PACKS = {
         "gfx942": ["gfx942"],
         "gfx950": ["gfx950"],
         "gfx11xx": ["gfx1100", "gfx1101", "gfx1102", "gfx1150", "gfx1151"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+    },
+    (0, 11, 1): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx11xx": ["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151"],
         "gfx120x": ["gfx1200", "gfx1201"],
     },
     (0, 11, 2): {
@@ -43,7 +49,7 @@ PACKS = {
         "gfx115x": ["gfx1150", "gfx1151", "gfx1152", "gfx1153"],
         "gfx120x": ["gfx1200", "gfx1201"],
     },
-    (0, 14, 0): {
+    (0, 12, 1): {
         "gfx90a": ["gfx90a"],
         "gfx942": ["gfx942"],
         "gfx950": ["gfx950"],

@@ -19,7 +19,7 @@ _SERVED = {
 # Targets, torch, AOTriton and Triton; then the reason, and the way out when the setting is "on".
 _WITHOUT = [
     (["gfx1030"], "2.9.1", "0.11b", True, "AOTriton 0.11b has no kernels for it", "Add one of gfx1100, "),
-    (["gfx1103"], "2.9.1", "0.11b", True, "no kernels for it (0.11.2 has)", "--//config:gfx"),
+    (["gfx1103"], "2.9.1", "0.11b", True, "no kernels for it (0.11.1 has)", "--//config:gfx"),
     (["gfx11-generic"], "2.9.1", "0.11b", True, "generic targets", "--//config:gfx"),
     (["gfx1153"], "2.10.0", "0.11.2b", True, "it needs torch 2.11", "gfx1151, gfx1200"),
     (["gfx942"], "2.9.1", "", True, "no AOTriton", "Use a stack"),
