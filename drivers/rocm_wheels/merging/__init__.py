@@ -1,0 +1,1 @@
+"""Joins the parts of AOTriton that were built apart."""

@@ -1,0 +1,179 @@
+"""Builds one part of AOTriton: the library for every served processor, or the kernel images for one."""
+
+import json
+import re
+from pathlib import Path
+
+from rocm_wheels.aotriton_table import PACKS, TRADE_NAMES, Version, packs_by_processor
+from rocm_wheels.errors import UserError
+from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes.plan import Plan, Project
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sdk import Sdk
+
+DISK_GIB = 10
+
+_BUILD = f"{layout.WORK}/cmake"
+_VENV = f"{layout.WORK}/aotriton-venv"
+_OFFLINE = "aotriton_offline.py"
+_RUN_OFFLINE = [layout.PYTHON, "-P", f"{layout.WORK}/{_OFFLINE}"]
+_USE_INSTALLED_TRITON = "AOTRITON_INHERIT_SYSTEM_SITE_TRITON"
+_FIRST_WITH_PROCESSOR_NAMES = (0, 10, 0)
+_NO_HASH = "unknown"
+# The parts would not fit together if `cmake_args` changed these. Each has the way to get what was meant.
+_DECIDED = {
+    "TARGET_GPUS": "Use --//config:gfx",
+    "AOTRITON_TARGET_ARCH": "Use --//config:gfx",
+    "AOTRITON_OVERRIDE_TARGET_GPUS": "Use --//config:gfx",
+    "AOTRITON_NAME_SUFFIX": "Use `name_suffix`",
+    "AOTRITON_NO_PYTHON": "Use `python_bindings`",
+    "AOTRITON_USE_LOCAL_TRITON_WHEEL": "Use `triton_wheel`",
+    _USE_INSTALLED_TRITON: "Use `triton_wheel`",
+    "AOTRITON_NOIMAGE_MODE": "Leave it out",
+    "CMAKE_INSTALL_PREFIX": "Leave it out",
+    "VENV_DIR": "Leave it out",
+}
+
+
+def prepare(sdk: Sdk, source: Path) -> Plan:
+    return Plan(commands=[])
+
+
+def build(project: Project) -> Plan:
+    cmake_lists = _read(project.source / "CMakeLists.txt")
+    settings = {
+        "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_INSTALL_PREFIX": layout.PREFIX,
+        "HIP_PLATFORM": "amd",
+        "Python3_EXECUTABLE": layout.PYTHON,
+        "VENV_DIR": _VENV,
+        "GIT_EXECUTABLE": f"{_VENV}/git",
+        # Or it would put ccache in front of our launcher.
+        "CCACHE_FOUND": "OFF",
+        # A kernel that ran out of time would be shipped empty.
+        "AOTRITON_GPU_BUILD_TIMEOUT": "0",
+    } | _targets(project, _version(cmake_lists))
+    commands = [[*_RUN_OFFLINE, "set-up", _VENV]]
+    if project.options["part"] == "library":
+        commands += [_configure(project, settings | _library_settings(project)), *_install_library()]
+    else:
+        _check_image_inputs(project)
+        settings |= {"AOTRITON_NOIMAGE_MODE": "OFF", "AOTRITON_NO_PYTHON": "ON"}
+        if _USE_INSTALLED_TRITON in cmake_lists:
+            settings[_USE_INSTALLED_TRITON] = "ON"
+        else:
+            commands.append([*_RUN_OFFLINE, "hollow-out-triton"])
+        commands += [_configure(project, settings), *_install_images(project.source)]
+    base = pep517.build(project, family.environment(project) | _environment(project))
+    files = {**base.files, _OFFLINE: Path(__file__).with_name(_OFFLINE).read_text(encoding="utf-8")}
+    return Plan(commands, base.environment, files, installs_prefix=True)
+
+
+def _read(file: Path) -> str:
+    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
+
+
+def _version(cmake_lists: str) -> Version:
+    numbers = dict(re.findall(r"^\s*set\(AOTRITON_VERSION_(MAJOR|MINOR|PATCH)_INT\s+(\d+)\)", cmake_lists, re.M))
+    if len(numbers) < 3:
+        raise UserError("the source has no AOTriton version in CMakeLists.txt at its top. Is it AOTriton's checkout?")
+    return tuple(int(numbers[part]) for part in ("MAJOR", "MINOR", "PATCH"))
+
+
+def _dotted(version: Version) -> str:
+    return ".".join(map(str, version))
+
+
+def _targets(project: Project, version: Version) -> dict[str, str]:
+    """Upstream drops the processors that it does not know, without a word."""
+    served = packs_by_processor(version)
+    if not served:
+        raise UserError(f"the source is AOTriton {_dotted(version)}. Use {_dotted(min(PACKS))} or later.")
+    unserved = [processor for processor in project.gfx if processor not in served]
+    if unserved or not project.gfx:
+        raise UserError(
+            f"the source is AOTriton {_dotted(version)}, which has no kernels for "
+            f"{', '.join(unserved) or 'an empty list of targets'}. Change --//config:gfx, or use another AOTriton. "
+            f"It serves {', '.join(served)}."
+        )
+    if version < _FIRST_WITH_PROCESSOR_NAMES:
+        return {"TARGET_GPUS": ";".join(TRADE_NAMES[processor] for processor in project.gfx)}
+    return {"AOTRITON_TARGET_ARCH": ";".join(project.gfx)}
+
+
+def _environment(project: Project) -> dict[str, str]:
+    return {
+        # It only records these two. A lock holds no hash of the tree.
+        "AOTRITON_CI_SUPPLIED_SHA1": project.options.get("commit") or _NO_HASH,
+        "AOTRITON_GIT_TREESHA1": _NO_HASH,
+        # pip reads this as the value of "build isolation".
+        "PIP_NO_BUILD_ISOLATION": "0",
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "TRITON_HIP_LLD_PATH": f"{project.sdk.llvm_bin}/ld.lld",
+    }
+
+
+def _configure(project: Project, settings: dict[str, str]) -> list[str]:
+    extra: list[str] = json.loads(project.options.get("cmake_args") or "[]")
+    for argument in extra:
+        name = re.split("[:=]", argument.removeprefix("-D").strip())[0]
+        if name in _DECIDED:
+            raise UserError(f"`cmake_args` has {argument!r}, and the build sets {name} itself. {_DECIDED[name]}.")
+    definitions = [f"-D{name}={value}" for name, value in settings.items()]
+    return ["cmake", "-S", layout.SOURCE, "-B", _BUILD, "-G", "Ninja", *definitions, *extra]
+
+
+def _library_settings(project: Project) -> dict[str, str]:
+    suffix = project.options.get("name_suffix", "")
+    if not re.fullmatch(r"\w*", suffix, re.ASCII):
+        raise UserError(f"`name_suffix` is {suffix!r}. It ends a C++ name, so use only letters, digits and _.")
+    if suffix.upper() in ("0", "N", "NO", "OFF", "FALSE", "IGNORE", "NOTFOUND"):
+        raise UserError(f"`name_suffix` is {suffix!r}, which CMake takes for no suffix. Choose another.")
+    settings = {"AOTRITON_NOIMAGE_MODE": "ON", "AOTRITON_NO_PYTHON": "ON", "AOTRITON_NAME_SUFFIX": suffix}
+    if project.options.get("python_bindings"):
+        # Only a few of the bindings' functions need torch, which is itself built against this library.
+        settings |= {"AOTRITON_NO_PYTHON": "OFF", "AOTRITON_USE_TORCH": "ON" if "torch" in project.wheels else "OFF"}
+    return settings
+
+
+def _install_library() -> list[list[str]]:
+    # The CMake package that it installs names the prefix by its full path.
+    relocate = ["sed", "-i", f"s|{layout.PREFIX}|${{CMAKE_CURRENT_LIST_DIR}}/../../..|g", "{}", "+"]
+    return [
+        ["cmake", "--build", _BUILD, "--target", "install"],
+        ["find", layout.PREFIX, "-path", "*/lib/cmake/aotriton/*.cmake", "-exec", *relocate],
+    ]
+
+
+def _check_image_inputs(project: Project) -> None:
+    if len(project.gfx) != 1:
+        raise UserError(f"a build of AOTriton's images takes one processor, not {', '.join(project.gfx)}.")
+    if "triton" not in project.wheels:
+        raise UserError(
+            "AOTriton's images need a wheel of the project `triton`, and have "
+            f"{', '.join(name for name in project.wheels if 'triton' in name) or 'none'}. Give one in `triton_wheel`."
+        )
+    pin = re.search(r"^\s*([^#\s].*)", _read(project.source / "third_party/flydsl-compiler.txt"), re.M)
+    if pin and "flydsl" not in project.wheels:
+        raise UserError(
+            f"this AOTriton compiles some kernels with {pin[1].strip()}, and the build has no such wheel. Add it to "
+            "the build's requirements, or pass --//config:flash_attention=off."
+        )
+
+
+def _install_images(source: Path) -> list[list[str]]:
+    """Upstream's `install` would also compile the library, which has thousands of files."""
+    for folder in ("v3src", "v2src"):
+        cmake_lists = _read(source / folder / "CMakeLists.txt")
+        if target := re.search(r"^\s*add_custom_target\((aotriton_kernel_storage_v\d+)\b", cmake_lists, re.M):
+            images = f"{layout.PREFIX}/lib/aotriton.images"
+            return [
+                ["cmake", "--build", _BUILD, "--target", target[1]],
+                ["cmake", "-E", "copy_directory", f"{_BUILD}/{folder}/aotriton.images", images],
+                # These list the files of the build folder that went into each zip file.
+                ["find", images, "-name", "*.nsv", "-delete"],
+            ]
+    raise UserError(
+        "this AOTriton has no CMake target aotriton_kernel_storage_v* in v3src or v2src, so its images cannot be "
+        "built apart. Use another AOTriton, or pass --//config:flash_attention=off."
+    )
