@@ -82,6 +82,8 @@ class Sandbox:
         command = [*self.bubblewrap, *_NAMESPACES, "--hostname", layout.HOST_NAME, "--die-with-parent"]
         for name in layout.SYSTEM_FOLDERS:
             command += ["--ro-bind", str(self.root / name), f"/{name}"]
+        if (self.root / "opt").is_dir():
+            command += ["--ro-bind", str(self.root / "opt"), "/opt"]
         for name in layout.MERGED_INTO_USR:
             command += ["--symlink", f"usr/{name}", f"/{name}"]
         command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]

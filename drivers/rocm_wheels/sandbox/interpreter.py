@@ -19,7 +19,7 @@ from rocm_wheels.sandbox.venv import make_venv
 # The compute driver, the render nodes, and their stand-in under WSL.
 GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"), Path("/dev/dxg"))
 _PASSED_THROUGH = ("AMD_", "CUDA_VISIBLE_DEVICES", "HIP_", "HSA_", "MIOPEN_", "OMP_", "PYTORCH_", "ROCR_", "TERM")
-_ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "proc", "sys", layout.WORK.lstrip("/"))
+_ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "opt", "proc", "sys", layout.WORK.lstrip("/"))
 
 
 def run_python(

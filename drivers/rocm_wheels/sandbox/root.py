@@ -1,9 +1,13 @@
 """Gets a root ready, after the checks that should come before any long work."""
 
+from pathlib import Path
+
+from rocm_wheels.errors import UserError
 from rocm_wheels.files import GIB
 from rocm_wheels.host import Host
 from rocm_wheels.requests import RootRequest
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.amd_archives import ROCM
 from rocm_wheels.sandbox.bubblewrap import Sandbox, check_namespaces, find_bubblewrap
 from rocm_wheels.sandbox.store import Store, read_layer
 
@@ -13,5 +17,20 @@ def open_root(request: RootRequest, host: Host, *, label: str, work_gib: int) ->
     check_namespaces(bubblewrap)
     store = Store(host.cache)
     layers = [read_layer(path) for path in request.layers]
+    mounts = {
+        f"/{ROCM}": _installed_rocm(path) for path, layer in zip(request.layers, layers, strict=True) if layer.installed
+    }
     host.require_disk(store.bytes_to_unpack(layers) + work_gib * GIB, label)
-    return Sandbox(bubblewrap, store.root(layers), {**layout.BASE_ENVIRONMENT, **request.sdk.environment})
+    environment = {**layout.BASE_ENVIRONMENT, **request.sdk.environment}
+    return Sandbox(bubblewrap, store.root(layers), environment, read_only=mounts)
+
+
+def _installed_rocm(manifest: Path) -> Path:
+    """The folder's name lies beside the manifest, where it is in no action's key."""
+    saved = manifest.resolve().with_name("location")
+    if not saved.exists():
+        raise UserError(f"{saved} is missing. The stack `local` builds only on this machine, without Bazel's sandbox.")
+    folder = Path(saved.read_text(encoding="utf-8"))
+    if not folder.is_dir():
+        raise UserError(f"the ROCm in {folder} is gone. Set ROCM_PATH to an installed one.")
+    return folder.resolve()

@@ -12,11 +12,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.files import created_once, sha256_of
 from rocm_wheels.records import read_json
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.amd_archives import KINDS, unpack_sdk_archive
+from rocm_wheels.sandbox.amd_links import join_sdk
 from rocm_wheels.sandbox.debs import unpack_deb
+
+_DEB = "deb"
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,12 @@ class Archive:
     file: Path
     sha256: str
     unpacked_kib: int
+    kind: str = _DEB
+
+    @property
+    def key(self) -> str:
+        """Names what the archive unpacks to."""
+        return self.sha256 if self.kind == _DEB else f"{self.sha256}-{self.kind}"
 
 
 @dataclass(frozen=True)
@@ -31,10 +41,15 @@ class Layer:
     archives: Sequence[Archive]
     links: Mapping[str, str]
     files: Mapping[str, str]
+    # The fingerprint of an installed ROCm, which is mounted, not unpacked; see repositories/local.bzl.
+    installed: str = ""
 
 
 def read_layer(path: Path) -> Layer:
     layer = read_json(Layer, path)
+    for archive in layer.archives:
+        if archive.kind not in (kinds := (_DEB, *KINDS)):
+            raise UserError(f"{path}: {archive.kind!r} is no kind of archive. {did_you_mean(archive.kind, kinds)}")
     return replace(layer, archives=[replace(a, file=path.parent / a.file) for a in layer.archives])
 
 
@@ -45,12 +60,12 @@ class Store:
 
     def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
         archives = (archive for layer in layers for archive in layer.archives)
-        return sum(a.unpacked_kib << 10 for a in archives if not (self._packages / a.sha256).exists())
+        return sum(a.unpacked_kib << 10 for a in archives if not (self._packages / a.key).exists())
 
     def root(self, layers: Sequence[Layer]) -> Path:
         """Returns the root that holds these layers, later ones over earlier ones."""
         layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
-        identity = [[[a.sha256 for a in layer.archives], layer.links, layer.files] for layer in layers]
+        identity = [[[a.key for a in layer.archives], layer.links, layer.files] for layer in layers]
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode())
         root = self._roots / digest.hexdigest()[:32]
         with created_once(root) as partial:
@@ -62,14 +77,17 @@ class Store:
         return root
 
     def _unpack(self, archive: Archive) -> None:
-        with created_once(self._packages / archive.sha256) as partial:
+        with created_once(self._packages / archive.key) as partial:
             if partial:
                 if (found := sha256_of(archive.file)) != archive.sha256:
                     raise UserError(
                         f"{archive.file} has the SHA-256 {found}, but the lock says {archive.sha256}. "
                         "Run `bazel clean --expunge` to fetch it again."
                     )
-                unpack_deb(archive.file, partial)
+                if archive.kind == _DEB:
+                    unpack_deb(archive.file, partial)
+                else:
+                    unpack_sdk_archive(archive.kind, archive.file, partial)
 
     def _compose(self, layers: Sequence[Layer], root: Path) -> None:
         for name in layout.MERGED_INTO_USR:
@@ -77,11 +95,13 @@ class Store:
             (root / name).symlink_to(f"usr/{name}")
         for layer in layers:
             for archive in layer.archives:
-                _link_tree(self._packages / archive.sha256, root, root)
+                _link_tree(self._packages / archive.key, root, root)
             for name, target in layer.links.items():
                 _vacate(root, name).symlink_to(target)
             for name, text in layer.files.items():
                 _vacate(root, name).write_text(text, encoding="utf-8")
+        if any(archive.kind != _DEB for layer in layers for archive in layer.archives):
+            join_sdk(root)
 
 
 def _link_tree(source: Path, destination: Path, root: Path) -> None:
