@@ -7,6 +7,7 @@ import pytest
 from rocm_wheels.host import Host
 from rocm_wheels.records import read_json
 from rocm_wheels.requests import BuildRequest
+from tests.support.amd_sdk import AmdSdk, amd_root_request, debian_layer
 from tests.support.bazel import EXAMPLE, GFX942, fresh_cache
 from tests.support.projects import Builder
 
@@ -23,3 +24,24 @@ def root_request(checkout):
 @pytest.fixture
 def builder(tmp_path, root_request):
     return Builder(tmp_path, root_request, Host(fresh_cache(tmp_path / "cache"), jobs=2))
+
+
+@pytest.fixture(scope="session")
+def amd_sdk(checkout):
+    return AmdSdk(debian_layer(checkout, "compiler"))
+
+
+@pytest.fixture(scope="session")
+def system_layer(checkout):
+    return debian_layer(checkout, "system")
+
+
+@pytest.fixture(scope="session")
+def amd_root(tmp_path_factory, system_layer, amd_sdk):
+    """The base system with AMD's multi-arch wheels, all of them."""
+    return amd_root_request(system_layer, amd_sdk.multi_arch(), tmp_path_factory.mktemp("amd_root"))
+
+
+@pytest.fixture
+def amd_builder(tmp_path, amd_root):
+    return Builder(tmp_path, amd_root, Host(fresh_cache(tmp_path / "cache"), jobs=2))
