@@ -1,4 +1,4 @@
-"""The compile cache is used, is counted, and never changes a result (field cases 6, 7 and 12)."""
+"""Each compile cache is used, is counted, and never changes a result (field cases 6, 7 and 12)."""
 
 import dataclasses
 import os
@@ -8,70 +8,19 @@ import sys
 
 import pytest
 
-from rocm_wheels.compiling.record import compiles, read_record
-from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.errors import UserError
 from rocm_wheels.launcher.settings import HeaderRule
 from rocm_wheels.records import to_json
-from rocm_wheels.sandbox import layout
-from rocm_wheels.sandbox.root import open_root
 from tests.support.files import REPOSITORY, write_tree
-from tests.support.projects import KERNEL
+from tests.support.projects import CMAKE, CMAKE_FIND_HIP, CMAKE_HIP_LANGUAGE, HIPCC, KERNEL, Shell
 from tests.support.servers import wait_until
 
-HIPCC = "hipcc -nogpuinc -c kernel.hip -o kernel.o"
-CMAKE_HIP_LANGUAGE = """
-project(tiny CXX HIP)
-add_library(tiny STATIC host.cpp kernel.hip)
-target_compile_options(tiny PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-nogpuinc>)
-"""
-CMAKE_FIND_HIP = """
-project(tiny CXX)
-set(CMAKE_MODULE_PATH /usr/lib/cmake/hip)
-find_package(HIP MODULE REQUIRED)
-set_source_files_properties(kernel.hip PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)
-hip_add_library(tiny host.cpp kernel.hip HIPCC_OPTIONS -nogpuinc)
-"""
-CMAKE = "cmake -GNinja -Bbuild $CMAKE_ARGS; ninja -C build"
+ONE_CACHE = pytest.mark.parametrize("builder", ["ccache"], indirect=True)
 
 
-class Shell:
-    """Runs scripts with the wrappers, in one work folder."""
-
-    def __init__(self, builder):
-        self.builder = builder
-        self.work = write_tree(builder.folder / "work", {"kernel.hip": KERNEL})
-        self.sandbox = open_root(builder.root, builder.host, label="test", work_gib=0)
-        self.runs = 0
-
-    def run(self, script, *, root=None, cached=True, sdk=None, header_rules=()):
-        """Returns the exit status, the compiles' results and kernel.o."""
-        self.runs += 1
-        record = self.builder.folder / f"record-{self.runs}"
-        sandbox = with_compilers(
-            dataclasses.replace(self.sandbox, root=root or self.sandbox.root),
-            tools=self.builder.folder / f"tools-{self.runs}",
-            record=record,
-            sdk=sdk or self.builder.root.sdk,
-            host=self.builder.host,
-            jobs=2,
-            cached=cached,
-            survey="the same files",
-            header_rules=header_rules,
-        ).plus(
-            writable={layout.WORK: self.work},
-            environment={"HCC_AMDGPU_TARGET": "gfx942", "HIP_DEVICE_LIB_PATH": self.builder.root.sdk.device_libs},
-        )
-        output = self.work / "kernel.o"
-        output.unlink(missing_ok=True)
-        status = subprocess.call(sandbox.command(["bash", "-ec", script], layout.WORK))
-        self.calls = read_record(record)
-        return status, [call.result for call in compiles(self.calls)], output.exists() and output.read_bytes()
-
-    def results(self, script, **options):
-        status, results, _ = self.run(script, **options)
-        assert status == 0
-        return results
+@pytest.fixture(params=["ccache", "sccache"])
+def builder(builder, checkout, request):
+    return builder.using(request.param, checkout)
 
 
 @pytest.fixture
@@ -87,12 +36,13 @@ def shell(builder):
         ("$ROCM_HOME/bin/hipcc -nogpuinc -c $PWD/kernel.hip -o k.o; c++ -MMD -MF h.d -c $PWD/host.cpp -o h.o", ""),
         (CMAKE, CMAKE_HIP_LANGUAGE),
         (CMAKE, CMAKE_FIND_HIP),
-        (f"{CMAKE.replace('-Bbuild', '-Bbuild -DCMAKE_{CXX,HIP}_COMPILER_LAUNCHER=ccache')}", CMAKE_HIP_LANGUAGE),
+        (CMAKE.replace("-Bbuild", "-Bbuild -DCMAKE_{CXX,HIP}_COMPILER_LAUNCHER=$CACHE"), CMAKE_HIP_LANGUAGE),
     ],
-    ids=["hipcc", "extension-builder", "hip-language", "find-hip", "own-ccache"],
+    ids=["hipcc", "extension-builder", "hip-language", "find-hip", "own-launcher"],
 )
 def test_every_route_hits_the_second_time_with_hip_counted_apart(builder, capsys, script, cmake_lists):
     files = {"host.cpp": "int x;", "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{cmake_lists}"}
+    script = f"CACHE={builder.compile_cache}; {script}"
     first = builder.build(script, files)
     assert (first.results("hip"), first.results("host")) == (["miss"], ["miss"])
     builder.host = dataclasses.replace(builder.host, jobs=1)
@@ -134,12 +84,14 @@ def test_an_invalid_option_after_xarch_fails_with_the_cache_too(shell):
     assert shell.run(script)[0] == shell.run(script, cached=False)[0] != 0
 
 
+@ONE_CACHE
 @pytest.mark.parametrize("flag", ["--offload-arch=native", "--offload-arch=gfx942,native", "-march=native"])
 def test_flags_that_depend_on_the_host_are_refused(builder, flag):
     with pytest.raises(UserError, match=f"{flag} would let this machine decide"):
         builder.build(f"clang++ -nogpuinc {flag} -c kernel.hip")
 
 
+@ONE_CACHE
 @pytest.mark.parametrize("compile_it", ["cc -MD -std=c23 -c a.c", "hipcc -nogpuinc -x hip -c a.c"])
 @pytest.mark.parametrize(
     ("source", "before", "after"),
@@ -239,6 +191,7 @@ def test_precompiled_headers_are_used_keyed_and_dropped_where_they_clash(shell, 
     assert shell.run(script, header_rules=rules)[2] == shell.run(script, cached=False)[2] is not False
 
 
+@ONE_CACHE
 def test_a_killed_build_resumes_where_it_stopped(builder):
     files = {f"{name}.c": f"int {name};" for name in "abc"}
     script = "cc -c a.c; hipcc -nogpuinc -c kernel.hip; touch waiting; sleep $PAUSE; cc -c b.c; cc -c c.c"

@@ -1,7 +1,9 @@
 """Tiny projects that the real drivers build in the real root."""
 
 import dataclasses
+import functools
 import itertools
+import subprocess
 import zipfile
 
 from rocm_wheels.audit.coverage import find_faults
@@ -10,7 +12,10 @@ from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import compiles, read_record
+from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.requests import BuildRequest, PrepareRequest, real_name
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.root import open_root
 from tests.support.files import write_tree
 
 # With -nogpuinc, this compiles in a twentieth of the time that HIP's headers take.
@@ -48,6 +53,32 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
 """,
 }
 LIBRARY = "hipcc -nogpuinc -fPIC -c kernel.hip -o kernel.o $FLAGS; c++ -shared kernel.o -o out/gpu.so"
+HIPCC = "hipcc -nogpuinc -c kernel.hip -o kernel.o"
+CMAKE_HIP_LANGUAGE = """
+project(tiny CXX HIP)
+add_library(tiny STATIC host.cpp kernel.hip)
+target_compile_options(tiny PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-nogpuinc>)
+"""
+CMAKE_FIND_HIP = """
+project(tiny CXX)
+set(CMAKE_MODULE_PATH /usr/lib/cmake/hip)
+find_package(HIP MODULE REQUIRED)
+set_source_files_properties(kernel.hip PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)
+hip_add_library(tiny host.cpp kernel.hip HIPCC_OPTIONS -nogpuinc)
+"""
+CMAKE = "cmake -GNinja -Bbuild $CMAKE_ARGS; ninja -C build"
+# Starts clang as the hipcc of ROCm 7.13 does. Debian's is older.
+LAUNCHING_HIPCC = """#!/bin/sh
+exec ${HIP_CLANG_LAUNCHER:+"$HIP_CLANG_LAUNCHER"} "$HIP_CLANG_PATH/clang++" --driver-mode=g++ -O3 \\
+  ${HCC_AMDGPU_TARGET:+--offload-arch=$HCC_AMDGPU_TARGET} "$@"
+"""
+
+
+@functools.cache
+def sccache_layer(checkout):
+    repository = "+rocm+rocm_debian_layer_sccache"
+    checkout.run("build", f"@@{repository}//:layer")
+    return checkout.info("output_base") / "external" / repository / "layer.json"
 
 
 @dataclasses.dataclass
@@ -76,7 +107,14 @@ class Builder:
         self.root = root
         self.host = host
         self.output = folder / "tiny.zip"
+        self.compile_cache = "ccache"
         self._numbers = itertools.count()
+
+    def using(self, compile_cache, checkout):
+        self.compile_cache = compile_cache
+        if compile_cache.startswith("sccache"):
+            self.root = dataclasses.replace(self.root, layers=[*self.root.layers, sccache_layer(checkout)])
+        return self
 
     def prepare(self, files, /, **changes):
         tree = write_tree(self.folder / f"source-{next(self._numbers)}", files)
@@ -87,7 +125,7 @@ class Builder:
 
     def request(self, script, files=None, **changes):
         source = self.prepare({**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": script, **(files or {})})
-        request = BuildRequest("//:tiny", "pep517", self.root, source, ["gfx942"], {}, {}, [], "ccache")
+        request = BuildRequest("//:tiny", "pep517", self.root, source, ["gfx942"], {}, {}, [], self.compile_cache)
         return dataclasses.replace(request, **changes)
 
     def build(self, script, files=None, **changes):
@@ -100,3 +138,42 @@ class Builder:
         """Returns the workspace of the latest step."""
         workspaces = [Workspace(file.parent) for file in self.host.builds.glob("*/status.json")]
         return max(workspaces, key=lambda workspace: workspace.status().started)
+
+
+class Shell:
+    """Runs scripts with the wrappers, in one work folder."""
+
+    def __init__(self, builder):
+        self.builder = builder
+        self.work = write_tree(builder.folder / "work", {"kernel.hip": KERNEL})
+        self.sandbox = open_root(builder.root, builder.host, label="test", work_gib=0)
+        self.runs = 0
+
+    def run(self, script, *, root=None, cached=True, sdk=None, header_rules=()):
+        """Returns the exit status, the compiles' results and kernel.o."""
+        self.runs += 1
+        record = self.builder.folder / f"record-{self.runs}"
+        sandbox = with_compilers(
+            dataclasses.replace(self.sandbox, root=root or self.sandbox.root),
+            tools=self.builder.folder / f"tools-{self.runs}",
+            record=record,
+            sdk=sdk or self.builder.root.sdk,
+            host=self.builder.host,
+            jobs=2,
+            cache=self.builder.compile_cache if cached else "off",
+            survey="the same files",
+            header_rules=header_rules,
+        ).plus(
+            writable={layout.WORK: self.work},
+            environment={"HCC_AMDGPU_TARGET": "gfx942", "HIP_DEVICE_LIB_PATH": self.builder.root.sdk.device_libs},
+        )
+        output = self.work / "kernel.o"
+        output.unlink(missing_ok=True)
+        status = subprocess.call(sandbox.command(["bash", "-ec", script], layout.WORK))
+        self.calls = read_record(record)
+        return status, [call.result for call in compiles(self.calls)], output.exists() and output.read_bytes()
+
+    def results(self, script, **options):
+        status, results, _ = self.run(script, **options)
+        assert status == 0
+        return results

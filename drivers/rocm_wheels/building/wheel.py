@@ -47,7 +47,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
             sdk=sdk,
             host=host,
             jobs=jobs,
-            cached=cached,
+            cache=request.compile_cache,
             survey=survey_inputs(trees, [sandbox.root.name, request.env, request.config_settings]),
             header_rules=plan.header_rules,
         )

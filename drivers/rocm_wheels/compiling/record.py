@@ -51,7 +51,7 @@ def summarise(calls: Sequence[Call], *, expect_hip: bool) -> str:
     summary = "; ".join(parts)
     if expect_hip and not any(call.kind == "hip" for call in calls):
         summary += (
-            "\nwarning: no HIP compile reached the compile cache. Either the build made none, or it "
-            "calls clang by a fixed path in place of hipcc, $CXX or $HIPCXX."
+            "\nwarning: no HIP compile reached the compile cache's wrappers, so none was counted. Either the "
+            "build made none, or it calls clang by a fixed path in place of hipcc or $HIPCXX."
         )
     return summary

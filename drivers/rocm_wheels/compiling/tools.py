@@ -7,17 +7,24 @@ from pathlib import Path
 
 from rocm_wheels import launcher
 from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
+from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.host import Host
-from rocm_wheels.launcher.settings import ANY_COMPILER, HeaderRule, Settings
+from rocm_wheels.launcher.settings import ANY_COMPILER, FROM_SCCACHE, SCCACHE, HeaderRule, Settings
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sdk import Sdk
 
 BIN = f"{layout.TOOLS}/bin"
-_CCACHE_DIR = f"{layout.CACHE}/ccache"
 _SLOTS = f"{layout.CACHE}/slots"
 _RECORD = f"{layout.CACHE}/compiles.jsonl"
 _LAUNCHER = f"{BIN}/launch"
+# For each choice of compile cache, the program that each kind of compile goes through.
+_CACHES = {
+    "ccache": {"host": "ccache", "hip": "ccache"},
+    "sccache": {"host": "sccache", "hip": "sccache"},
+    "sccache-host": {"host": "sccache", "hip": "off"},
+    "off": {"host": "off", "hip": "off"},
+}
 
 
 def with_compilers(
@@ -27,16 +34,23 @@ def with_compilers(
     sdk: Sdk,
     host: Host,
     jobs: int,
-    cached: bool,
+    cache: str,
     survey: str,
     record: Path,
     header_rules: Sequence[HeaderRule],
 ) -> Sandbox:
     """Writes the wrappers into `tools`, and returns a sandbox that uses them."""
+    if cache not in _CACHES:
+        raise UserError(f"there is no compile cache {cache!r}. {did_you_mean(cache, _CACHES)}")
+    program = _CACHES[cache]["host"]
+    if program == "sccache" and not sandbox.on_host(SCCACHE).is_file():
+        raise UserError(f"the compile cache is {cache}, and the root has no {SCCACHE}. Refresh the stack's lock.")
     compilers = _compilers(sandbox, sdk)
     settings = Settings(
         compilers=compilers,
-        ccache="/usr/bin/ccache" if cached else "",
+        caches=_CACHES[cache],
+        sccache_environment=_sccache_environment(host),
+        sccache_compilers=f"{layout.TOOLS}/sccache",
         allocator=sdk.allocator,
         host_fingerprint=fingerprint(sandbox, sdk.host_compiler_files),
         device_fingerprint=fingerprint(sandbox, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
@@ -49,26 +63,42 @@ def with_compilers(
         header_rules=list(header_rules),
         header_folder=f"{layout.WORK}/precompiled",
     )
-    (tools / "bin").mkdir(parents=True)
-    (tools / "launcher.json").write_text(json.dumps(settings), encoding="utf-8")
+    environment = _compiler_environment(sandbox, sdk) | _environment(host, jobs)
+    _write_launcher(tools, settings)
+    wrappers = {f"bin/{name}": name for name in compilers} | {"bin/launch": ANY_COMPILER}
+    wrappers |= {"bin/cc": "gcc", "bin/c++": "g++"} if sdk.gcc else {"bin/cc": "clang", "bin/c++": "clang++"}
+    # A project that finds a cache makes it its launcher, in place of ours.
+    hidden = ["ccache"] if "CMAKE_HIP_COMPILER_LAUNCHER" in environment else []
+    if program == "sccache":
+        environment |= settings["sccache_environment"]
+        wrappers |= {f"sccache/{name}": FROM_SCCACHE for name in compilers}
+        hidden.append("sccache")
+    python = f"{sdk.python} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
+    for name, tool in wrappers.items():
+        _write_script(tools / name, f'exec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
+    for name in hidden:
+        script = f'case $1 in "" | -*) exec /usr/bin/{name} "$@" ;; esac\nexec {_LAUNCHER} "$@"'
+        _write_script(tools / "bin" / name, script)
+
+    folders = {f"{layout.CACHE}/{name}": host.cache / name for name in ("slots", program) if name != "off"}
+    for folder in folders.values():
+        folder.mkdir(parents=True, exist_ok=True)
+    record.touch()
+    return sandbox.plus(environment=environment, writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools})
+
+
+def _write_launcher(tools: Path, settings: Settings) -> None:
     (package := tools / "rocm_wheels/launcher").mkdir(parents=True)
     for module in Path(launcher.__file__).parent.glob("*.py"):
         shutil.copyfile(module, package / module.name)
     (tools / "__main__.py").write_text("from rocm_wheels.launcher.main import main\nmain()\n", encoding="utf-8")
-    python = f"{sdk.python} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
-    wrappers = {name: name for name in compilers} | {Path(_LAUNCHER).name: ANY_COMPILER}
-    wrappers |= {"cc": "gcc", "c++": "g++"} if sdk.gcc else {"cc": "clang", "c++": "clang++"}
-    for name, tool in wrappers.items():
-        command = f"{python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool}"
-        (tools / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n', encoding="utf-8")
-        (tools / "bin" / name).chmod(0o755)
+    (tools / "launcher.json").write_text(json.dumps(settings), encoding="utf-8")
 
-    folders = {_SLOTS: host.cache / "slots"} | ({_CCACHE_DIR: host.cache / "ccache"} if cached else {})
-    for folder in folders.values():
-        folder.mkdir(parents=True, exist_ok=True)
-    record.touch()
-    environment = _compiler_environment(sandbox, sdk) | _environment(host, jobs)
-    return sandbox.plus(environment=environment, writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools})
+
+def _write_script(path: Path, text: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n", encoding="utf-8")
+    path.chmod(0o755)
 
 
 def _compilers(sandbox: Sandbox, sdk: Sdk) -> dict[str, str]:
@@ -104,9 +134,26 @@ def _environment(host: Host, jobs: int) -> dict[str, str]:
         # Many projects put ccache in front of the compiler if they find it, and it would take the
         # wrapper for the compiler. The launcher turns it on again for its own calls.
         "CCACHE_DISABLE": "1",
-        "CCACHE_DIR": _CCACHE_DIR,
+        "CCACHE_DIR": f"{layout.CACHE}/ccache",
         "CCACHE_MAXSIZE": f"{host.compile_cache_gib}GiB",
         "CCACHE_TEMPDIR": "/tmp/ccache",
         # Making another root adds hard links, which changes the ctime of headers in use.
         "CCACHE_SLOPPINESS": "include_file_ctime",
+    }
+
+
+def _sccache_environment(host: Host) -> dict[str, str]:
+    return {
+        # Each sandbox has its own /tmp, and its server ends with it.
+        "SCCACHE_SERVER_UDS": "/tmp/sccache.socket",
+        "SCCACHE_IDLE_TIMEOUT": "0",
+        "SCCACHE_DIR": f"{layout.CACHE}/sccache",
+        "SCCACHE_CACHE_SIZE": f"{host.compile_cache_gib}G",
+        # No configuration file can name a remote store.
+        "SCCACHE_CONF": "/dev/null",
+        # The compiler stays a child of the launcher, which measures it.
+        "SCCACHE_CLIENT_SIDE": "1",
+        # Direct mode overlooks a header that has newly appeared.
+        "SCCACHE_DIRECT": "false",
+        "HOME": layout.BASE_ENVIRONMENT["HOME"],
     }

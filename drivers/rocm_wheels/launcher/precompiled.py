@@ -3,7 +3,7 @@
 Parsing the same headers is most of a PyTorch compile. CMake's own support gives a target one
 header and one set of flags, and knows nothing of HIP's passes.
 
-ccache sees the ordinary command. Only on a miss does it start the compiler, through a script that
+The cache sees the ordinary command. Only on a miss does it start the compiler, through a script that
 comes back here to add the headers, so a build that is all hits precompiles nothing.
 """
 
@@ -17,7 +17,7 @@ import sys
 from collections.abc import Iterator
 
 from rocm_wheels.launcher.arguments import shared_flags
-from rocm_wheels.launcher.cache import Detour, hash_file
+from rocm_wheels.launcher.key import Detour, hash_file
 from rocm_wheels.launcher.process import run
 from rocm_wheels.launcher.settings import HeaderRule, Settings
 

@@ -36,14 +36,20 @@ def take_slot(settings: Settings) -> None:
 
 
 def run(
-    settings: Settings, argv: list[str], environment: dict[str, str] | None = None, *, quiet: bool = False
+    settings: Settings,
+    argv: list[str],
+    environment: dict[str, str] | None = None,
+    *,
+    quiet: bool = False,
+    stdout: int = 1,
 ) -> Outcome:
     environment = os.environ | (environment or {})
     if settings["allocator"]:
         environment |= {"LD_PRELOAD": settings["allocator"], "MIMALLOC_ALLOW_LARGE_OS_PAGES": "1"}
     silence = [(os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)] if quiet else []
+    actions = [*silence, *([(os.POSIX_SPAWN_DUP2, stdout, 1)] if stdout != 1 else [])]
     started = time.time()
-    child = os.posix_spawn(argv[0], argv, environment, file_actions=silence, setsigdef=[signal.SIGPIPE])
+    child = os.posix_spawn(argv[0], argv, environment, file_actions=actions, setsigdef=[signal.SIGPIPE])
     _, status, usage = os.wait4(child, 0)
     code = os.waitstatus_to_exitcode(status)
     return Outcome(128 - code if code < 0 else code, started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)

@@ -4,6 +4,9 @@ from typing import TypedDict
 
 # In place of a compiler's name: the compiler is the next argument.
 ANY_COMPILER = "--any-compiler"
+# In place of a compiler's name: sccache is calling what it takes for the compiler.
+FROM_SCCACHE = "--from-sccache"
+SCCACHE = "/usr/bin/sccache"
 
 
 class HeaderRule(TypedDict):
@@ -19,8 +22,11 @@ class HeaderRule(TypedDict):
 class Settings(TypedDict):
     # The real compilers, by the names of their wrappers.
     compilers: dict[str, str]
-    # Empty when the cache is off.
-    ccache: str
+    # "ccache", "sccache" or "off", for each kind of compile: "host" and "hip".
+    caches: dict[str, str]
+    # All that sccache gets of an environment, and the folder of the compilers that it is shown.
+    sccache_environment: dict[str, str]
+    sccache_compilers: str
     # A faster malloc to preload into the compiler, or empty.
     allocator: str
     host_fingerprint: str
