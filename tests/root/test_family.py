@@ -1,0 +1,219 @@
+"""The recipes of PyTorch's family build stand-ins, which fail on a wrong setting and really compile."""
+
+import dataclasses
+import zipfile
+
+import pytest
+
+from rocm_wheels.building.wheel import build_wheel
+from rocm_wheels.errors import UserError
+from rocm_wheels.host import Host
+from rocm_wheels.recipes import pep517
+from rocm_wheels.recipes import torch as torch_recipe
+from rocm_wheels.recipes.torch_preloads import Preloads
+from rocm_wheels.requests import BuildRequest, real_name
+from tests.stand_ins import apex, audio, torch, triton, vision
+from tests.stand_ins.checks import environment_in
+from tests.support.amd_tree import VERSION
+from tests.support.bazel import fresh_cache
+from tests.support.files import tar_bytes
+from tests.support.projects import Builder, Built
+
+GFX = ["gfx1100", "gfx942"]
+GCC_WARNINGS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
+SYSDEPS = "/opt/rocm/lib/rocm_sysdeps"
+SHARED = {
+    "BLAS": "OpenBLAS",
+    "CMAKE_PREFIX_PATH": "/opt/rocm/lib/cmake",
+    "CPPFLAGS": GCC_WARNINGS,
+    "HIP_DEVICE_LIB_PATH": "/opt/rocm/lib/llvm/amdgcn/bitcode",
+    "OpenBLAS_HOME": "/opt/rocm/lib/host-math",
+    "OpenBLAS_LIB_NAME": "rocm-openblas",
+    "PKG_CONFIG_PATH": f"{SYSDEPS}/lib/pkgconfig",
+    "PYTHONUTF8": "1",
+    "PYTORCH_ROCM_ARCH": "gfx1100;gfx942",
+    "ROCM_HOME": "/opt/rocm",
+    "ROCM_PATH": "/opt/rocm",
+    "USE_GLOO": "ON",
+    "USE_KINETO": "ON",
+}
+AOTRITON = {
+    "include/aotriton/flash.h": "",
+    "lib/aotriton.images/amd-gfx942/flash.aks2": "images",
+    "lib/libaotriton_v2.so": ("link", "libaotriton_v2.so.0.11.2"),
+    "lib/libaotriton_v2.so.0.11.2": "library",
+}
+TRITON_DOWNLOADS = {"llvm": triton.llvm_files(), "json": triton.JSON_FILES}
+
+
+def build(builder, recipe, files, *, gfx=GFX, env=None, wheels=(), archives=None, options=None):
+    source = builder.prepare(files, recipe=recipe)
+    paths = {}
+    for role, members in (archives or {}).items():
+        paths[role] = builder.folder / f"{triton.llvm_name() if role == 'llvm' else role}.tar.xz"
+        paths[role].write_bytes(tar_bytes(members))
+    request = BuildRequest(f"//:{recipe}", recipe, builder.root, source, gfx, env or {}, {}, list(wheels), "ccache")
+    output = source.with_suffix(".zip")
+    build_wheel(dataclasses.replace(request, archives=paths, options=options or {}), builder.host, output)
+    return Built(output, [])
+
+
+def assert_reached(built, package, settings):
+    environment = environment_in(built, package)
+    assert {name: environment.get(name) for name in settings} == settings
+
+
+def requirements(built):
+    with zipfile.ZipFile(built.wheel) as wheel:
+        (name,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
+        return [line.split(": ")[1] for line in wheel.read(name).decode().splitlines() if line.startswith("Requires-D")]
+
+
+@pytest.fixture(scope="module")
+def shared_builder(tmp_path_factory, amd_root):
+    folder = tmp_path_factory.mktemp("family")
+    return Builder(folder, amd_root, Host(fresh_cache(folder / "cache"), jobs=2))
+
+
+@pytest.fixture(scope="module")
+def built_triton(shared_builder):
+    return build(shared_builder, "triton", triton.tree(git_sha="89abcdef"), gfx=[], archives=TRITON_DOWNLOADS)
+
+
+@pytest.fixture(scope="module")
+def built_torch(shared_builder, built_triton):
+    return build(shared_builder, "torch", torch.tree(), wheels=[built_triton.wheel], archives={"aotriton": AOTRITON})
+
+
+@pytest.fixture(scope="module")
+def scikit_build_core(checkout):
+    checkout.run("fetch", "--repo=@hip_extension_build_deps")
+    return sorted((checkout.info("output_base") / "external/+rocm+hip_extension_build_deps").glob("*.whl"))
+
+
+def test_triton_builds_offline_against_its_declared_downloads(built_triton):
+    """Field case 8."""
+    assert triton.LLVM_COMMIT.encode() in built_triton.read("triton/_C/libtriton.so")
+    settings = {
+        "JSON_SYSPATH": "/build/unpacked/json",
+        "LLVM_SYSPATH": "/build/unpacked/llvm",
+        "PYTORCH_ROCM_ARCH": "",
+        "TRITON_APPEND_CMAKE_ARGS": "-DCMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH=FALSE",
+        "TRITON_BUILD_PROTON": "OFF",
+        "TRITON_HOME": "/build/triton-home",
+        "TRITON_OFFLINE_BUILD": "1",
+        "TRITON_WHEEL_VERSION_SUFFIX": None,
+    }
+    assert_reached(built_triton, "triton", SHARED | settings)
+
+
+@pytest.mark.parametrize(
+    ("version", "library"),
+    [("3.3.1", "triton/_C/libtriton.so"), ("3.9.0", "triton/backends/amd/lib/libtriton_amd_codegen.so")],
+)
+def test_other_tritons_build_from_a_folder_of_the_tree(shared_builder, version, library):
+    files = {f"third_party/triton/{name}": text for name, text in triton.tree(version).items()}
+    options = {"folder": "third_party/triton"}
+    built = build(shared_builder, "triton", files, gfx=[], archives=TRITON_DOWNLOADS, options=options)
+    assert real_name(built.wheel).startswith(f"triton-{version}-cp3")
+    assert triton.LLVM_COMMIT.encode() in built.read(library)
+
+
+def test_every_setting_reaches_torch(built_torch):
+    settings = {
+        "AOTRITON_INSTALLED_PREFIX": "/build/unpacked/aotriton",
+        "CXXFLAGS": f"{GCC_WARNINGS} -I{SYSDEPS}/include -I/opt/rocm/include/roctracer",
+        "LDFLAGS": f"-L{SYSDEPS}/lib",
+        "PYTORCH_BUILD_NUMBER": "1",
+        "PYTORCH_BUILD_VERSION": "2.9.1",
+        **dict.fromkeys(("USE_ROCM", "USE_FLASH_ATTENTION", "USE_MEM_EFF_ATTENTION"), "ON"),
+        **dict.fromkeys(("USE_CUDA", "USE_MPI", "USE_NUMA"), "OFF"),
+    }
+    assert_reached(built_torch, "torch", SHARED | settings)
+    environment = environment_in(built_torch, "torch")
+    assert f"{SYSDEPS}/lib" in environment["LD_LIBRARY_PATH"].split(":")
+    assert "/opt/rocm/bin" in environment["PATH"].split(":")
+
+
+def test_torch_holds_its_kernels_and_aotriton(built_torch):
+    assert built_torch.faults(["torch/lib/libtorch_hip.so"], GFX) == ""
+    assert built_torch.read("torch/lib/libaotriton_v2.so") == b"library"
+    assert built_torch.read("torch/lib/aotriton.images/amd-gfx942/flash.aks2") == b"images"
+
+
+def test_torch_pins_the_sdk_and_the_version_that_triton_gave_itself(built_torch):
+    """Field case 15."""
+    assert requirements(built_torch) == [f"rocm[libraries]=={VERSION}", "triton==3.5.1+git89abcdef"]
+
+
+def test_scikit_build_core_ships_the_preloads_that_git_ignores(shared_builder, scikit_build_core):
+    """Field case 2."""
+    built = build(shared_builder, "torch", torch.tree("scikit-build-core"), wheels=scikit_build_core)
+    text = built.read("torch/_rocm_init.py").decode()
+    assert "['amd_comgr', 'amdhip64', 'roctracer64'," in text
+    assert "'rocm_sysdeps_liblzma', 'rocm-openblas']" in text
+    assert "hipsparselt" not in text
+    assert requirements(built) == [f"rocm[libraries]=={VERSION}"]
+    assert built.faults(["torch/lib/libtorch_hip.so"], GFX) == ""
+    assert_reached(built, "torch", {"USE_FLASH_ATTENTION": "OFF", "USE_MEM_EFF_ATTENTION": "OFF"})
+
+
+def test_a_wheel_without_the_preloads_fails_the_build(shared_builder, scikit_build_core, monkeypatch):
+    """Field case 2."""
+    plan = pep517.build
+    monkeypatch.setattr(pep517, "build", lambda *given, **named: plan(*given, **named | {"config_settings": {}}))
+    with pytest.raises(UserError, match=r"lacks torch/_rocm_init\.py"):
+        build(shared_builder, "torch", torch.tree("scikit-build-core"), wheels=scikit_build_core)
+
+
+def test_an_unknown_preload_fails_the_build(shared_builder, monkeypatch):
+    monkeypatch.setattr(torch_recipe, "read_preloads", lambda site: Preloads(VERSION, ["amdhip64", "hipdnn"]))
+    with pytest.raises(UserError, match="hipdnn"):
+        build(shared_builder, "torch", torch.tree())
+
+
+@pytest.mark.parametrize(
+    ("env", "files", "fault"),
+    [
+        ({"PYTORCH_ROCM_ARCH": "gfx1100,gfx942"}, {}, "gives the targets"),
+        ({"USE_FLASH_ATTENTION": "ON", "USE_MEM_EFF_ATTENTION": "ON"}, {}, "would download AOTriton"),
+        ({}, {"tools/amd_build/build_amd.py": ""}, "build_amd.py has not run"),
+    ],
+)
+def test_the_stand_in_for_torch_notices_a_wrong_build(shared_builder, env, files, fault):
+    with pytest.raises(UserError, match=fault):
+        build(shared_builder, "torch", torch.tree() | files, env=env)
+
+
+def test_an_upstream_torch_builds_on_debians_sdk(builder):
+    built = build(builder, "torch", torch.tree(), gfx=["gfx942"])
+    assert built.faults(["torch/lib/libtorch_hip.so"], ["gfx942"]) == ""
+    assert requirements(built) == []
+    assert_reached(built, "torch", {"CXXFLAGS": "-fclang-abi-compat=17", "USE_KINETO": "OFF", "BLAS": None})
+
+
+@pytest.mark.parametrize("generation", apex.GENERATIONS)
+def test_apex_precompiles_for_the_request_and_not_for_the_machine(shared_builder, built_torch, generation):
+    """Field case 5."""
+    built = build(shared_builder, "apex", apex.tree(generation, visible_gpu="gfx90a"), wheels=[built_torch.wheel])
+    assert built.faults(["*amp_C.*.so"], GFX) == ""
+    with zipfile.ZipFile(built.wheel) as wheel:
+        assert any("apex_C." in name for name in wheel.namelist())
+    assert_reached(built, "apex", SHARED | {"BUILD_NUMBER": "1", "BUILD_VERSION": "1.9.0"})
+
+
+def test_vision_holds_gpu_operators_and_codecs(shared_builder, built_torch):
+    built = build(shared_builder, "vision", vision.tree(), wheels=[built_torch.wheel])
+    assert built.faults(["torchvision/_C.so"], GFX) == ""
+    assert b"libpng" in built.read("torchvision/image.so")
+    settings = {"BUILD_NUMBER": "1", "BUILD_VERSION": "0.24.1", "FORCE_CUDA": "1", "VERSION_NAME": "0.24.1"}
+    settings |= {"TORCHVISION_USE_NVJPEG": "0", "TORCHVISION_USE_VIDEO_CODEC": "0"}
+    assert_reached(built, "torchvision", SHARED | settings)
+
+
+def test_every_setting_reaches_audio(shared_builder, built_torch):
+    built = build(shared_builder, "audio", audio.tree(), wheels=[built_torch.wheel])
+    settings = {"BUILD_NUMBER": "1", "BUILD_SOX": "0", "BUILD_VERSION": "2.9.1", "USE_CUDA": "0"}
+    assert_reached(
+        built, "torchaudio", SHARED | settings | dict.fromkeys(("USE_FFMPEG", "USE_OPENMP", "USE_ROCM"), "1")
+    )
