@@ -1,11 +1,17 @@
 """AMD's SDK in each of its forms, on the base system."""
 
+import os
+import runpy
+import shutil
 import subprocess
 
 import pytest
 
 from rocm_wheels.host import Host
+from rocm_wheels.records import from_plain
+from rocm_wheels.requests import RootRequest
 from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sdk import Sdk
 from tests.support.amd_sdk import FAMILY, amd_root_request
 from tests.support.amd_tree import NONCE, VERSION
 from tests.support.bazel import fresh_cache
@@ -89,3 +95,47 @@ def test_each_fingerprint_pattern_of_gcc_names_a_file(amd_builder):
     sdk = amd_builder.root.sdk
     root = open_root(amd_builder.root, amd_builder.host, label="test", work_gib=0).root
     assert [name for name in [*sdk.gcc_files, *sdk.gcc.values(), sdk.allocator] if not any(root.glob(name[1:]))] == []
+
+
+@pytest.fixture
+def fetch_local(checkout):
+    """Returns a function that has Bazel read the ROCm in a folder, and gives the repository and its facts."""
+    module = checkout.workspace / "MODULE.bazel"
+    original = module.read_text()
+    rule = 'use_repo_rule("//rules_rocm/private/repositories:local.bzl", "local_rocm")'
+    module.write_text(f'{original}local_rocm = {rule}\nlocal_rocm(name = "installed")\n')
+
+    def fetch(folder):
+        checkout.run("build", "@installed//:layer", f"--repo_env=ROCM_PATH={folder}")
+        (repository,) = checkout.info("output_base").glob("external/*+installed")
+        return repository, runpy.run_path(str(repository / "facts.bzl"))
+
+    yield fetch
+    module.write_text(original)
+
+
+def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system_layer, amd_sdk, fetch_local):
+    """Field case 12."""
+    repository, facts = fetch_local(amd_sdk.folder())
+    assert (facts["ERROR"], facts["LLVM"], facts["TARGETS"]) == ("", 21, ["gfx1100", "gfx942"])
+    layer = repository / "layer.json"
+    first = layer.read_text()
+
+    rocm = tmp_path / "my röcm"
+    assert f"{rocm}: there is no such folder" in fetch_local(rocm)[1]["ERROR"]
+    shutil.copytree(amd_sdk.folder(), rocm, symlinks=True)
+    assert fetch_local(rocm)[1]["ERROR"] == ""
+    assert layer.read_text() == first
+
+    root = RootRequest(from_plain(Sdk, facts["SDK"], "SDK"), [system_layer, layer], "host-bubblewrap")
+    builder = builder_for(tmp_path, root)
+    assert list(builder.build(LIBRARY).gpu_code()["gpu.so"]) == ["gfx942"]
+    assert shell(builder, "touch /opt/rocm/new 2>&1 || true").endswith("Read-only file system\n")
+
+    bitcode = rocm / "lib/llvm/amdgcn/bitcode/ocml.bc"
+    status = bitcode.stat()
+    bitcode.write_bytes(bitcode.read_bytes()[::-1])
+    os.utime(bitcode, ns=(status.st_atime_ns, status.st_mtime_ns))
+    fetch_local(rocm)
+    assert layer.read_text() != first
+    shutil.rmtree(rocm)
