@@ -21,10 +21,13 @@ CMAKE_PROJECT = {
     "CMakeLists.txt": """
 cmake_minimum_required(VERSION 3.21)
 project(tiny LANGUAGES CXX HIP)
+if(NOT CMAKE_HIP_COMPILER_ID STREQUAL Clang)
+  message(FATAL_ERROR "a HIP program does not link")
+endif()
 find_package(hip REQUIRED)
 find_package(hipblas REQUIRED)
 add_library(gpu MODULE real.hip)
-target_link_libraries(gpu hip::host roc::hipblas)
+target_link_libraries(gpu roc::hipblas)
 set_target_properties(gpu PROPERTIES SKIP_BUILD_RPATH ON)
 """,
     "real.hip": """

@@ -46,6 +46,7 @@ _LINKS = {
     f"lib/llvm/{_RESOURCES}/amdgcn": "../../../amdgcn",
 }
 _DT_SONAME, _DT_RUNPATH, _DT_RELACOUNT = 14, 29, 0x6FFFFFF9
+_STB_WEAK = 2
 
 
 def dist_info(targets):
@@ -68,8 +69,10 @@ def make_tree(compiler_root, tree):
         os.utime(path, (layout.FIXED_TIME, layout.FIXED_TIME), follow_symlinks=False)
 
 
-def _copy(source, destination, *, runpath="", soname=""):
+def _copy(source, destination, *, runpath="", soname="", weak=""):
     content = bytearray(source.read_bytes())
+    if weak:
+        _weaken(content, weak)
     if runpath:
         _set_dynamic(content, _DT_RELACOUNT, _DT_RUNPATH, runpath)
     if soname:
@@ -77,6 +80,14 @@ def _copy(source, destination, *, runpath="", soname=""):
     destination.parent.mkdir(parents=True, exist_ok=True)
     destination.write_bytes(content)
     destination.chmod(source.stat().st_mode)
+
+
+def _weaken(content, name):
+    symbols = ELFFile(io.BytesIO(content)).get_section_by_name(".dynsym")
+    for number, symbol in enumerate(symbols.iter_symbols()):
+        if symbol.name == name:
+            info = symbols["sh_offset"] + number * symbols["sh_entsize"] + 4
+            content[info] = _STB_WEAK << 4 | content[info] & 0xF
 
 
 def _set_dynamic(content, old_tag, new_tag, text):
@@ -109,7 +120,8 @@ def _copy_runtime(usr, tree):
     libraries = usr / "lib/x86_64-linux-gnu"
     for name in ("amdhip64", "hiprtc", "hiprtc-builtins", "hsa-runtime64"):
         soname = (libraries / f"lib{name}.so").readlink()
-        _copy(libraries / soname, tree / "lib" / soname, runpath="$ORIGIN")
+        # The base system's libstdc++ has this symbol, but the copy that GCC 13 links against does not.
+        _copy(libraries / soname, tree / "lib" / soname, runpath="$ORIGIN", weak="__cxa_call_terminate")
         for alias in (f"lib{name}.so", (libraries / soname).readlink()):
             (tree / "lib" / alias).symlink_to(soname)
     lzma = "librocm_sysdeps_liblzma.so.5"
