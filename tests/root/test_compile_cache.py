@@ -154,7 +154,7 @@ def test_the_key_covers_hipccs_environment_and_a_projects_own_bitcode(builder, s
     assert shell.results(own) == ["miss"]
 
 
-@pytest.mark.parametrize("flags", ["", "-MD -MF kernel.d"])
+@pytest.mark.parametrize("flags", ["", "-MD -MF kernel.d --offload-compress -Werror"])
 def test_a_header_of_the_device_pass_alone_is_in_the_key(shell, flags):
     write_tree(shell.work, {"kernel.hip": f'#if __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif\n{KERNEL}'})
     outcomes = []

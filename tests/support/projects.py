@@ -16,6 +16,7 @@ from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.requests import BuildRequest, PrepareRequest, real_name
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.root import open_root
+from tests.support.amd_sdk import debian_layer
 from tests.support.files import write_tree
 
 # With -nogpuinc, this compiles in a twentieth of the time that HIP's headers take.
@@ -76,9 +77,7 @@ exec ${HIP_CLANG_LAUNCHER:+"$HIP_CLANG_LAUNCHER"} "$HIP_CLANG_PATH/clang++" --dr
 
 @functools.cache
 def sccache_layer(checkout):
-    repository = "+rocm+rocm_debian_layer_sccache"
-    checkout.run("build", f"@@{repository}//:layer")
-    return checkout.info("output_base") / "external" / repository / "layer.json"
+    return debian_layer(checkout, "sccache")
 
 
 @dataclasses.dataclass
@@ -154,7 +153,7 @@ class Shell:
         self.runs += 1
         record = self.builder.folder / f"record-{self.runs}"
         sandbox = with_compilers(
-            dataclasses.replace(self.sandbox, root=root or self.sandbox.root),
+            dataclasses.replace(self.sandbox, root=root or self.sandbox.root, writable={layout.WORK: self.work}),
             tools=self.builder.folder / f"tools-{self.runs}",
             record=record,
             sdk=sdk or self.builder.root.sdk,
@@ -164,7 +163,6 @@ class Shell:
             survey="the same files",
             header_rules=header_rules,
         ).plus(
-            writable={layout.WORK: self.work},
             environment={"HCC_AMDGPU_TARGET": "gfx942", "HIP_DEVICE_LIB_PATH": self.builder.root.sdk.device_libs},
         )
         output = self.work / "kernel.o"

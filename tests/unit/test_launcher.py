@@ -1,8 +1,11 @@
 import pytest
 
+from rocm_wheels.compiling.toolchain import fingerprint
+from rocm_wheels.errors import UserError
 from rocm_wheels.launcher.arguments import find_source, is_hip
 from rocm_wheels.launcher.header_rules import choose_rule
 from rocm_wheels.recipes.torch_headers import HEADER_RULES
+from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.files import write_tree
 
 CPU = "caffe2/CMakeFiles/torch_cpu.dir/__/aten/src/ATen"
@@ -43,3 +46,17 @@ def test_a_file_gets_only_headers_that_its_macros_cannot_change(tmp_path, output
     for source in ("real.cpp", "wrapper.cpp"):
         rule = choose_rule(HEADER_RULES, output, str(tmp_path / source))
         assert (rule and rule["includes"][0]) == first_include
+
+
+def test_a_fingerprint_follows_links_as_the_root_does_and_needs_only_one_match(tmp_path):
+    rocm = write_tree(tmp_path / "rocm [1]", {"bin/clang-22": "one"})
+    (rocm / "bin/clang").symlink_to("/opt/rocm/llvm/../bin/clang-22")
+    (rocm / "llvm").symlink_to("bin")
+    sandbox = Sandbox([], tmp_path / "root", {}, read_only={"/opt/rocm": rocm})
+    patterns = ["/opt/rocm/llvm/clang", "/opt/rocm/lib/libLLVM*"]
+    before = fingerprint(sandbox, patterns)
+    assert before == fingerprint(sandbox, ["/opt/rocm/llvm/clang*"])
+    write_tree(rocm, {"bin/clang-22": "two"})
+    assert fingerprint(sandbox, patterns) != before
+    with pytest.raises(UserError, match="the toolchain has no file /opt/rocm/lib/libLLVM"):
+        fingerprint(sandbox, patterns[1:])
