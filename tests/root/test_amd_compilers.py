@@ -27,6 +27,12 @@ def test_cmake_sends_each_compile_through_the_cache_once(amd_builder, checkout, 
     assert built.results("hip") == built.results("host") == ["miss", "hit"]
 
 
+def test_sccache_caches_gcc_under_werror(amd_builder, checkout):
+    shell = Shell(amd_builder.using("sccache", checkout))
+    write_tree(shell.work, {"a.c": ONLY_GCC})
+    assert shell.results("for n in 1 2; do cc -Wall -Werror -MMD -c a.c; done") == ["miss", "hit"]
+
+
 def test_a_hipcc_that_knows_the_launcher_is_given_the_real_clang(amd_builder):
     shell = Shell(amd_builder)
     write_tree(shell.work, {"rocm/bin/hipcc": LAUNCHING_HIPCC})

@@ -95,7 +95,8 @@ def _preprocessing(arguments: list[str]) -> list[str]:
             kept += ["-MF", f"{os.path.splitext(output)[0]}.d"]
         if not any(argument.startswith(("-MT", "-MQ")) for argument in arguments):
             kept += ["-MQ", output]
-    return [*kept, "-E", "-w"]
+    # -w does not reach clang's driver, which under -Werror would refuse the flags that only compiling uses.
+    return [*kept, "-E", "-w", "-Wno-unused-command-line-argument"]
 
 
 def _print_preprocessed_digest(settings: Settings, argv: list[str]) -> int:
