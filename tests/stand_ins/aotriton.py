@@ -133,7 +133,8 @@ target_include_directories(aotriton_v2 PRIVATE ${HERE} INTERFACE $<INSTALL_INTER
 target_link_libraries(aotriton_v2 PRIVATE PkgConfig::LZMA hip::host ${CMAKE_DL_LIBS})
 set_target_properties(aotriton_v2 PROPERTIES OUTPUT_NAME aotriton${AOTRITON_NAME_SUFFIX}_v2 VERSION 0.@MINOR@.@PATCH@)
 file(WRITE ${HERE}/config.h "#define AOTRITON_VERSION_MINOR @MINOR@\n#define AOTRITON_GIT_SHA1 \"${SHA1}\"\n"
-  "#define AOTRITON_FP32 \"${AOTRITON_ENABLE_FP32_INPUTS}\"\n#define LZMA_FOLDER \"${LZMA_LIBDIR}\"\n")
+  "#define AOTRITON_FP32 \"${AOTRITON_ENABLE_FP32_INPUTS}\"\n"
+  "#define LZMA_FOLDER \"${LZMA_LIBRARY_DIRS}\"\n")
 install(FILES ${HERE}/config.h ${CMAKE_SOURCE_DIR}/include/aotriton/flash.h DESTINATION include/aotriton)
 install(TARGETS aotriton_v2 EXPORT aotriton-config DESTINATION ${CMAKE_INSTALL_PREFIX}/lib)
 install(EXPORT aotriton-config DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/cmake/aotriton)

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import venv
 from pathlib import Path
+from typing import NoReturn
 
 # `setup.py develop` and `pip install .` both succeed on this, and install no module.
 _EMPTY_PROJECT = """import sys
@@ -41,11 +42,16 @@ def hollow_out_triton() -> None:
         (project / "setup.py").write_text(_EMPTY_PROJECT, encoding="utf-8")
 
 
+def fail_in_cmake(message: str) -> NoReturn:
+    # CMake's own error tells only the exit status, and a failed build shows its first error.
+    sys.exit(f"CMake Error: {message}")
+
+
 def clone(source: Path, url: str, destination: str = "") -> None:
     name = url.rpartition("/")[2].removesuffix(".git")
     declared = source / "third_party" / name.lower()
     if not any(declared.glob("*")):
-        sys.exit(
+        fail_in_cmake(
             f"AOTriton clones {url}, and builds have no network. Its tree must be at third_party/{name.lower()} "
             "in AOTriton's source: lock the stack again, or put it there in your checkout."
         )
@@ -63,7 +69,8 @@ def main(arguments: list[str]) -> None:
         case ["git", source, "clone", "--depth", _, "--branch", _, *place] if len(place) in (1, 2):
             clone(Path(source), *place)
         case _:
-            sys.exit(f"AOTriton runs `git {' '.join(arguments[2:])}`, and builds have no git. Patch that call out.")
+            call = " ".join(arguments[2:])
+            fail_in_cmake(f"AOTriton runs `git {call}`, and builds have no git. Patch that call out.")
 
 
 if __name__ == "__main__":
