@@ -74,13 +74,20 @@ def test_pip_installs_a_working_command(tmp_path):
     command = [tmp_path / "site/bin/rocm-wheels", "progress", "--once"]
     output = subprocess.check_output(command, env=environment, text=True, timeout=120)
     assert output == "No build is running.\n"
-    for data in ("gpu_table.bzl", "debian/mirrors.sh"):
+    for data in ("aotriton_table.bzl", "gpu_table.bzl", "debian/mirrors.sh"):
         assert (tmp_path / "site/rocm_wheels" / data).is_file()
 
 
 @pytest.mark.parametrize(
     ("driver", "recipe"),
-    [("prepare_source", "pep517"), ("build_wheel", "debian_torch"), ("finish_wheel", None), ("run_python", None)],
+    [
+        ("prepare_source", "pep517"),
+        ("build_wheel", "debian_torch"),
+        ("finish_wheel", None),
+        ("run_python", None),
+        ("build_wheel", "aotriton"),
+        ("merge_prefix", None),
+    ],
 )
 def test_each_driver_declares_all_the_code_that_it_imports(checkout, tmp_path, driver, recipe):
     """These run outside Bazel's sandbox, where a missing input would go unnoticed and leave results stale."""
