@@ -16,3 +16,15 @@ def read_literals(name: str) -> dict[str, Any]:
 
 def processors_by_machine() -> dict[int, str]:
     return {facts["machine"]: name for name, facts in read_literals("gpu_table.bzl")["PROCESSORS"].items()}
+
+
+def processors_by_name() -> dict[str, list[str]]:
+    """Returns what each target, family and product stands for."""
+    table = read_literals("gpu_table.bzl")
+    names: dict[str, list[str]] = {}
+    for family, kinds in table["FAMILIES"].items():
+        for kind, members in kinds.items():
+            for name in (family, f"{family}-all", f"{family}-{kind}", f"{kind}-all"):
+                names.setdefault(name, []).extend(members)
+    names |= {processor: [processor] for processor in table["PROCESSORS"]}
+    return names | {name: [processor] for processor, products in table["PRODUCTS"].items() for name in products}

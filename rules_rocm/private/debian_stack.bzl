@@ -1,27 +1,18 @@
 """Reads the `debian` stack's lock, and knows how Debian lays ROCm out."""
 
-_FORMAT = 1
+load(":lock_checks.bzl", "REFRESH", "digest_error", "format_error", _shape_error = "shape_error")
+
 _BASE_LAYER = "compiler"
-_REFRESH = "Restore it from version control, or write it anew with `rocm-wheels lock`."
 
 _FILE = {"name": "", "path": "", "sha256": "", "suite": "", "version": ""}
 _LAYER = {"links": {}, "needs": "", "packages": []}
 _LOCK = {"architecture": "", "layers": {}, "snapshots": {}, "sources": {}, "versions": {}}
 
-def _shape_error(value, example, where):
-    if type(value) != "dict":
-        return "{} must be a table.".format(where)
-    for key, like in example.items():
-        if type(value.get(key)) != type(like):
-            return "\"{}\" in {} must be of the type {}, and is {}.".format(key, where, type(like), repr(value.get(key)))
-    return None
-
 def _file_error(lock, file, example, where):
     error = _shape_error(file, example, "an entry of " + where)
+    error = error or digest_error(file["sha256"], 64, "the sha256 of " + file["name"])
     if error:
         return error
-    if len(file["sha256"]) != 64 or file["sha256"].strip("0123456789abcdef"):
-        return "the sha256 of {} is \"{}\", not 64 hexadecimal digits.".format(file["name"], file["sha256"])
     if file["path"].startswith("/") or "://" in file["path"] or ".." in file["path"].split("/"):
         return "the path of {} is \"{}\", not a path inside a mirror.".format(file["name"], file["path"])
     if type(lock["snapshots"].get(file["suite"])) != "list":
@@ -59,12 +50,11 @@ def lock_error(lock):
     Returns:
       A message, or None.
     """
-    if type(lock) != "dict":
-        return "this is not a JSON object. " + _REFRESH
-    if lock.get("format") != _FORMAT:
-        return "the lock's format is {}, and this rules_rocm reads format {}. Update rules_rocm, or write the lock anew with `rocm-wheels lock`.".format(repr(lock.get("format")), _FORMAT)
+    error = format_error(lock)
+    if error:
+        return error
     error = _content_error(lock)
-    return error and error + " " + _REFRESH
+    return error and error + " " + REFRESH
 
 def root_layers(lock):
     """Returns the names of the layers that make up roots, the base first.

@@ -1,44 +1,203 @@
-"""Refreshes a stack's lock from Debian's signed indexes."""
+"""Pins every file of a stack: Debian's packages, or AMD's SDK and the PyTorch family's sources."""
 
 import argparse
 import os
+import re
+import shlex
 from pathlib import Path
 
-from rocm_wheels.debian.lock import make_lock
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from rocm_wheels.debian import lock as debian_lock
 from rocm_wheels.debian.manifest import read_manifest
 from rocm_wheels.debian.mirrors import configured_mirrors, snapshot_mirror
-from rocm_wheels.errors import UserError
+from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.files import write_atomically
+from rocm_wheels.locking.git import check_ref, repository_name
+from rocm_wheels.locking.gpus import read_gpu_list
+from rocm_wheels.locking.index import as_url, local_path
+from rocm_wheels.locking.locate import INDEX_VARIABLE
+from rocm_wheels.locking.lock import Order, make_lock
+from rocm_wheels.locking.pins import REPOSITORIES, Pin, default_repository
+from rocm_wheels.locking.releases import Wishes
+from rocm_wheels.web import shown
 
 _DEFAULT_MANIFEST = "third_party/debian/stack.toml"
+_DEFAULT_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+
+_SDK_FORMS = ("index-url", "find-links", "tarball")
+_SDK_CHOICES = ("rocm-version", "pre", "extras", "gfx")
+_SOURCE_OPTIONS = ("torch-ref", "torch-repository", "source", "skip-source")
+_OPTIONS = {
+    "debian": ("manifest", "mirror", "keyring"),
+    "therock": (*_SDK_FORMS, *_SDK_CHOICES, *_SOURCE_OPTIONS),
+    "local": _SOURCE_OPTIONS,
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--manifest", type=Path, help=f"what to lock (default: {_DEFAULT_MANIFEST})")
-    parser.add_argument("--output", type=Path, help="the lock to write (default: lock.json beside the manifest)")
+    parser.add_argument("--stack", type=str.lower, choices=_OPTIONS, default="debian", help="default: %(default)s")
     parser.add_argument(
+        "--output", type=Path, help="the lock to write (default: third_party/STACK/lock.json, or beside --manifest)"
+    )
+
+    debian = parser.add_argument_group("the debian stack")
+    debian.add_argument("--manifest", type=Path, help=f"what to lock (default: {_DEFAULT_MANIFEST})")
+    debian.add_argument(
         "--mirror",
         action="append",
         metavar="URL",
         help="a Debian mirror (default: this machine's, then Debian's snapshot archive)",
     )
-    parser.add_argument(
-        "--keyring",
-        type=Path,
-        default=Path("/usr/share/keyrings/debian-archive-keyring.gpg"),
-        help="the keys that may sign the indexes (default: %(default)s)",
+    debian.add_argument(
+        "--keyring", type=Path, help=f"the keys that may sign the indexes (default: {_DEFAULT_KEYRING})"
     )
+
+    sdk = parser.add_argument_group("the SDK of the therock stack (default: keep the old lock's)")
+    form = sdk.add_mutually_exclusive_group()
+    form.add_argument("--index-url", metavar="URL", help="a package index with AMD's rocm wheels")
+    form.add_argument("--find-links", metavar="FOLDER_OR_URL", help="a folder of those wheels, or a page of links")
+    form.add_argument("--tarball", metavar="URL_OR_FILE", help="a therock-dist-linux tarball")
+    sdk.add_argument("--rocm-version", metavar="SPECIFIER", help="such as 7.13.0 or '>=7.12,<8' (default: the newest)")
+    sdk.add_argument(
+        "--pre",
+        action=argparse.BooleanOptionalAction,
+        help="take pre-releases (default: if --rocm-version names one, or nothing else matches)",
+    )
+    sdk.add_argument("--extras", action="append", metavar="A,B", help="extras of rocm beside libraries and devel")
+    sdk.add_argument("--gfx", action="append", metavar="LIST", help="the GPUs to lock packages for (default: all)")
+
+    sources = parser.add_argument_group("the sources of the therock and local stacks (default: keep the old lock's)")
+    sources.add_argument(
+        "--torch-ref", metavar="REF", help="a branch, tag or commit, whose tree pins the other sources"
+    )
+    sources.add_argument(
+        "--torch-repository", metavar="REPOSITORY", help="default: ROCm/pytorch, or pytorch/pytorch for nightly"
+    )
+    sources.add_argument(
+        "--source", action="append", metavar="NAME=[REPOSITORY@]REF", help=f"pin one of {', '.join(REPOSITORIES)}"
+    )
+    sources.add_argument("--skip-source", action="append", metavar="NAME", help="leave one out")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    manifest = arguments.manifest or Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ""), _DEFAULT_MANIFEST)
+    given = {name.replace("_", "-") for name, value in vars(arguments).items() if value is not None}
+    for stack, options in _OPTIONS.items():
+        for option in options:
+            if option in given and option not in _OPTIONS[arguments.stack]:
+                raise UserError(f"--{option} is not for the {arguments.stack} stack. Drop it, or pass --stack {stack}.")
+    workspace = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", ""))
+    if arguments.stack == "debian":
+        _lock_debian(arguments, workspace)
+        return
+    output = arguments.output or workspace / "third_party" / arguments.stack / "lock.json"
+    if output.is_dir():
+        raise UserError(f"{output} is a folder. Give --output a file, such as {output / 'lock.json'}.")
+    text, places = make_lock(_order(arguments, given), output)
+    _write(output, text)
+    if places:
+        _say_how_to_fetch(places, has_secret=any(shown(url) != url for url in [*places, _sdk_place(arguments)[1]]))
+
+
+def _lock_debian(arguments: argparse.Namespace, workspace: Path) -> None:
+    manifest = arguments.manifest or workspace / _DEFAULT_MANIFEST
     if not manifest.is_file():
         raise UserError(f"there is no manifest at {manifest}. Run this in rules_rocm's checkout, or pass --manifest.")
-    output = arguments.output or manifest.with_name("lock.json")
     mirrors = [url.rstrip("/") for url in arguments.mirror or [*configured_mirrors(), snapshot_mirror()]]
-    text = make_lock(read_manifest(manifest), mirrors, arguments.keyring)
+    text = debian_lock.make_lock(read_manifest(manifest), mirrors, arguments.keyring or _DEFAULT_KEYRING)
+    _write(arguments.output or manifest.with_name("lock.json"), text)
+
+
+def _write(output: Path, text: str) -> None:
     if output.exists() and output.read_bytes() == text.encode():
         print(f"{output} is up to date.")
     else:
+        output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, text)
         print(f"Wrote {output}.")
+
+
+def _say_how_to_fetch(places: list[str], has_secret: bool) -> None:
+    def spelt(url: str) -> str:
+        path = str(local_path(url) or "")
+        return path if re.fullmatch(r"[^\s,]+", path) else shown(url).replace(",", "%2C")
+
+    print("The lock names no host. So that any machine can fetch the SDK, put this line in user.bazelrc:")
+    print("  common " + shlex.quote(f"--repo_env={INDEX_VARIABLE}={','.join(map(spelt, places))}"))
+    if has_secret:
+        print("It leaves out the URL's login and query. Put a login in ~/.netrc.")
+
+
+def _sdk_place(arguments: argparse.Namespace) -> tuple[str, str]:
+    for form in _SDK_FORMS:
+        if (place := getattr(arguments, form.replace("-", "_"))) is not None:
+            if not place.strip():
+                raise UserError(f"--{form} is empty. Give it a URL or a path.")
+            return form, as_url(place)
+    return "", ""
+
+
+def _order(arguments: argparse.Namespace, given: set[str]) -> Order:
+    form, url = _sdk_place(arguments)
+    for option in _SDK_CHOICES:
+        if option in given and not form:
+            raise UserError(f"--{option} chooses an SDK. Say where from, with --index-url, --find-links or --tarball.")
+    if form == "tarball" and "extras" in given:
+        raise UserError("a tarball has no extras. Drop --extras.")
+    if arguments.stack == "therock" and not given & set(_OPTIONS["therock"]):
+        raise UserError("there is nothing to lock. Pass --index-url, --find-links or --tarball, and --torch-ref.")
+    pins = _pins(arguments)
+    skipped = [_source_name(name, "--skip-source") for name in _words(arguments.skip_source)]
+    for name in skipped:
+        if name in pins:
+            raise UserError(f"{name} is both pinned and skipped. Drop one of the two options.")
+    return Order(arguments.stack, form, url, _wishes(arguments), pins, skipped)
+
+
+def _words(values: list[str] | None) -> list[str]:
+    return re.findall(r"[^\s,;\[\]]+", " ".join(values or []).lower())
+
+
+def _wishes(arguments: argparse.Namespace) -> Wishes:
+    text = (arguments.rocm_version or "").strip()
+    try:
+        versions = SpecifierSet(f"=={text}" if re.match(r"v?\d", text) else text)
+    except InvalidSpecifier:
+        raise UserError(f"--rocm-version is {text!r}. Give a version (7.13.0) or a specifier ('>=7.12,<8').") from None
+    extras = _words(arguments.extras)
+    devices = [extra.removeprefix("device-") for extra in extras if extra.startswith("device-")]
+    names = [*(arguments.gfx or []), *devices]
+    processors = read_gpu_list(",".join(names)) if names and "all" not in names else []
+    return Wishes(versions, arguments.pre, [extra for extra in extras if not extra.startswith("device-")], processors)
+
+
+def _source_name(text: str, option: str) -> str:
+    """Takes the wheels' names too."""
+    name = text.strip().lower()
+    name = {"torch": "pytorch", "torchvision": "vision", "torchaudio": "audio"}.get(name, name)
+    if name not in REPOSITORIES:
+        raise UserError(f"{option}: {shown(text)!r} is not a source. {did_you_mean(name, REPOSITORIES)}")
+    return name
+
+
+def _pins(arguments: argparse.Namespace) -> dict[str, Pin]:
+    asked = []
+    if arguments.torch_ref is not None:
+        asked.append(("pytorch", arguments.torch_repository or "", arguments.torch_ref))
+    elif arguments.torch_repository is not None:
+        raise UserError("--torch-repository needs a branch, tag or commit. Pass --torch-ref too.")
+    for text in arguments.source or []:
+        name, equals, place = text.partition("=")
+        if not equals:
+            raise UserError(f"--source is {shown(text)!r}. Give NAME=REF or NAME=REPOSITORY@REF.")
+        repository, _, ref = place.rpartition("@")
+        if "://" in repository and repository.count("/") < 3:
+            raise UserError(f"--source {shown(text)} names no ref. Give NAME=REPOSITORY@REF.")
+        asked.append((_source_name(name, "--source"), repository, ref))
+    pins = {}
+    for name, repository, typed in asked:
+        if name in pins:
+            raise UserError(f"{name} is pinned twice. Keep one.")
+        ref = check_ref(typed.strip())
+        pins[name] = Pin(repository_name(repository) if repository else default_repository(name, ref), ref)
+    return pins

@@ -1,6 +1,5 @@
 """Makes a Debian stack's lock from its manifest. docs/locks.md describes the format."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from rocm_wheels.debian.archive import Index, Suite, open_suite
 from rocm_wheels.debian.manifest import Manifest
 from rocm_wheels.debian.resolve import Package, newest, resolve_layer
 from rocm_wheels.errors import UserError
+from rocm_wheels.locking.text import one_line_per_file
 
 FORMAT = 1
 COMPILER_LAYER = "compiler"
@@ -31,7 +31,7 @@ def make_lock(manifest: Manifest, mirrors: Sequence[str], keyring: Path) -> str:
             "packages": [_package_entry(package) for package in added.values()],
         }
     source_indexes = {name: suites[name].index("main/source/Sources.xz") for name in set(manifest.sources.values())}
-    return _one_line_per_file(
+    return one_line_per_file(
         {
             "format": FORMAT,
             "stack": "debian",
@@ -92,14 +92,3 @@ def _versions(packages: Mapping[str, Package]) -> dict[str, str]:
             )
         versions[key] = version[0]
     return versions
-
-
-def _one_line_per_file(value: object, indent: str = "") -> str:
-    """Writes JSON in which a changed package is one changed line."""
-    inner = indent + "  "
-    if isinstance(value, Mapping) and value and "sha256" not in value:
-        rows = [f"{inner}{json.dumps(key)}: {_one_line_per_file(item, inner)}" for key, item in value.items()]
-        return "{\n" + ",\n".join(rows) + f"\n{indent}}}" + ("" if indent else "\n")
-    if isinstance(value, list) and value and isinstance(value[0], Mapping):
-        return "[\n" + ",\n".join(inner + json.dumps(item) for item in value) + f"\n{indent}]"
-    return json.dumps(value)

@@ -1,0 +1,30 @@
+"""Does what repositories/therock.bzl cannot do in Starlark, and prints the answer as JSON.
+
+usage: fetch (kept | locate | export) REQUEST WORKSPACE
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+from rocm_wheels.errors import report_failures
+from rocm_wheels.host import Host
+from rocm_wheels.locking.downloads import downloads_folder
+from rocm_wheels.locking.export import export_source
+from rocm_wheels.locking.locate import locate
+
+
+def _answer(verb: str, request_file: str, workspace: str) -> object:
+    request = json.loads(Path(request_file).read_bytes())
+    if verb == "export":
+        return export_source(request, Path.cwd())
+    if verb == "locate":
+        return locate(request, Path(workspace))
+    folder = downloads_folder(Host.from_environment(os.environ))
+    paths = [folder / file["sha256"] for file in request]
+    return [[{"url": path.as_uri(), "shown": str(path)}] if path.is_file() else [] for path in paths]
+
+
+if __name__ == "__main__":
+    sys.exit(report_failures(lambda: print(json.dumps(_answer(*sys.argv[1:])))))

@@ -1,0 +1,78 @@
+"""Makes the lock of the therock or local stack. docs/locks.md describes the format."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.host import Host
+from rocm_wheels.locking.downloads import Downloads
+from rocm_wheels.locking.index import Pages
+from rocm_wheels.locking.pins import REPOSITORIES, Pin
+from rocm_wheels.locking.releases import Catalogue, Wishes, choose_release
+from rocm_wheels.locking.sdk import lock_tarball, lock_wheels
+from rocm_wheels.locking.sources import lock_sources
+from rocm_wheels.locking.text import one_line_per_file
+from rocm_wheels.records import read_user_text
+from rocm_wheels.web import Client
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Order:
+    """What to lock anew. The rest is kept from the old lock."""
+
+    stack: str
+    # "index-url", "find-links" or "tarball", or empty to keep the SDK.
+    sdk_form: str
+    sdk_url: str
+    wishes: Wishes
+    pins: Mapping[str, Pin]
+    skipped: Sequence[str]
+
+
+def make_lock(order: Order, output: Path) -> tuple[str, list[str]]:
+    """Returns the lock's text, and the URLs at which a fetch will find an SDK that was locked anew."""
+    keeps_sdk = order.stack == "therock" and not order.sdk_form
+    keeps_sources = "pytorch" not in order.pins
+    old = _old_lock(output, order.stack) if output.exists() and (keeps_sdk or keeps_sources) else {}
+    if keeps_sdk and "sdk" not in old:
+        raise UserError(f"there is no SDK in {output} yet. Pass --index-url, --find-links or --tarball.")
+    client = Client()
+    downloads = Downloads(client, Host.from_environment(os.environ))
+    lock: dict[str, Any] = {"format": FORMAT, "stack": order.stack}
+    places, release = [], None
+    # All that can fail quickly comes before the SDK's gigabytes.
+    if order.sdk_form in ("index-url", "find-links"):
+        catalogue = Catalogue(Pages(client), order.sdk_url, order.sdk_form == "index-url", order.wishes)
+        places, release = catalogue.places, choose_release(catalogue, downloads, order.wishes)
+    sources = (old.get("sources", {}) if keeps_sources else {}) | lock_sources(order.pins, order.skipped, downloads)
+    if keeps_sdk:
+        lock["sdk"] = old["sdk"]
+    elif release:
+        lock["sdk"] = lock_wheels(release, downloads, order.wishes)
+    elif order.sdk_form:
+        lock["sdk"] = lock_tarball(order.sdk_url, downloads, order.wishes)
+        places = [order.sdk_url.partition("?")[0].rpartition("/")[0]]
+    if order.sdk_form:
+        print(f"ROCm {lock['sdk']['version']} with LLVM {lock['sdk']['llvm']}, for {', '.join(lock['sdk']['targets'])}")
+    lock["sources"] = {name: sources[name] for name in REPOSITORIES if name in sources and name not in order.skipped}
+    return one_line_per_file(lock), places
+
+
+def _old_lock(path: Path, stack: str) -> dict[str, Any]:
+    way_out = "Its other parts cannot be kept: restore it from version control, delete it, or pass another --output."
+    try:
+        old = json.loads(read_user_text(path))
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON ({error}). {way_out}") from error
+    match old:
+        case {"format": found} if found != FORMAT:
+            raise UserError(f"{path} has the format {found!r}, and this rules_rocm writes format {FORMAT}. {way_out}")
+        case {"format": _, "stack": found, "sources": dict()} if found == stack:
+            return dict(old)
+    raise UserError(f"{path} is not a lock of the {stack} stack. {way_out}")

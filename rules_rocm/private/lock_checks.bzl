@@ -1,0 +1,43 @@
+"""Checks that the locks of all stacks share. Each returns a message, or None."""
+
+_FORMAT = 1
+
+REFRESH = "Restore it from version control, or write it anew with `rocm-wheels lock`."
+
+def format_error(lock):
+    """Checks that this is a lock that can be read at all.
+
+    Args:
+      lock: decoded JSON, or None if it could not be decoded.
+
+    Returns:
+      A message with its way out, or None.
+    """
+    if type(lock) != "dict":
+        return "this is not a JSON object. " + REFRESH
+    if lock.get("format") != _FORMAT:
+        return "the lock's format is {}, and this rules_rocm reads format {}. Update rules_rocm, or write the lock anew with `rocm-wheels lock`.".format(repr(lock.get("format")), _FORMAT)
+    return None
+
+def shape_error(value, example, where):
+    """Checks that a table has an example's keys, with values of the same types.
+
+    Args:
+      value: what the lock holds.
+      example: a table.
+      where: the value's place, for the message.
+
+    Returns:
+      A message, or None.
+    """
+    if type(value) != "dict":
+        return "{} must be a table.".format(where)
+    for key, like in example.items():
+        if type(value.get(key)) != type(like):
+            return "\"{}\" in {} must be of the type {}, and is {}.".format(key, where, type(like), repr(value.get(key)))
+    return None
+
+def digest_error(value, length, what):
+    if len(value) != length or value.strip("0123456789abcdef"):
+        return "{} is \"{}\", not {} hexadecimal digits.".format(what, value, length)
+    return None

@@ -1,0 +1,121 @@
+"""Repositories of AMD's SDK, of sources from git, and of the downloads that those sources pin.
+
+Hashes and commits fix their content, so a change of index or git host is no reason to fetch again.
+The helper reads those settings from its environment, which has --repo_env and which Bazel does not track.
+"""
+
+_LAYER_BUILD = """\
+load({toolchain_bzl}, "rocm_layer")
+
+rocm_layer(
+    name = "layer",
+    archives = {archives},
+    manifest = "layer.json",
+    needs = {needs},
+    visibility = ["//visibility:public"],
+)
+"""
+
+_FILEGROUP = 'filegroup(name = "{}", srcs = {}, visibility = ["//visibility:public"])\n'
+
+# PyTorch with its submodules is gigabytes. git itself gives up on a transfer that stalls.
+_TIMEOUT_SECONDS = 6 * 3600
+
+def _ask_helper(ctx, verb, request):
+    start = ctx.path(Label("@rocm_runtime//:start_program"))
+    launch = ctx.path(Label("//drivers:launch.py"))
+    ctx.file("request.json", json.encode(request), executable = False)
+    python = [start, "python3", "-I", "-S", "-B", "-X", "utf8"]
+    result = ctx.execute(python + [launch, "rocm_wheels.locking.fetch", verb, "request.json", ctx.workspace_root], timeout = _TIMEOUT_SECONDS)
+    ctx.delete("request.json")
+    if result.return_code:
+        fail(result.stderr.strip().removeprefix("error: "))
+    return json.decode(result.stdout)
+
+def _path(file):
+    return "archives/" + file["file"]
+
+def _start(ctx, file, source):
+    login = source.get("authorization")
+    auth = {source["url"]: {"login": "", "password": login, "pattern": "<password>", "type": "pattern"}} if login else {}
+    return ctx.download(source["url"], _path(file), file["sha256"], auth = auth, allow_fail = True, block = False)
+
+def _try(ctx, files, sources, failures):
+    """Tries each file's sources in turn, the files side by side. Returns the files that are still missing."""
+    done = []
+    for turn in range(max([len(each) for each in sources])):
+        attempts = [(file, each[turn]) for file, each in zip(files, sources) if turn < len(each) and file not in done]
+        for file, source, download in [(file, source, _start(ctx, file, source)) for file, source in attempts]:
+            if download.wait().success:
+                done.append(file)
+            else:
+                failures[file["file"]].append("tried " + source["shown"])
+    return [file for file in files if file not in done]
+
+def _download(ctx, files):
+    """Asks no server for a file that the repository cache has, or that `rocm-wheels lock` has kept."""
+    failures = {file["file"]: [] for file in files}
+    missing = [file for file in files if not ctx.download([], _path(file), file["sha256"], allow_fail = True).success]
+    if missing:
+        missing = _try(ctx, missing, _ask_helper(ctx, "kept", missing), failures)
+    if not missing:
+        return
+    places = _ask_helper(ctx, "locate", missing)
+    lost = _try(ctx, missing, [place["sources"] for place in places], failures)
+    messages = [
+        "\n  ".join(["cannot fetch {} with the SHA-256 {}.".format(file["file"], file["sha256"])] + failures[file["file"]] + place["notes"])
+        for file, place in zip(missing, places)
+        if file in lost
+    ]
+    if messages:
+        fail("\n".join(messages + [
+            "For each place tried, a warning above gives the server's answer or the hash that was found.",
+            "Name a place that has the locked files in user.bazelrc, as `common --repo_env={}=URL_OR_FOLDER`.".format(places[0]["variable"]),
+            "If they are gone for good, as old nightlies are, write the lock anew with `rocm-wheels lock`.",
+        ]))
+
+def _therock_layer_impl(ctx):
+    files = json.decode(ctx.attr.files)
+    _download(ctx, files)
+    archives = [file | {"file": _path(file)} for file in files]
+    ctx.file("layer.json", json.encode_indent({"archives": archives, "files": {}, "links": {}}), executable = False)
+    ctx.file("BUILD.bazel", _LAYER_BUILD.format(
+        toolchain_bzl = repr(str(Label("//rules_rocm/private/rules:toolchain.bzl"))),
+        archives = [archive["file"] for archive in archives],
+        needs = ctx.attr.needs,
+    ))
+    return ctx.repo_metadata(reproducible = True)
+
+therock_layer = repository_rule(
+    doc = "Files of AMD's SDK as `//:layer`, one layer of a root. They stay packed.",
+    implementation = _therock_layer_impl,
+    attrs = {
+        "files": attr.string(mandatory = True, doc = "Entries of the lock, as JSON."),
+        "needs": attr.string_list(doc = "The labels of the layers below."),
+    },
+)
+
+def _locked_download_impl(ctx):
+    file = json.decode(ctx.attr.file)
+    _download(ctx, [file])
+    ctx.file("BUILD.bazel", _FILEGROUP.format("file", [_path(file)]))
+    return ctx.repo_metadata(reproducible = True)
+
+locked_download = repository_rule(
+    doc = "One download as `//:file`, under its own name.",
+    implementation = _locked_download_impl,
+    attrs = {"file": attr.string(mandatory = True, doc = "An entry of the lock, as JSON.")},
+)
+
+def _git_source_impl(ctx):
+    source = json.decode(ctx.attr.source)
+    ctx.watch(Label("//drivers:rocm_wheels/locking/export.py"))
+    ctx.report_progress("Fetching {} and {} submodules".format(source["repository"], len(source["submodules"])))
+    ctx.file("BUILD.bazel", _FILEGROUP.format("archives", _ask_helper(ctx, "export", source)))
+    return ctx.repo_metadata(reproducible = True)
+
+git_source = repository_rule(
+    doc = "A commit as `//:archives`: a tar file of the project in one top folder, then one of each submodule at its path.",
+    implementation = _git_source_impl,
+    attrs = {"source": attr.string(mandatory = True, doc = "A source of the lock, as JSON.")},
+)

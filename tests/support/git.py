@@ -1,0 +1,54 @@
+"""Repositories in a folder that stands for the git host."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+
+_ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+
+@dataclass(frozen=True)
+class Submodule:
+    url: str
+    commit: str
+
+
+class GitHost:
+    def __init__(self, folder):
+        self.folder = folder
+        self.url = folder.as_uri()
+
+    def git(self, repository, *arguments, input=None):
+        command = ["git", f"--git-dir={self.folder / repository}", *arguments]
+        return subprocess.check_output(command, input=input, env=_ENVIRONMENT).decode().strip()
+
+    def commit(self, repository, tree, branch="main"):
+        """Makes `tree` the branch's next commit, and returns its ID. The same calls give the same IDs.
+
+        Each value is text, bytes, ("link", target) or a Submodule. A file that starts with #! is executable.
+        """
+        if not (self.folder / repository).exists():
+            (self.folder / repository).mkdir(parents=True)
+            self.git(repository, "init", "--quiet", "--bare", "--template=")
+            self.git(repository, "config", "uploadpack.allowFilter", "true")
+        modules = "".join(
+            f'[submodule "{path}"]\n\tpath = {path}\n\turl = {value.url}\n'
+            for path, value in tree.items()
+            if isinstance(value, Submodule)
+        )
+        ref = f"refs/heads/{branch}"
+        script = f"commit {ref}\ncommitter Test <test@example.test> 1700000000 +0000\ndata 0\n"
+        script += f"from {ref}^0\ndeleteall\n" if (self.folder / repository / ref).exists() else ""
+        changes = (_change(*item) for item in (({".gitmodules": modules} if modules else {}) | tree).items())
+        self.git(repository, "fast-import", "--quiet", input=b"".join([script.encode(), *changes]))
+        return self.git(repository, "rev-parse", ref)
+
+
+def _change(path, value):
+    if isinstance(value, Submodule):
+        return f"M 160000 {value.commit} {path}\n".encode()
+    is_link = isinstance(value, tuple)
+    content = value[1] if is_link else value
+    content = content if isinstance(content, bytes) else content.encode()
+    mode = "120000" if is_link else "100755" if content.startswith(b"#!") else "100644"
+    return f"M {mode} inline {path}\ndata {len(content)}\n".encode() + content + b"\n"

@@ -1,0 +1,246 @@
+"""Locking and exporting sources, with a folder as the git host."""
+
+import hashlib
+import json
+import tarfile
+
+import pytest
+
+from rocm_wheels.building.archives import drop_wrapping_folder, unpack
+from rocm_wheels.errors import UserError
+from rocm_wheels.locking.export import export_source
+from rocm_wheels.locking.git import for_the_lock, repository_name
+from tests.support.files import write_tree
+from tests.support.git import GitHost, Submodule
+from tests.support.index import tiny_release
+
+LLVM = "llvm-0123abcd-ubuntu-x64.tar.gz"
+TRITON = {
+    "python/triton/__init__.py": "__version__ = '3.5.0'\n",
+    "cmake/llvm-hash.txt": "0123abcd" + "0" * 32 + "\n",
+    "cmake/json-version.txt": "v3.11.3\n",
+}
+OLD_TRITON = {
+    "cmake/llvm-hash.txt": "4567cdef" + "0" * 32,
+    "python/setup.py": 'url = "https://github.com/nlohmann/json/releases/download/v3.11.2/include.zip"',
+}
+AOTRITON_CMAKE = "".join(
+    f"set(AOTRITON_VERSION_{part}_INT {number})\n" for part, number in {"MAJOR": 0, "MINOR": 11, "PATCH": 2}.items()
+)
+
+
+def sha256(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def lock_sources(run_lock, *arguments):
+    return run_lock(*arguments, stack="local")["sources"]
+
+
+@pytest.fixture
+def family(run_lock, tmp_path):
+    """Returns each project's commit."""
+    commit = run_lock.host.commit
+    write_tree(tmp_path, {f"llvm/{LLVM}": "llvm", "llvm/llvm-4567cdef-ubuntu-x64.tar.gz": "old llvm"})
+    write_tree(tmp_path, {"json/v3.11.3/include.zip": "json", "json/v3.11.2/include.zip": "old json"})
+    old_triton = Submodule("https://github.com/ROCm/triton.git", commit("ROCm/triton", OLD_TRITON))
+    pins = {
+        "vision": commit("pytorch/vision", {"version.txt": "0.24.0\n"}),
+        "audio": commit("ROCm/audio", {"version.txt": "2.9.0a0\n"}),
+        "apex": commit("ROCm/apex", {"version.txt": "1.9.0\n"}),
+        "triton": commit("ROCm/triton", TRITON),
+        "aotriton": commit("ROCm/aotriton", {"CMakeLists.txt": AOTRITON_CMAKE, "third_party/triton": old_triton}),
+    }
+    rows = [("torchvision", "pytorch/vision"), ("torchaudio", "ROCm/audio"), ("apex", "ROCm/apex")]
+    torch = {
+        "version.txt": "2.9.1\n",
+        "related_commits": "".join(
+            f"{system}|pytorch|{name}|release|{pins[name.removeprefix('torch')]}|https://github.com/{repository}\n"
+            for system in ("ubuntu", "centos")
+            for name, repository in rows
+        ),
+        ".ci/docker/ci_commit_pins/triton.txt": pins["triton"] + "\n",
+        "cmake/External/aotriton.cmake": f"""
+            set(__AOTRITON_VER "0.11.2b")
+            set(__AOTRITON_CI_COMMIT "$ENV{{PYTORCH_AOTRITON_COMMIT}}")
+            set(__AOTRITON_CI_COMMIT "{pins["aotriton"]}")""",
+    }
+    return {"pytorch": commit("ROCm/pytorch", torch, "release/2.9")} | pins
+
+
+def test_torchs_tree_pins_the_family_and_tritons_its_downloads(run_lock, family, tmp_path):
+    run_lock.host.commit("pytorch/vision", {"version.txt": "0.25.0\n"})
+    lock = run_lock("--torch-ref=release/2.9", stack="local")
+    sources = lock["sources"]
+    assert list(lock) == ["format", "stack", "sources"]
+    assert {name: source["commit"] for name, source in sources.items()} == family
+    assert [source["version"] for source in sources.values()] == [
+        "2.9.1",
+        "0.24.0",
+        "2.9.0a0",
+        "1.9.0",
+        "3.5.0",
+        "0.11.2",
+    ]
+    assert (sources["pytorch"]["ref"], sources["audio"]["repository"]) == ("release/2.9", "ROCm/audio")
+    assert sources["triton"]["downloads"] == {
+        "llvm": {"file": LLVM, "kind": "llvm", "path": LLVM, "sha256": sha256("llvm")},
+        "json": {"file": "include.zip", "kind": "json", "path": "v3.11.3/include.zip", "sha256": sha256("json")},
+    }
+    assert [file["sha256"] for file in sources["aotriton"]["downloads"].values()] == [
+        sha256("old llvm"),
+        sha256("old json"),
+    ]
+    assert "://" not in json.dumps(lock)
+    (tmp_path / "llvm" / LLVM).unlink()
+    assert f"{LLVM} in ROCM_WHEELS_LLVM_BASE" in run_lock("--source=triton=main", stack="local", fails=True)
+
+
+def test_each_part_of_a_lock_changes_alone(run_lock, family, tmp_path):
+    tiny_release(tmp_path / "dist")
+    sdk = run_lock("--find-links=dist")["sdk"]
+    lock = run_lock("--torch-ref=release/2.9", "--skip-source=triton,aotriton")
+    assert (lock["sdk"], list(lock["sources"])) == (sdk, ["pytorch", "vision", "audio", "apex"])
+    tiny_release(tmp_path / "dist", "7.14.0")
+    newer = run_lock("--find-links=dist")
+    assert (newer["sdk"]["version"], newer["sources"]) == ("7.14.0", lock["sources"])
+    fork = run_lock.host.commit("me/vision", {"version.txt": "0.30.0"})
+    sources = run_lock("--source=torchvision=me/vision@main", "--skip-source=apex")["sources"]
+    assert sources.pop("vision")["commit"] == fork
+    assert sources == {name: lock["sources"][name] for name in ("pytorch", "audio")}
+
+
+def test_nightly_follows_branches_and_other_trees_their_pin_files(run_lock):
+    commit = run_lock.host.commit
+    pinned = commit("pytorch/vision", {"version.txt": "0.27.0"})
+    commit("pytorch/pytorch", {"version.txt": "2.13.0a0", ".github/ci_commit_pins/vision.txt": pinned}, "nightly")
+    commit("pytorch/vision", {"version.txt": "0.28.0a0"}, "nightly")
+    commit("pytorch/audio", {"version.txt": "2.11.0a0"}, "nightly")
+    commit("ROCm/apex", {"version.txt": "1.11.0"}, "master")
+    sources = lock_sources(run_lock, "--torch-ref=nightly")
+    assert [source["version"] for source in sources.values()] == ["2.13.0a0", "0.28.0a0", "2.11.0a0", "1.11.0"]
+    run_lock.host.git("pytorch/pytorch", "tag", "v2.13.0", "nightly")
+    sources = lock_sources(
+        run_lock, "--torch-ref=v2.13.0", "--torch-repository=pytorch/pytorch", "--source=apex=master"
+    )
+    assert (list(sources), sources["vision"]["commit"]) == (["pytorch", "vision", "apex"], pinned)
+    assert "Leaving out audio: torch's tree has no pin for it" in run_lock.printed
+
+
+def test_a_commit_may_be_short_or_refused_by_the_server_and_a_tag_annotated(run_lock, monkeypatch):
+    host = run_lock.host
+    first = host.commit("ROCm/apex", {"version.txt": "1.0"})
+    host.commit("ROCm/apex", {"version.txt": "2.0"})
+    assert lock_sources(run_lock, f"--source=apex={first[:8]}")["apex"]["commit"] == first
+    # The first protocol serves only the commits that refs point at.
+    host.git("ROCm/apex", "config", "uploadpack.allowFilter", "false")
+    for name, value in {"COUNT": "1", "KEY_0": "protocol.version", "VALUE_0": "0"}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    assert lock_sources(run_lock, f"--source=apex={first}")["apex"]["version"] == "1.0"
+    host.git("ROCm/apex", "-c", "user.name=T", "-c", "user.email=t@example.test", "tag", "-m", "one", "v1", first)
+    assert lock_sources(run_lock, "--source=apex=v1")["apex"]["commit"] == first
+
+
+def test_a_recent_triton_names_a_build_of_llvm_and_its_hash(run_lock, tmp_path):
+    info = {"llvm_hash": "89abcdef" * 5, "build_number": 2, "sha256sum": {"ubuntu-x64": sha256("llvm")}}
+    run_lock.host.commit("ROCm/triton", TRITON | {"cmake/llvm-info.json": json.dumps(info)})
+    name = "llvm-89abcdef-ubuntu-x64-2.tar.gz"
+    write_tree(tmp_path, {f"llvm/{name}": "changed", "json/v3.11.3/include.zip": ""})
+    error = run_lock("--source=triton=main", stack="local", fails=True)
+    assert sha256("llvm") in error
+    assert sha256("changed") in error
+    write_tree(tmp_path, {f"llvm/{name}": "llvm"})
+    assert lock_sources(run_lock, "--source=triton=main")["triton"]["downloads"]["llvm"]["file"] == name
+
+
+def test_submodules_are_locked_and_exported_as_a_checkout_has_them(run_lock, tmp_path, monkeypatch):
+    host, elsewhere = run_lock.host, GitHost(tmp_path / "elsewhere")
+    leaf = elsewhere.commit("a/leaf", {"leaf.h": "leaf"})
+    far = elsewhere.commit("a/far", {"far.h": "far", "leaf": Submodule("../leaf", leaf)})
+    near = host.commit("other/near", {"run": "#!/bin/sh\n", "deps/far": Submodule(f"{elsewhere.url}/a/far", far)})
+    files = {
+        ".gitattributes": "ignored export-ignore\nstamp export-subst\n* text eol=crlf\n",
+        "ignored": "kept\n",
+        "stamp": "$Format:%H$",
+        "naïve name": "",
+        "version.txt": "2.9.1",
+    }
+    links = {"link": ("link", "stamp"), "third party/near": Submodule("../../other/near.git", near)}
+    host.commit("ROCm/pytorch", files | links)
+    source = lock_sources(run_lock, "--torch-ref=main")["pytorch"]
+    assert source["submodules"] == [
+        {"path": "third party/near", "repository": "other/near", "commit": near},
+        {"path": "third party/near/deps/far", "repository": f"{elsewhere.url}/a/far", "commit": far},
+        {"path": "third party/near/deps/far/leaf", "repository": f"{elsewhere.url}/a/leaf", "commit": leaf},
+    ]
+
+    def export(name):
+        (tmp_path / name).mkdir()
+        return [tmp_path / name / file for file in export_source(source, tmp_path / name)]
+
+    archives, tree = export("first"), tmp_path / "tree"
+    for archive in archives:
+        unpack(archive, tree)
+        if archive == archives[0]:
+            drop_wrapping_folder(tree)
+    assert {name: (tree / name).read_bytes().decode() for name in files} == files
+    assert str((tree / "link").readlink()) == "stamp"
+    assert (tree / "third party/near/deps/far/leaf/leaf.h").read_text() == "leaf"
+    with tarfile.open(archives[1]) as tar:
+        assert tar.getmember("third party/near/run").mode == 0o755
+    assert sorted((tmp_path / "first").iterdir()) == sorted(archives)
+
+    host.folder.rename(tmp_path / "mirror")
+    with pytest.raises(UserError, match=f"cannot fetch {source['commit']}"):
+        export("gone")
+    monkeypatch.setenv("ROCM_WHEELS_GIT_HOST", str(tmp_path / "mirror"))
+    assert [file.read_bytes() for file in export("second")] == [file.read_bytes() for file in archives]
+
+
+@pytest.mark.parametrize(
+    ("url", "parent", "stored"),
+    [
+        ("https://github.com/ROCm/pytorch.git/", "", "ROCm/pytorch"),
+        ("git@github.com:ROCm/pytorch.git", "", "ROCm/pytorch"),
+        ("github.com/ROCm/pytorch", "", "ROCm/pytorch"),
+        ("https://mirror.test/gh/ROCm/pytorch", "", "ROCm/pytorch"),
+        ("https://token@other.test/a/b.git", "", "https://other.test/a/b.git"),
+        ("ssh://git:secret@other.test/a/b", "", "ssh://git@other.test/a/b"),
+        ("../c.git", "git@other.test:a/b.git", "git@other.test:a/c.git"),
+        ("./c", "https://other.test/a/b", "https://other.test/a/b/c"),
+    ],
+)
+def test_a_repository_is_stored_without_the_git_host_or_a_login(monkeypatch, url, parent, stored):
+    monkeypatch.setenv("ROCM_WHEELS_GIT_HOST", "https://me:secret@mirror.test/gh/")
+    assert for_the_lock(repository_name(url, parent)) == stored
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--torch-ref=absent", "cannot fetch absent of file://"),
+        ("--torch-ref=abcdef012", "it has no such commit"),
+        ("--torch-ref=--all", "'--all' is not a git ref"),
+        ("--torch-ref=a:b", "'a:b' is not a git ref"),
+        ("--torch-ref=main --torch-repository=--quiet", "'--quiet' is not a repository"),
+        ("--torch-ref=main --torch-repository=me/absent", "ROCM_WHEELS_GIT_HOST"),
+        ("--torch-repository=a/b", "Pass --torch-ref too"),
+        ("--torch-ref=main --source=torch=main", "pytorch is pinned twice"),
+        ("--torch-ref=main --skip-source=torch", "both pinned and skipped"),
+        ("--source=visoin=main", "Did you mean 'vision'?"),
+        ("--source=vision", "Give NAME=REF"),
+        ("--source=triton=ROCm/pytorch@main", "gives no valid version"),
+        ("--torch-ref=main", "rows for apex that disagree"),
+        ("--torch-ref=main --skip-source=apex", "the submodule lost: cannot fetch"),
+    ],
+)
+def test_a_mistake_is_named(run_lock, arguments, message):
+    rows = "".join(f"{system}|pytorch|apex|master|{system}|ROCm/apex\n" for system in ("ubuntu", "centos"))
+    tree = {"version.txt": "2.9.1", "related_commits": rows, "lost": Submodule("../lost", "1" * 40)}
+    run_lock.host.commit("ROCm/pytorch", tree)
+    assert message in run_lock(*arguments.split(), stack="local", fails=True)
+
+
+def test_without_git_the_message_says_so(run_lock, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert "no git on PATH" in run_lock("--torch-ref=main", stack="local", fails=True)
