@@ -1,6 +1,7 @@
 """Repositories of locked files from Debian's archive."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+load(":layer.bzl", "write_layer")
 
 _SNAPSHOT_ARCHIVE = "https://snapshot.debian.org/archive/debian"
 _DOWNLOADS = {"downloads": attr.string(mandatory = True, doc = "Entries of the lock, as JSON.")}
@@ -26,30 +27,9 @@ def _download(ctx):
         download.wait()
     return entries
 
-_LAYER_BUILD = """\
-load({toolchain_bzl}, "rocm_layer")
-
-rocm_layer(
-    name = "layer",
-    archives = {archives},
-    manifest = "layer.json",
-    needs = {needs},
-    visibility = ["//visibility:public"],
-)
-"""
-
 def _debian_layer_impl(ctx):
-    entries = _download(ctx)
-    ctx.file("layer.json", executable = False, content = json.encode_indent({
-        "archives": [{key: entry[key] for key in ("file", "sha256", "unpacked_kib")} for entry in entries],
-        "files": ctx.attr.files,
-        "links": ctx.attr.links,
-    }))
-    ctx.file("BUILD.bazel", _LAYER_BUILD.format(
-        toolchain_bzl = repr(str(Label("//rules_rocm/private/rules:toolchain.bzl"))),
-        archives = [entry["file"] for entry in entries],
-        needs = ctx.attr.needs,
-    ))
+    archives = [{key: entry[key] for key in ("file", "sha256", "unpacked_kib")} for entry in _download(ctx)]
+    write_layer(ctx, archives, ctx.attr.needs, ctx.attr.files, ctx.attr.links)
     return ctx.repo_metadata(reproducible = True)
 
 debian_layer = repository_rule(

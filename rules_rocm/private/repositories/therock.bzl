@@ -4,17 +4,7 @@ Hashes and commits fix their content, so a change of index or git host is no rea
 The helper reads those settings from its environment, which has --repo_env and which Bazel does not track.
 """
 
-_LAYER_BUILD = """\
-load({toolchain_bzl}, "rocm_layer")
-
-rocm_layer(
-    name = "layer",
-    archives = {archives},
-    manifest = "layer.json",
-    needs = {needs},
-    visibility = ["//visibility:public"],
-)
-"""
+load(":layer.bzl", "write_layer")
 
 _FILEGROUP = 'filegroup(name = "{}", srcs = {}, visibility = ["//visibility:public"])\n'
 
@@ -77,13 +67,7 @@ def _download(ctx, files):
 def _therock_layer_impl(ctx):
     files = json.decode(ctx.attr.files)
     _download(ctx, files)
-    archives = [file | {"file": _path(file)} for file in files]
-    ctx.file("layer.json", json.encode_indent({"archives": archives, "files": {}, "links": {}}), executable = False)
-    ctx.file("BUILD.bazel", _LAYER_BUILD.format(
-        toolchain_bzl = repr(str(Label("//rules_rocm/private/rules:toolchain.bzl"))),
-        archives = [archive["file"] for archive in archives],
-        needs = ctx.attr.needs,
-    ))
+    write_layer(ctx, [file | {"file": _path(file)} for file in files], ctx.attr.needs)
     return ctx.repo_metadata(reproducible = True)
 
 therock_layer = repository_rule(
