@@ -53,6 +53,8 @@ def test_a_folder_a_page_and_an_index_that_lists_no_projects_give_the_same_lock(
     del pages["/i/"]
     with serve_pages(pages) as site:
         assert run_lock("--find-links", f"{site.url}/all.html") == (lock := run_lock("--index-url", f"{site.url}/i/"))
+        pages["/i/"] = {"error": "listing is off"}
+        assert run_lock("--index-url", f"{site.url}/i/") == lock
     (tmp_path / "dist").rename(tmp_path / "my wheels")
     assert run_lock("--find-links", "my wheels") == lock
     assert "is up to date" in run_lock.printed

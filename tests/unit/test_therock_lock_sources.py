@@ -153,6 +153,18 @@ def test_a_recent_triton_names_a_build_of_llvm_and_its_hash(run_lock, tmp_path):
     assert lock_sources(run_lock, "--source=triton=main")["triton"]["downloads"]["llvm"]["file"] == name
 
 
+def test_what_aotriton_would_clone_is_locked_as_submodules_without_their_own(run_lock):
+    commit = run_lock.host.commit
+    aiter = commit("ROCm/aiter", {"large": Submodule("../large", "1" * 40)}, "v0.1.11")
+    flydsl = commit("ROCm/FlyDSL", {"kernels/a.py": ""}, "v0.3.1")
+    pins = {"third_party/aiter.txt": "v0.1.11\n", "third_party/flydsl-kernel.txt": "# A tag.\nv0.3.1\n"}
+    commit("ROCm/aotriton", {"CMakeLists.txt": AOTRITON_CMAKE} | pins)
+    assert lock_sources(run_lock, "--source=aotriton=main")["aotriton"]["submodules"] == [
+        {"path": "third_party/aiter", "repository": "ROCm/aiter", "commit": aiter},
+        {"path": "third_party/flydsl", "repository": "ROCm/FlyDSL", "commit": flydsl},
+    ]
+
+
 def test_submodules_are_locked_and_exported_as_a_checkout_has_them(run_lock, tmp_path, monkeypatch):
     host, elsewhere = run_lock.host, GitHost(tmp_path / "elsewhere")
     leaf = elsewhere.commit("a/leaf", {"leaf.h": "leaf"})

@@ -20,6 +20,10 @@ REPOSITORIES = {
 }
 NIGHTLY = "nightly"
 _NIGHTLY_BRANCHES = {"vision": NIGHTLY, "audio": NIGHTLY, "apex": "master"}
+_AOTRITON_CLONES = {
+    "third_party/aiter": ("ROCm/aiter", "third_party/aiter.txt"),
+    "third_party/flydsl": ("ROCm/FlyDSL", "third_party/flydsl-kernel.txt"),
+}
 # Triton takes this build wherever glibc is newer than 2.28, as the root's is.
 _LLVM_PLATFORM = "ubuntu-x64"
 
@@ -91,6 +95,14 @@ def version_of(name: str, tree: Commit, fallback: str) -> str:
             f"{file} in {shown(tree.repository)} at {tree.id} gives no valid version ({version or fallback!r:.40}). "
             f"Is this {name}? Pin another with --source {name}=REPOSITORY@REF."
         ) from None
+
+
+def aotriton_clones(aotriton: Commit) -> dict[str, Pin]:
+    """Returns what AOTriton clones while it configures, by the path at which its recipe wants it."""
+    refs = {path: _find(r"^([^#\s]\S*)", aotriton.text(file)) for path, (_, file) in _AOTRITON_CLONES.items()}
+    return {
+        path: Pin(_AOTRITON_CLONES[path][0], ref) for path, ref in refs.items() if ref and path not in aotriton.entries
+    }
 
 
 def triton_downloads(triton: Commit) -> dict[str, tuple[str, str]]:

@@ -91,8 +91,12 @@ class Catalogue:
 
     def variants(self, project: str, declared: Sequence[str], version: Version) -> dict[str, Link]:
         """Returns the files of the projects named PROJECT-VARIANT. Not every index lists its projects."""
-        listed = {project_of(link.name) for place in self.places for link in self._pages.links(place)}
-        names = listed | {project_of(f"{project}-{name}") for name in declared}
+        names = {project_of(f"{project}-{name}") for name in declared}
+        try:
+            names |= {project_of(link.name) for place in self.places for link in self._pages.links(place)}
+        except UserError:
+            if not names:
+                raise
         return {
             gpus.spelt_as_amd_does(name.removeprefix(f"{project}-")): self.files(name)[version]
             for name in sorted(names)

@@ -7,7 +7,7 @@ from rocm_wheels.errors import UserError
 from rocm_wheels.locking.downloads import Downloads, base_of
 from rocm_wheels.locking.git import Commit, Entry, for_the_lock, open_commit
 from rocm_wheels.locking.index import Link, as_url, below
-from rocm_wheels.locking.pins import REPOSITORIES, Pin, pin_in_torch, triton_downloads, version_of
+from rocm_wheels.locking.pins import REPOSITORIES, Pin, aotriton_clones, pin_in_torch, triton_downloads, version_of
 
 _PARALLEL_FETCHES = 4
 _AOTRITONS_TRITON = "third_party/triton"
@@ -47,6 +47,10 @@ def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads) -> dict[str
     if name == "triton":
         files = _downloads(name, tree, downloads)
     elif name == "aotriton":
+        # Upstream clones these without their own submodules.
+        for path, clone in aotriton_clones(tree).items():
+            with open_commit(clone.repository, clone.ref) as commit:
+                submodules.append({"path": path, "repository": clone.repository, "commit": commit.id})
         for entry, repository in tree.submodules():
             if entry.path == _AOTRITONS_TRITON:
                 with open_commit(repository, entry.object) as triton:
