@@ -1,5 +1,8 @@
 """Makes the files that tests feed to the product."""
 
+import base64
+import csv
+import hashlib
 import io
 import tarfile
 import zipfile
@@ -41,16 +44,21 @@ def deb_bytes(members):
     return deb
 
 
-def write_wheel(folder, name, members, version="1.0"):
+def write_wheel(folder, name, members, version="1.0", requires=()):
     path = folder / f"{name}-{version}-py3-none-any.whl"
     info = f"{name}-{version}.dist-info"
     members = {
         **members,
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
         for member, content in members.items():
             wheel.writestr(member, content)
-        wheel.writestr(f"{info}/RECORD", "".join(f"{member},,\n" for member in [*members, f"{info}/RECORD"]))
+        record = csv.writer(text := io.StringIO())
+        for member in members:
+            digest = base64.urlsafe_b64encode(hashlib.sha256(wheel.read(member)).digest()).decode().rstrip("=")
+            record.writerow([member, f"sha256={digest}", wheel.getinfo(member).file_size])
+        wheel.writestr(f"{info}/RECORD", f"{text.getvalue()}{info}/RECORD,,\n")
     return path

@@ -12,7 +12,10 @@ _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 _MAX_NAMES_SHOWN = 10
 
 
-def find_faults(code: GpuCode, gpu_libraries: Sequence[str], targets: Sequence[str]) -> list[str]:
+def find_faults(
+    code: GpuCode, gpu_libraries: Sequence[str], targets: Sequence[str], partial: Sequence[str] = ()
+) -> list[str]:
+    """A member that matches `partial` may hold more code for some targets, and none unless it is declared too."""
     wanted = ", ".join(targets)
     if all(_METADATA.match(member) for member in code):
         return [f"It should hold a package, and holds only {len(code)} files of metadata."]
@@ -29,18 +32,19 @@ def find_faults(code: GpuCode, gpu_libraries: Sequence[str], targets: Sequence[s
         declared.update(matches)
     for member, found in code.items():
         has = ", ".join(sorted(found))
-        if member not in declared:
+        is_partial = any(fnmatch.fnmatchcase(member, pattern) for pattern in partial)
+        if member not in declared and not is_partial:
             if found:
                 faults.append(f"{member} holds code for {has}, and is not in `gpu_libraries`. Add it.")
             continue
-        if missing := [target for target in targets if target not in found]:
+        if missing := [target for target in targets if target not in found and member in declared]:
             cause = (
                 f"It has {has}: make the project's build take its list from $GPU_TARGETS."
                 if found
                 else "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
             )
             faults.append(f"{member} lacks code for {', '.join(missing)}. {cause}")
-        elif len(counts := {found[target] for target in targets}) > 1:
+        elif not is_partial and len(counts := {found[target] for target in targets}) > 1:
             short = [f"{target} ({found[target]})" for target in targets if found[target] < max(counts)]
             faults.append(
                 f"{member} has {max(counts)} code objects for one target, and fewer for {', '.join(short)}. "

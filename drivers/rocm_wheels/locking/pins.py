@@ -8,6 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.locking.git import Commit, repository_name
+from rocm_wheels.source_versions import stated_version
 from rocm_wheels.web import shown
 
 REPOSITORIES = {
@@ -76,18 +77,10 @@ def _related(torch: Commit, name: str) -> Pin | None:
 
 
 def version_of(name: str, tree: Commit, fallback: str) -> str:
-    if name == "triton":
-        file = "python/triton/__init__.py"
-        version = _find(r"""^__version__ = ["'](.+?)["']""", tree.text(file))
-    elif name == "aotriton":
-        file = "CMakeLists.txt"
-        cmake = tree.text(file)
-        parts = [_find(rf"^set\(AOTRITON_VERSION_{part}_INT\s+(\d+)", cmake) for part in ("MAJOR", "MINOR", "PATCH")]
+    file, version = stated_version(name, tree.text)
+    if name == "aotriton":
         # Every release's tag ends in b.
-        version, fallback = ".".join(filter(None, parts)), fallback.removesuffix("b")
-    else:
-        file = "version.txt"
-        version = tree.text(file)
+        fallback = fallback.removesuffix("b")
     try:
         return str(Version(version or fallback))
     except InvalidVersion:

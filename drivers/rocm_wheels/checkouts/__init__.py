@@ -1,0 +1,1 @@
+"""Copies a developer's checkout for Bazel, without ever writing to it."""

@@ -1,0 +1,75 @@
+"""Answers repositories/sources.bzl in JSON.
+
+usage: main watch CHECKOUT               what Bazel must watch
+       main snapshot CHECKOUT NAME TAR   writes the archive, and prints the attributes of source_facts
+"""
+
+import json
+import os
+import sys
+import tarfile
+from pathlib import Path
+
+from rocm_wheels.checkouts.listing import folders_to_watch, git, is_git, list_files, stays_inside
+from rocm_wheels.errors import UserError, report_failures
+from rocm_wheels.source_versions import stated_version
+
+
+def watch(top: Path) -> dict[str, list[str]]:
+    files = list_files(top)
+    folders = folders_to_watch(top, files)
+    # A link's own text shows in no listing, and Bazel cannot watch a loop of links.
+    files = [file for file in files if file.exists()]
+    if is_git(top):
+        state = [f for name in ("HEAD", "logs/HEAD", "info/exclude") for f in ("--git-path", name)]
+        files += [top / line for line in git(top, "rev-parse", *state).splitlines()]
+    return {"files": list(map(str, files)), "folders": list(map(str, folders))}
+
+
+def snapshot(top: Path, name: str, archive: Path) -> dict[str, str]:
+    facts = _facts(top, name)
+    with tarfile.open(archive, "w") as tar:
+        for file in list_files(top):
+            member = tarfile.TarInfo(f"{name}/{file.relative_to(top)}")
+            if file.is_symlink() and stays_inside(file, top):
+                member.type, member.linkname = tarfile.SYMTYPE, str(file.readlink())
+                tar.addfile(member)
+                continue
+            with file.open("rb") as content:
+                status = os.fstat(content.fileno())
+                member.size, member.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
+                tar.addfile(member, content)
+    return facts
+
+
+def _facts(top: Path, name: str) -> dict[str, str]:
+    def read(file: str) -> str:
+        return (top / file).read_text(encoding="utf-8-sig", errors="replace") if (top / file).is_file() else ""
+
+    file, version = stated_version(name, read)
+    if not version:
+        raise UserError(f"{top / file} is missing or states no version. Name the top of a checkout of {name}.")
+    commit = git(top, "rev-parse", "--verify", "--quiet", "HEAD", may_fail=True).strip() if is_git(top) else ""
+    state = "outside git"
+    if commit:
+        state = f"at {commit}, {'with' if git(top, 'status', '--porcelain') else 'without'} local changes"
+    return {
+        "commit": commit,
+        "description": f"source: the checkout {top.name}, {state}",
+        "kind": "debian" if name == "pytorch" and (top / "debian/patches/series").is_file() else "upstream",
+        "version": version,
+    }
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["watch", top]:
+            print(json.dumps(watch(Path(top)), ensure_ascii=False))
+        case ["snapshot", top, name, archive]:
+            print(json.dumps(snapshot(Path(top), name, Path(archive)), ensure_ascii=False))
+        case _:
+            sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    sys.exit(report_failures(main))

@@ -1,0 +1,87 @@
+"""What is taken from a developer's checkout (field case 10)."""
+
+import os
+import subprocess
+import tarfile
+
+import pytest
+
+from rocm_wheels.checkouts.main import snapshot, watch
+from rocm_wheels.errors import UserError
+from tests.support.files import REPOSITORY, write_tree
+
+
+def commit_all(folder):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.test", "-c", "advice.addEmbeddedRepo=false"]
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"], ["rev-parse", "HEAD"]):
+        output = subprocess.check_output(["git", *identity, *arguments], cwd=folder, env=environment, text=True)
+    return output.strip()
+
+
+def taken(checkout, name="vision"):
+    facts = snapshot(checkout, name, archive := checkout.with_name("snapshot.tar"))
+    with tarfile.open(archive) as tar:
+        members = {it.name.removeprefix(f"{name}/"): it.linkname or tar.extractfile(it).read().decode() for it in tar}
+    return facts, members
+
+
+def state(folder):
+    return {path: (path.lstat().st_mtime_ns, path.lstat().st_ctime_ns) for path in folder.rglob("*")}
+
+
+def test_a_git_checkout_gives_its_edits_and_submodules_but_not_what_git_ignores(tmp_path):
+    top = write_tree(tmp_path / "top", {".gitignore": "build/\n", "version.txt": "1\n", "gone": "", "sub/a": "a"})
+    commit_all(top / "sub")
+    commit = commit_all(top)
+    assert taken(top)[0]["description"] == f"source: the checkout top, at {commit}, without local changes"
+
+    write_tree(top, {"build/CMakeCache.txt": "", "new file é": "n", "sub/a": "edited", "version.txt": "\ufeff2\r\n"})
+    (top / "gone").unlink()
+    (top / "empty/inner").mkdir(parents=True)
+    before = state(top)
+    facts, members = taken(top)
+    assert sorted(members) == [".gitignore", "new file é", "sub/a", "version.txt"]
+    assert members["sub/a"] == "edited"
+    assert (facts["commit"], facts["version"], facts["kind"]) == (commit, "2", "upstream")
+    assert facts["description"].endswith(", with local changes")
+    watched = watch(top)
+    assert watched["folders"] == [str(top / name) for name in ("", "empty", "empty/inner", "sub")]
+    assert {str(top / "sub/a"), str(top / ".git/logs/HEAD")} <= set(watched["files"])
+    assert state(top) == before
+
+
+def test_inner_links_are_kept_and_outer_ones_followed(tmp_path):
+    top = write_tree(tmp_path / "top", {"version.txt": "1", "a/__pycache__/a.pyc": ""})
+    write_tree(tmp_path, {"library/b": "b"})
+    links = {"in": "version.txt", "out": "../library", "bazel-bin": "../library", "up": "..", "dangling": "/absent"}
+    for name, target in (links | {"loop": "loop"}).items():
+        (top / name).symlink_to(target)
+    assert taken(top)[1] == {"in": "version.txt", "loop": "loop", "out/b": "b", "version.txt": "1"}
+
+
+def test_debians_tree_is_known_by_its_packaging(tmp_path):
+    top = write_tree(tmp_path / "top", {"version.txt": "2.6.0a0", "debian/patches/series": ""})
+    assert [taken(top, name)[0]["kind"] for name in ("pytorch", "audio")] == ["debian", "upstream"]
+
+
+def test_another_projects_tree_is_refused(tmp_path):
+    with pytest.raises(UserError, match=r"CMakeLists\.txt is missing or states no version.*checkout of aotriton"):
+        taken(write_tree(tmp_path / "top", {"version.txt": "1"}), "aotriton")
+
+
+@pytest.mark.parametrize(
+    ("typed", "passed"),
+    [
+        (["--override_repository=vision=my vision"], ["--repo_env=ROCM_WHEELS_SOURCE_VISION={0}/my vision"]),
+        (["--override_repository", "@apex=~/my vision"], ["--repo_env=ROCM_WHEELS_SOURCE_APEX={0}/my vision"]),
+        (["--override_repository=triton=%workspace%"], ["--repo_env=ROCM_WHEELS_SOURCE_TRITON={0}"]),
+        (["--override_repository=pytorch="], ["--repo_env=ROCM_WHEELS_SOURCE_PYTORCH="]),
+        (["--override_repository=other=$(id)", "", "--", "--override_repository=vision=x"], None),
+    ],
+)
+def test_the_wrapper_turns_the_flag_into_a_variable(tmp_path, typed, passed):
+    write_tree(tmp_path, {"my vision/a": "", "MODULE.bazel": "", "bazel": '#!/bin/sh\nprintf "%s\\n" "$@"'})
+    environment = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "BAZEL_REAL": str(tmp_path / "bazel")}
+    output = subprocess.check_output([REPOSITORY / "tools/bazel", "build", *typed], cwd=tmp_path, env=environment)
+    assert output.decode().splitlines() == ["build", *(word.format(tmp_path) for word in passed or typed)]

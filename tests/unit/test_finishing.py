@@ -1,0 +1,111 @@
+"""Stamping a built wheel, and checking a set of wheels (field case 15)."""
+
+import base64
+import csv
+import hashlib
+import subprocess
+import sys
+import zipfile
+from collections import Counter
+
+import pytest
+from packaging.version import Version
+
+from rocm_wheels.audit.coverage import find_faults
+from rocm_wheels.errors import UserError
+from rocm_wheels.finishing.sets import unmet_pins
+from rocm_wheels.finishing.stamp import stamp_wheel, stamped_version
+from rocm_wheels.requests import Stamp
+from tests.support.files import write_wheel
+
+
+def stamped(folder, wheel, stamp):
+    (output := folder / f"{wheel.name}.finished").mkdir()
+    return output / stamp_wheel(wheel, wheel.name, stamp, output)
+
+
+@pytest.mark.parametrize(
+    ("built", "stamp", "expected"),
+    [
+        ("2.6.0", Stamp("rocm6.4.3"), "2.6.0+rocm6.4.3"),
+        ("2.13.0a0", Stamp("rocm7", 2), "2.13.0a0.post2+rocm7"),
+        ("2.13.0.dev1", Stamp("", 2), "2.13.0.post2.dev1"),
+        (
+            "1!3.4.0.post1+git1234abcd",
+            Stamp("devrocm7.0.0.dev0.abc"),
+            "1!3.4.0.post1+git1234abcd.devrocm7.0.0.dev0.abc",
+        ),
+    ],
+)
+def test_versions(built, stamp, expected):
+    assert str(stamped_version(Version(built), stamp)) == expected
+
+
+@pytest.mark.parametrize("own_suffix", ["", "+git1234abcd"])
+def test_pip_resolves_a_set_whose_member_extended_its_own_version(tmp_path, own_suffix):
+    triton = write_wheel(tmp_path, "triton_rocm", {"triton/__init__.py": ""}, f"3.4.0{own_suffix}")
+    triton = stamped(tmp_path, triton, Stamp("rocm7.1", 2))
+    torch = write_wheel(tmp_path, "torch", {"torch/__init__.py": ""}, requires=['Triton.ROCm==3.4.0; os_name != "nt"'])
+    torch = stamped(tmp_path, torch, Stamp("rocm7.1", 2, [triton.parent]))
+    assert unmet_pins([torch, triton]) == []
+    links = [f"--find-links={wheel.parent}" for wheel in (torch, triton)]
+    pip = [sys.executable, "-m", "pip", "--isolated", "install", "--quiet", "--no-index", f"--target={tmp_path}/site"]
+    subprocess.run([*pip, *links, torch], check=True)
+    assert sorted(info.name for info in tmp_path.glob("site/*.dist-info")) == [
+        "torch-1.0.post2+rocm7.1.dist-info",
+        f"triton_rocm-3.4.0.post2{own_suffix + '.' if own_suffix else '+'}rocm7.1.dist-info",
+    ]
+
+
+def test_only_the_version_changes_and_the_record_follows(tmp_path):
+    members = {
+        "a/version.py": "__version__: str = \"1.0\"\ngit_version = '1.0'\n",
+        "a/b/version.py": "__version__ = '9'\n",
+        'a/＊, "odd".aks2': bytes(range(256)) * 9000,  # noqa: RUF001
+        "a-1.0.data/scripts/run": "#!python\n",
+    }
+    with zipfile.ZipFile(stamped(tmp_path, write_wheel(tmp_path, "a", members), Stamp("lab"))) as wheel:
+        content = {name: wheel.read(name) for name in wheel.namelist()}
+    assert content["a/version.py"] == b"__version__: str = \"1.0+lab\"\ngit_version = '1.0'\n"
+    assert content["a/b/version.py"] == b"__version__ = '9'\n"
+    assert content["a-1.0+lab.data/scripts/run"] == b"#!python\n"
+    assert b"\nVersion: 1.0+lab\n" in content["a-1.0+lab.dist-info/METADATA"]
+    rows = list(csv.reader(content["a-1.0+lab.dist-info/RECORD"].decode().splitlines()))
+    assert [row[0] for row in rows] == list(content)
+    for name, digest, size in rows[:-1]:
+        assert base64.urlsafe_b64decode(digest.removeprefix("sha256=") + "=") == hashlib.sha256(content[name]).digest()
+        assert int(size) == len(content[name])
+
+
+def test_an_unmet_pin_shows_both_versions(tmp_path):
+    requires = ["torch==2.9.0", "numpy>=1", 'torch>=3; extra == "later"']
+    wheels = [write_wheel(tmp_path, "vision", {}, requires=requires), write_wheel(tmp_path, "torch", {}, "2.9.1+rocm7")]
+    assert unmet_pins(wheels) == [
+        "vision-1.0-py3-none-any.whl requires torch==2.9.0, and the set has torch 2.9.1+rocm7."
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("a-1.0+git1+rocm7-py3-none-any.whl", "is not a name that pip accepts"),
+        ("a-1.0+git1-py3-none-any.whl", r"has the version '1.0' in its METADATA, and 1.0\+git1 in its name"),
+    ],
+)
+def test_a_name_and_metadata_that_disagree_are_refused(tmp_path, name, message):
+    with pytest.raises(UserError, match=message):
+        stamp_wheel(write_wheel(tmp_path, "a", {}), name, Stamp("lab"), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("main", "other", "fault"),
+    [
+        ({"gfx942": 9, "gfx1100": 7}, {"gfx942": 1}, ""),
+        ({"gfx942": 9}, {}, "lib/main.so lacks code for gfx1100"),
+        ({"gfx942": 1, "gfx1100": 1}, {"gfx900": 1}, "lib/other.so holds code for gfx900, which was not requested"),
+    ],
+)
+def test_partial_libraries_may_be_uneven_but_no_more(main, other, fault):
+    code = {"lib/main.so": Counter(main), "lib/other.so": Counter(other)}
+    faults = find_faults(code, ["lib/main.so"], ["gfx1100", "gfx942"], ["lib/*"])
+    assert [text.partition(". ")[0] for text in faults] == ([fault] if fault else [])
