@@ -1,5 +1,7 @@
 """The public rules."""
 
+load("//rules_rocm/private:aotriton.bzl", _rocm_aotriton = "rocm_aotriton")
 load("//rules_rocm/private:wheel.bzl", _rocm_wheel = "rocm_wheel")
 
+rocm_aotriton = _rocm_aotriton
 rocm_wheel = _rocm_wheel

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.amd_sdk import AmdSdk, debian_layer
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -17,3 +18,8 @@ def checkout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkout")
     with bazel_in(copy_repository(folder / "rules_rocm"), fresh_cache(folder / "cache")) as bazel:
         yield bazel
+
+
+@pytest.fixture(scope="session")
+def amd_sdk(checkout):
+    return AmdSdk(debian_layer(checkout, "compiler"))

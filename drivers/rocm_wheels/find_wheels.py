@@ -1,10 +1,10 @@
-"""Prints, as JSON, where the wheels of a locked requirements file are, for Bazel to download.
+"""Prints, as JSON, where the wheels or sdists of a locked requirements file are, for Bazel to download.
 
 pip reads the file and the user's settings, and asks the indexes. It has no public way to do that
 without downloading, so this uses its internals, at the version that the stack locks. It runs while
 Bazel fetches, and so imports nothing of rocm_wheels.
 
-usage: find_wheels.py FOLDER_WITH_PIP REQUIREMENTS
+usage: find_wheels.py FOLDER_WITH_PIP REQUIREMENTS PYTHON_VERSION wheel|sdist
 """
 
 import importlib
@@ -19,26 +19,34 @@ class NotLockedError(Exception):
     pass
 
 
-def find_wheels(requirements: str) -> list[dict[str, str]]:
+def find_wheels(requirements: str, python: str, kind: str) -> list[dict[str, str]]:
     command = importlib.import_module("pip._internal.commands").create_command("download")
-    options, _ = command.parse_args(["--no-cache-dir", "--no-input", "--only-binary=:all:", "-r", requirements])
+    formats = "--only-binary=:all:" if kind == "wheel" else "--no-binary=:all:"
+    arguments = ["--no-cache-dir", "--no-input", formats, f"--python-version={python}"]
+    options, _ = command.parse_args([*arguments, "-r", requirements])
+    target = importlib.import_module("pip._internal.cli.cmdoptions").make_target_python(options)
+    # pip itself would judge markers by the Python that it runs on.
+    markers = {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
     # The file alone says which versions to take.
     options.constraints = options.editables = []
     with command.main_context():
         session = command.get_default_session(options)
-        finder = command._build_package_finder(options, session)
+        finder = command._build_package_finder(options, session, target)
         requirements_read = command.get_requirements([], options, finder, session)
         if not requirements_read:
             raise NotLockedError(f"the file names no package. {_HOW_TO_LOCK}")
-        wanted = [item for item in requirements_read if item.match_markers()]
+        wanted = [item for item in requirements_read if not item.markers or item.markers.evaluate(markers)]
         for item in wanted:
             if not (item.name and item.specifier and item.is_pinned and item.hash_options.get("sha256")):
                 raise NotLockedError(f"{item} needs an exact version and a SHA-256. {_HOW_TO_LOCK}")
-        found = {item.name.lower(): _locate(item, finder) for item in wanted}
+        found = {
+            item.name.lower(): _locate(item, finder, f"{kind} of {item.req} for Python {python} on Linux")
+            for item in wanted
+        }
     return [found[name] for name in sorted(found)]
 
 
-def _locate(item: Any, finder: Any) -> dict[str, str]:
+def _locate(item: Any, finder: Any, description: str) -> dict[str, str]:
     allowed = item.hashes(trust_internet=False)
     result = finder.find_best_candidate(item.name, item.specifier, allowed)
     for link in (candidate.link for candidate in reversed(result.applicable_candidates)):
@@ -49,9 +57,8 @@ def _locate(item: Any, finder: Any) -> dict[str, str]:
             sha256 = item.hash_options["sha256"][0]
         if sha256 in item.hash_options["sha256"]:
             return {"file": link.filename, "url": link.url_without_fragment, "sha256": sha256}
-    python = f"{sys.version_info.major}.{sys.version_info.minor}"
     raise NotLockedError(
-        f"pip's indexes have no wheel of {item.req} for Python {python} on Linux with one of its hashes. "
+        f"pip's indexes have no {description} with one of its hashes. "
         "Check the version, the hashes and `pip config list`."
     )
 
@@ -59,6 +66,6 @@ def _locate(item: Any, finder: Any) -> dict[str, str]:
 if __name__ == "__main__":
     sys.path.insert(0, sys.argv[1])
     try:
-        print(json.dumps(find_wheels(sys.argv[2])))
+        print(json.dumps(find_wheels(*sys.argv[2:])))
     except (NotLockedError, UnicodeError, importlib.import_module("pip._internal.exceptions").PipError) as error:
         sys.exit(str(error))

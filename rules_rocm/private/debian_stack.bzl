@@ -1,6 +1,6 @@
 """Reads the `debian` stack's lock, and knows how Debian lays ROCm out."""
 
-load(":lock_checks.bzl", "REFRESH", "digest_error", "format_error", _shape_error = "shape_error")
+load(":lock_checks.bzl", "REFRESH", "digest_error", "format_error", "shape_error")
 
 _BASE_LAYER = "compiler"
 
@@ -9,7 +9,7 @@ _LAYER = {"links": {}, "needs": "", "packages": []}
 _LOCK = {"architecture": "", "layers": {}, "snapshots": {}, "sources": {}, "versions": {}}
 
 def _file_error(lock, file, example, where):
-    error = _shape_error(file, example, "an entry of " + where)
+    error = shape_error(file, example, "an entry of " + where)
     error = error or digest_error(file["sha256"], 64, "the sha256 of " + file["name"])
     if error:
         return error
@@ -20,9 +20,9 @@ def _file_error(lock, file, example, where):
     return None
 
 def _content_error(lock):
-    error = _shape_error(lock, _LOCK, "the lock")
-    error = error or _shape_error(lock["versions"], {"llvm": "", "python": "", "rocm": ""}, "versions")
-    error = error or _shape_error(lock["layers"], {_BASE_LAYER: {}, "driver": {}, "pip": {}}, "layers")
+    error = shape_error(lock, _LOCK, "the lock")
+    error = error or shape_error(lock["versions"], {"llvm": "", "python": "", "rocm": ""}, "versions")
+    error = error or shape_error(lock["layers"], {_BASE_LAYER: {}, "driver": {}, "pip": {}, "sccache": {}, "system": {}}, "layers")
     if error:
         return error
     if lock["architecture"] != "amd64":
@@ -31,7 +31,7 @@ def _content_error(lock):
         if not str(version).replace(".", "").isdigit():
             return "the {} version is {}, not a number.".format(name, repr(version))
     for name, layer in lock["layers"].items():
-        error = error or _shape_error(layer, _LAYER, "the layer " + name)
+        error = error or shape_error(layer, _LAYER, "the layer " + name)
         if not error and layer["needs"] and layer["needs"] not in lock["layers"]:
             return "the layer {} needs \"{}\", which is not in the lock.".format(name, layer["needs"])
         for package in [] if error else layer["packages"]:

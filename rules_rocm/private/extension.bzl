@@ -1,60 +1,95 @@
 """Declares the repositories of the stacks. Nothing is downloaded until a build needs it."""
 
-load("//rules_rocm/private/repositories:debian.bzl", "debian_layer", "debian_runtime", "debian_source")
+load("//rules_rocm/private/repositories:amd_stacks.bzl", "declare_local_stack", "declare_therock_stack")
+load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack", "locked_pythons")
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
-load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages")
+load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
+load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
 load("//rules_rocm/private/repositories:toolchains.bzl", "toolchains_repository")
-load(":debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "lock_error", "root_layers")
+load(":debian_stack.bzl", "lock_error")
+load(":names.bzl", "SOURCES")
+load(":therock_lock.bzl", "therock_lock_error")
 
-_DEFAULT_LOCK = Label("//third_party/debian:lock.json")
+_DEBIAN_LOCK = Label("//third_party/debian:lock.json")
+_FAMILY_REQUIREMENTS = {
+    "build": Label("//third_party/python:build.txt"),
+    "runtime": Label("//third_party/python:runtime.txt"),
+}
+_NO_THEROCK_LOCK = (
+    "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock --index-url URL`; " +
+    "docs/stacks.md lists its options."
+)
 
-def _chosen_lock(ctx):
-    tags = [tag for module in ctx.modules if module.is_root for tag in module.tags.debian]
+def _root_tag(ctx, name):
+    tags = [tag for module in ctx.modules if module.is_root for tag in getattr(module.tags, name)]
     if len(tags) > 1:
-        fail("rocm.debian is used {} times. Keep one.".format(len(tags)))
-    return tags[0].lock if tags else _DEFAULT_LOCK
+        fail("rocm.{} is used {} times. Keep one.".format(name, len(tags)))
+    return tags[0] if tags else None
 
-def _declare_debian_stack(lock):
-    debian_runtime(name = "rocm_runtime", downloads = downloads(lock, lock["layers"]["driver"]["packages"]))
-    debian_runtime(name = "rocm_pip", downloads = downloads(lock, lock["layers"]["pip"]["packages"]))
-    layers = root_layers(lock)
-    for name in layers + ["system", "sccache"]:
-        layer = lock["layers"][name]
-        debian_layer(
-            name = "rocm_debian_layer_" + name,
-            downloads = downloads(lock, layer["packages"]),
-            files = layer_files(lock, name),
-            links = layer["links"],
-            needs = ["@rocm_debian_layer_{}//:layer".format(layer["needs"])] if layer["needs"] not in ("", "driver") else [],
-        )
-    for name, files in lock["sources"].items():
-        debian_source(name = "rocm_debian_" + name, downloads = downloads(lock, files))
-    toolchains_repository(
-        name = "rocm_toolchains",
-        layers = layers,
-        llvm_version = int(lock["versions"]["llvm"]),
-        sdk = json.encode(debian_sdk(lock)),
-    )
-
-def _rocm_impl(ctx):
-    label = _chosen_lock(ctx)
-    text = ctx.read(label)
+def _read_json(ctx, file):
+    text = ctx.read(file, watch = "yes")
 
     # An editor may have put a byte order mark in front.
-    lock = json.decode(text[max(text.find("{"), 0):], default = None)
+    return json.decode(text[max(text.find("{"), 0):], default = None)
+
+def _amd_stack(ctx, name, declare):
+    """A mistake in this stack's lock stops only the builds that use the stack."""
+    tag = _root_tag(ctx, name)
+    place = str(tag.lock) if tag else "third_party/{}/lock.json".format(name)
+    file = ctx.path(tag.lock) if tag else ctx.path(Label("//:MODULE.bazel")).dirname.get_child(place)
+
+    # Outside the root module the default place lies in a download, where nobody writes a lock.
+    is_own = tag or ctx.modules[0].name == "rules_rocm"
+    if is_own:
+        ctx.watch(file)
+    if not (is_own and file.exists):
+        if name == "local" and not tag:
+            return declare({})
+        return {"error": _NO_THEROCK_LOCK.format(place) if is_own else "name a lock in MODULE.bazel, with `rocm.therock(lock = ...)`."}
+    lock = _read_json(ctx, file)
+    error = therock_lock_error(lock, name)
+    return {"error": "{}: {}".format(place, error)} if error else declare(lock)
+
+def _rocm_impl(ctx):
+    tag = _root_tag(ctx, "debian")
+    label = tag.lock if tag else _DEBIAN_LOCK
+    lock = _read_json(ctx, label)
     error = lock_error(lock)
     if error:
         fail("{}: {}".format(label, error))
-    _declare_debian_stack(lock)
+    pythons = locked_pythons(lock)
+    stacks = {
+        "debian": declare_debian_stack(lock),
+        "local": _amd_stack(ctx, "local", declare_local_stack),
+        "therock": _amd_stack(ctx, "therock", declare_therock_stack),
+    }
+    toolchains_repository(name = "rocm_toolchains", pythons = pythons, stacks = json.encode(stacks))
     host_repository(name = "rocm_host")
+    for source in SOURCES:
+        source_choice(source)
+
+    tag = _root_tag(ctx, "family_requirements")
+    for use, default in _FAMILY_REQUIREMENTS.items():
+        python_packages("rocm_family_" + use, getattr(tag, use, None) or default, pythons)
     for module in ctx.modules:
         for tag in module.tags.python_packages:
-            python_packages(name = tag.name, requirements = tag.requirements)
+            python_packages(tag.name, tag.requirements, pythons)
+        for tag in module.tags.sdist:
+            sdist(name = tag.name, python = lock["versions"]["python"], requirement = tag.requirement, sha256 = tag.sha256)
     return ctx.extension_metadata(reproducible = True)
 
-_debian = tag_class(
-    doc = "Replaces the `debian` stack's lock. Only the root module's choice counts.",
-    attrs = {"lock": attr.label(mandatory = True, doc = "A lock that `rocm-wheels lock` wrote.")},
+def _lock_tag(stack):
+    return tag_class(
+        doc = "Names the `{}` stack's lock. Only the root module's choice counts.".format(stack),
+        attrs = {"lock": attr.label(mandatory = True, doc = "A lock that `rocm-wheels lock` wrote.")},
+    )
+
+_family_requirements = tag_class(
+    doc = "Replaces the Python packages of PyTorch's family. Only the root module's choice counts.",
+    attrs = {
+        "build": attr.label(doc = "A locked requirements file of what the builds need."),
+        "runtime": attr.label(doc = "A locked requirements file of what torch and torchvision import."),
+    },
 )
 
 _python_packages = tag_class(
@@ -65,8 +100,24 @@ _python_packages = tag_class(
     },
 )
 
+_sdist = tag_class(
+    doc = "Makes a repository of one source distribution from pip's indexes, for the `archive` of rocm_wheel.",
+    attrs = {
+        "name": attr.string(mandatory = True, doc = "The repository's name; `@NAME` stands for the archive."),
+        "requirement": attr.string(mandatory = True, doc = "NAME==VERSION."),
+        "sha256": attr.string(mandatory = True),
+    },
+)
+
 rocm = module_extension(
-    doc = "The ROCm toolchains, and locked Python packages.",
+    doc = "The ROCm toolchains, the sources of PyTorch's family, and locked Python packages.",
     implementation = _rocm_impl,
-    tag_classes = {"debian": _debian, "python_packages": _python_packages},
+    tag_classes = {
+        "debian": _lock_tag("debian"),
+        "family_requirements": _family_requirements,
+        "local": _lock_tag("local"),
+        "python_packages": _python_packages,
+        "sdist": _sdist,
+        "therock": _lock_tag("therock"),
+    },
 )

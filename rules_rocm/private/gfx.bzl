@@ -120,3 +120,25 @@ def parse_gfx(text, llvm_version):
                 return _failure("{} and {} cannot share a build: each use of a processor must state the same features. Keep one.".format(other, target))
             targets[target] = True
     return struct(targets = sorted(targets), expansions = expansions, error = None)
+
+def sdk_error(targets, stack):
+    """Checks a GPU list against the processors that an SDK has libraries for.
+
+    Args:
+      targets: canonical target IDs. A generic one names no processor, so the compiler alone decides on it.
+      stack: a RocmStackInfo.
+
+    Returns:
+      A message, or None.
+    """
+    missing = [target for target in targets if "generic" not in target and target.partition(":")[0] not in stack.processors]
+    if not (stack.processors and missing):
+        return None
+    way_out = "point ROCM_PATH at another ROCm" if stack.name == "local" else "lock the SDK again with these in `--gfx`"
+    return "ROCm {} of the `{}` stack lacks {}. It serves {}. Change the list, or {}.".format(
+        stack.rocm_version,
+        stack.name,
+        ", ".join(missing),
+        ", ".join(stack.processors),
+        way_out,
+    )

@@ -5,11 +5,60 @@ GpuTargetsInfo = provider(
     fields = {"targets": "list of str: sorted, canonical target IDs."},
 )
 
+RocmAttentionInfo = provider(
+    doc = "Which GPUs get torch's flash and memory-efficient attention.",
+    fields = {
+        "lines": "list of str: the decision and its reasons, for people to read.",
+        "processors": "list of str: those whose AOTriton images the wheel must hold.",
+    },
+)
+
+RocmEnvironmentInfo = provider(
+    doc = "Variables that the user set for a build.",
+    fields = {"variables": "dict of str to str."},
+)
+
 RocmLayerInfo = provider(
     doc = "A set of locked packages, with the layers that it needs.",
     fields = {
         "archives": "depset of File: the packages, which Bazel never unpacks.",
         "manifests": "depset of File: one for each layer, the lowest first.",
+    },
+)
+
+RocmPythonInfo = provider(
+    doc = "A locked Python.",
+    fields = {
+        "layer": "RocmLayerInfo: what it adds to the base layer.",
+        "version": "str: such as 3.13.",
+    },
+)
+
+RocmSourceInfo = provider(
+    doc = "What is known of a project's source before it is downloaded.",
+    fields = {
+        "commit": "str: empty if the source is not from git.",
+        "description": "str: the tree that is really used, for the audit's report.",
+        "release": "str: the version to build, where the tree's own is not that of its release; else empty.",
+        "version": "str: empty if the stack lacks the source.",
+    },
+)
+
+RocmStackInfo = provider(
+    doc = "What is known of a stack's SDK before it is downloaded.",
+    fields = {
+        "llvm_version": "int: the compiler's major version.",
+        "name": "str: the value of //config:stack.",
+        "processors": "list of str: those that the SDK serves, or empty if its compiler alone decides.",
+        "rocm_version": "str: the SDK's version.",
+    },
+)
+
+RocmStampInfo = provider(
+    doc = "What the finish step adds to the versions of PyTorch's family.",
+    fields = {
+        "build_number": "int: above 1, it makes a post-release.",
+        "local": "str: the local version, without its plus sign. It may be empty.",
     },
 )
 
@@ -22,9 +71,11 @@ RocmToolchainInfo = provider(
 )
 
 RocmWheelInfo = provider(
-    doc = "A built wheel, as its dependants see it.",
+    doc = "Built wheels, as their dependants see them.",
     fields = {
-        "layers": "list of RocmLayerInfo: what it and its dependencies need in order to load.",
-        "wheels": "depset of File: it and its dependencies, with the files that hold built wheels' names.",
+        "finished": "depset of File: the finished wheels' folders and their dependencies, to install.",
+        "layers": "list of RocmLayerInfo: what they and their dependencies need in order to load.",
+        "stamped": "list of File: the folders of those among the target's own wheels that are stamped.",
+        "wheels": "depset of File: the unstamped wheels and their dependencies, to build against, with the files that hold built wheels' names.",
     },
 )

@@ -1,9 +1,8 @@
 """Finds the mistakes in a lock of the `therock` or `local` stack."""
 
 load(":lock_checks.bzl", "REFRESH", "digest_error", "format_error", "shape_error")
+load(":names.bzl", "SOURCES")
 load(":suggestions.bzl", "did_you_mean")
-
-SOURCE_NAMES = ["pytorch", "vision", "audio", "apex", "triton", "aotriton"]
 
 _SDK = {"compiler": [], "devices": {}, "family": "", "kind": "", "llvm": 0, "math": [], "targets": [], "version": ""}
 _SDK_FILE = {"file": "", "kind": "", "sha256": "", "unpacked_kib": 0}
@@ -128,7 +127,7 @@ def _commit_error(entry, where):
 
 def _source_error(name, source):
     where = "the source " + name
-    error = _choice_error(name, SOURCE_NAMES, "a source's name") or _table_error(source, _SOURCE, where)
+    error = _choice_error(name, SOURCES, "a source's name") or _table_error(source, _SOURCE, where)
     error = error or _commit_error(source, where) or _version_error(source["version"], where)
     if error:
         return error

@@ -1,31 +1,12 @@
 """The graph of one wheel: prepare the source, build, then audit and finish."""
 
-load("@rocm_toolchains//:stacks.bzl", "LAYERS")
+load("@rocm_toolchains//:locked.bzl", "LAYERS")
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
-load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:finish.bzl", "finished_wheel")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
-load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
+load(":settings.bzl", "variables_error")
+load(":steps.bzl", "build_step", "label_text", "layer_labels", "prepare_step", "private_step", "settings_checked")
 load(":suggestions.bzl", "did_you_mean")
-
-_GPU_LIST = "--//config:gfx alone decides the GPU list"
-_JOBS = "ROCM_WHEELS_JOBS decides the job count"
-
-# What a project may not set in `env`, and why.
-_RESERVED_VARIABLES = {
-    "AMDGPU_TARGETS": _GPU_LIST,
-    "CMAKE_BUILD_PARALLEL_LEVEL": _JOBS,
-    "GPU_ARCHS": _GPU_LIST,
-    "GPU_TARGETS": _GPU_LIST,
-    "HCC_AMDGPU_TARGET": _GPU_LIST,
-    "MAX_JOBS": _JOBS,
-    "PYTORCH_ROCM_ARCH": _GPU_LIST,
-    "ROCM_TARGET_LST": _GPU_LIST,
-}
-
-def _label_text(name):
-    package = native.package_name()
-    return "//" + package if package.rpartition("/")[2] == name else "//{}:{}".format(package, name)
 
 def declaration_error(*, gpu_libraries, layers, env):
     """Finds the first mistake in a wheel's declaration.
@@ -45,80 +26,56 @@ def declaration_error(*, gpu_libraries, layers, env):
     for layer in layers:
         if layer not in LAYERS:
             return "there is no layer \"{}\". {}The layers are {}.".format(layer, did_you_mean(layer, LAYERS), ", ".join(LAYERS))
-    for variable in env if type(env) == "dict" else []:
-        if variable in _RESERVED_VARIABLES:
-            return "`env` sets {}, but {}. Remove it.".format(variable, _RESERVED_VARIABLES[variable])
-        if not variable or "=" in variable:
-            return "\"{}\" in `env` is not a variable's name. Write {{\"NAME\": \"value\"}}.".format(variable)
-    return None
+    return variables_error(env if type(env) == "dict" else [], "`env`")
 
-def recipe_wheel(name, *, recipe, source, gpu_libraries, layers = [], deps = [], build_deps = [], env = {}, config_settings = {}, **kwargs):
+def recipe_wheel(
+        name,
+        *,
+        recipe,
+        source,
+        gpu_libraries,
+        layers = [],
+        deps = [],
+        build = {},
+        finish = {},
+        conditions = [],
+        **kwargs):
     """Declares a wheel that one of the drivers' recipes builds.
 
     Args:
       name: see rocm_wheel.
-      recipe: a module of rocm_wheels.recipes.
+      recipe: see steps.bzl.
       source: attributes of prepare_request.
       gpu_libraries: see rocm_wheel.
       layers: see rocm_wheel.
       deps: see rocm_wheel.
-      build_deps: see rocm_wheel.
-      env: see rocm_wheel.
-      config_settings: see rocm_wheel.
+      build: further attributes of build_request.
+      finish: further attributes of finished_wheel.
+      conditions: see settings_checked.
       **kwargs: see rocm_wheel.
     """
-    wheel = _label_text(name)
-    error = declaration_error(gpu_libraries = gpu_libraries, layers = layers, env = env)
+    wheel = label_text(name)
+    error = declaration_error(gpu_libraries = gpu_libraries, layers = layers, env = build.get("env", {}))
     if error:
         fail("{}: {}".format(wheel, error))
-    layer_labels = [Label("@rocm_toolchains//layers:" + layer) for layer in layers]
-    gpu_targets = checked_gpu_targets() if gpu_libraries else None
-    recipe_code = Label("//drivers:recipe_" + recipe)
+    gpu_targets = checked_gpu_targets() if gpu_libraries or finish.get("partial_gpu_libraries") else None
+    checked = settings_checked(conditions)
+    step = private_step(kwargs)
+    shared = {"layers": layer_labels(layers), "wheel": wheel}
 
-    # `manual` keeps patterns such as //... from reaching these before the GPU list is checked.
-    step = kwargs | {"tags": kwargs.get("tags", []) + ["manual"], "visibility": ["//visibility:private"]}
-    request = step | {"layers": layer_labels, "recipe": recipe, "wheel": wheel}
-
-    prepare_request(name = name + ".prepare_request", **(request | source))
-    driver_genrule(
-        name = name + ".prepare",
-        module = "drivers.prepare_source",
-        code = [Label("//drivers:prepare_source"), recipe_code],
-        request = name + ".prepare_request",
-        outs = [name + ".source.tar"],
-        message = "Preparing the source of",
-        **step
-    )
-    build_request(
-        name = name + ".build_request",
-        source = name + ".prepare",
+    prepare_step(name, recipe = recipe, common = step, **(shared | source))
+    shared |= {"deps": deps, "gpu_targets": gpu_targets}
+    build_step(name, recipe = recipe, outs = [".unaudited.zip", ".unaudited.name"], common = step, source = name + ".prepare", **(shared | build))
+    finished_wheel(name = name, built = name + ".build", checked = checked, gpu_libraries = gpu_libraries, **(shared | finish | kwargs))
+    wheel_python(
+        name = name + ".python",
+        wheel = name,
+        checked = checked,
+        # Only the math libraries have device packages.
+        devices = Label("@rocm_toolchains//:devices") if gpu_targets and (layers or deps) else None,
         gpu_targets = gpu_targets,
-        deps = deps,
-        build_deps = build_deps,
-        env = env,
-        config_settings = config_settings,
-        **request
+        **(kwargs | {"tags": step["tags"]})
     )
-    driver_genrule(
-        name = name + ".build",
-        module = "drivers.build_wheel",
-        code = [Label("//drivers:build_wheel"), recipe_code],
-        request = name + ".build_request",
-        outs = [name + ".unaudited.zip", name + ".unaudited.name"],
-        message = "Compiling (watch with `run //:progress`)",
-        **step
-    )
-    finished_wheel(
-        name = name,
-        built = name + ".build",
-        deps = deps,
-        gpu_libraries = gpu_libraries,
-        gpu_targets = gpu_targets,
-        layers = layer_labels,
-        wheel = wheel,
-        **kwargs
-    )
-    wheel_python(name = name + ".python", wheel = name, gpu_targets = gpu_targets, **(kwargs | {"tags": step["tags"]}))
 
 def rocm_wheel(
         name,
@@ -157,7 +114,7 @@ def rocm_wheel(
       **kwargs: attributes that all rules have, such as `visibility` and `tags`.
     """
     if bool(srcs) == bool(archive):
-        fail("{}: give the project's source as either `srcs` or `archive`.".format(_label_text(name)))
+        fail("{}: give the project's source as either `srcs` or `archive`.".format(label_text(name)))
     recipe_wheel(
         name,
         recipe = "pep517",
@@ -165,8 +122,6 @@ def rocm_wheel(
         gpu_libraries = gpu_libraries,
         layers = layers,
         deps = deps,
-        build_deps = build_deps,
-        env = env,
-        config_settings = config_settings,
+        build = {"build_deps": build_deps, "config_settings": config_settings, "env": env},
         **kwargs
     )

@@ -89,16 +89,16 @@ def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
     with serve({"/simple/helper/": index, f"/files/{wheel.name}": wheel.read_bytes()}) as site:
         write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {site.url}/simple\nextra-index-url =\n"})
 
+        repository = "+rocm+hip_extension_build_deps_python3.13"
+
         def fetch_packages(requirements, fails):
             write_tree(server.workspace, {"examples/hip_extension/build-requirements.txt": requirements})
             environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
-            return server.run(
-                "fetch", "--force", "--repo=@hip_extension_build_deps", env=environment, fails=fails
-            ).stderr
+            return server.run("fetch", "--force", f"--repo=@@{repository}", env=environment, fails=fails).stderr
 
         pinned = f"helper==1.0 \\\r\n  --hash=sha256:{sha256}\r\nother==1 ; os_name == 'nt'\r\n"
         fetch_packages(pinned.encode("utf-16"), fails=False)
-        fetched = server.info("output_base") / "external/+rocm+hip_extension_build_deps" / wheel.name
+        fetched = server.info("output_base") / "external" / repository / wheel.name
         assert fetched.read_bytes() == wheel.read_bytes()
         for requirements, message in [
             ("helper>=1\n", "needs an exact version and a SHA-256"),

@@ -82,11 +82,8 @@ def test_pip_installs_a_working_command(tmp_path):
     ("driver", "recipe"),
     [
         ("prepare_source", "pep517"),
-        ("build_wheel", "debian_torch"),
-        ("finish_wheel", None),
-        ("run_python", None),
-        ("build_wheel", "aotriton"),
-        ("merge_prefix", None),
+        *(("build_wheel", name) for name in ("aotriton", "apex", "audio", "debian_torch", "torch", "triton", "vision")),
+        *((driver, None) for driver in ("finish_wheel", "gather_wheels", "merge_prefix", "run_python")),
     ],
 )
 def test_each_driver_declares_all_the_code_that_it_imports(checkout, tmp_path, driver, recipe):

@@ -7,7 +7,7 @@ import pytest
 from rocm_wheels.host import Host
 from rocm_wheels.records import read_json
 from rocm_wheels.requests import BuildRequest
-from tests.support.amd_sdk import AmdSdk, amd_root_request, debian_layer
+from tests.support.amd_sdk import amd_root_request, debian_layer
 from tests.support.bazel import EXAMPLE, GFX942, fresh_cache
 from tests.support.projects import Builder
 
@@ -24,11 +24,6 @@ def root_request(checkout):
 @pytest.fixture
 def builder(tmp_path, root_request):
     return Builder(tmp_path, root_request, Host(fresh_cache(tmp_path / "cache"), jobs=2))
-
-
-@pytest.fixture(scope="session")
-def amd_sdk(checkout):
-    return AmdSdk(debian_layer(checkout, "compiler"))
 
 
 @pytest.fixture(scope="session")

@@ -87,8 +87,7 @@ def built_torch(shared_builder, built_triton):
 
 @pytest.fixture(scope="module")
 def scikit_build_core(checkout):
-    checkout.run("fetch", "--repo=@hip_extension_build_deps")
-    return sorted((checkout.info("output_base") / "external/+rocm+hip_extension_build_deps").glob("*.whl"))
+    return checkout.files("@hip_extension_build_deps")
 
 
 def test_triton_builds_offline_against_its_declared_downloads(built_triton):

@@ -53,6 +53,18 @@ class Bazel:
     def info(self, key):
         return Path(self.run("info", key).stdout.strip())
 
+    def lock(self, scratch, *options, env=None):
+        """Runs `lock` and drops the copies that it keeps, so that Bazel must fetch the files itself."""
+        kept = scratch / "kept"
+        self.run("run", f"--run_under=env ROCM_WHEELS_CACHE={kept}", "//:lock", "--", *options, env=env)
+        remove_tree(kept)
+
+    def files(self, target, *flags):
+        """Builds a target, and returns its files."""
+        self.run("build", target, *flags)
+        paths = self.run("cquery", target, "--output=files", *flags).stdout.splitlines()
+        return [self.info("output_base" if path.startswith("external/") else "execution_root") / path for path in paths]
+
     def wheels(self, folder):
         return sorted((self.workspace / "bazel-bin" / folder).glob("*.whl"))
 

@@ -15,14 +15,16 @@ _PATCH = ("patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch"
 _ON_A_COPY = 'rm -rf ../trial && cp -al . ../trial && cd ../trial && "$@"'
 
 
-def read_series(series: Path, skip: Sequence[str]) -> list[Path]:
-    """Returns the patches that a quilt series lists."""
+def read_series(tree: Path, file: str, skip: Sequence[str]) -> list[Path]:
+    """Returns the patches that a quilt series lists, but for those that quilt has applied to a checkout."""
+    series, state = tree / file, tree / ".pc/applied-patches"
+    applied = read_user_text(state).split() if state.is_file() else []
     lines = (line.partition("#")[0].split() for line in read_user_text(series).splitlines())
     names = [words[0] for words in lines if words]
     for name in skip:
         if name not in names:
             raise UserError(f"the source has no patch {name} to leave out. {did_you_mean(name, names)}")
-    return [series.parent / name for name in names if name not in skip]
+    return [series.parent / name for name in names if name not in skip and name not in applied]
 
 
 def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> None:

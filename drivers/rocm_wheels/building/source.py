@@ -22,7 +22,7 @@ def prepare_source(request: PrepareRequest, host: Host, output: Path) -> None:
         sandbox = sandbox.plus(writable={layout.WORK: workspace.work})
         workspace.report("preparing the source")
         _assemble(request, workspace.source)
-        series = read_series(workspace.source / request.series, request.skip_series_patches) if request.series else []
+        series = read_series(workspace.source, request.series, request.skip_series_patches) if request.series else []
         revision = request.archives[0].name if request.archives else f"the sources of {request.label}"
         apply_patches(sandbox, [*series, *request.patches], revision)
         carry_out(recipe.prepare(request.root.sdk, workspace.source), sandbox, workspace)

@@ -60,7 +60,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
             wheel = _only_wheel(request, plan, workspace)
             name_file(output).write_text(wheel.name, encoding="utf-8")
             shutil.move(wheel, output)
-        expect_hip = cached and bool(request.gfx) and not plan.installs_prefix
+        expect_hip = cached and bool(request.gfx) and plan.expects_hip
         print(f"{request.label}: {summarise(read_record(workspace.record), expect_hip=expect_hip)}", file=sys.stderr)
 
 

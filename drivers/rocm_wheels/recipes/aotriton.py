@@ -66,7 +66,7 @@ def build(project: Project) -> Plan:
         commands += [_configure(project, settings), *_install_images(project.source)]
     base = pep517.build(project, family.environment(project) | _environment(project))
     files = {**base.files, _OFFLINE: Path(__file__).with_name(_OFFLINE).read_text(encoding="utf-8")}
-    return Plan(commands, base.environment, files, installs_prefix=True)
+    return Plan(commands, base.environment, files, installs_prefix=True, expects_hip=False)
 
 
 def _read(file: Path) -> str:

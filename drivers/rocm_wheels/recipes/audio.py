@@ -1,5 +1,6 @@
 """Builds torchaudio."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.recipes import family, pep517
@@ -23,4 +24,4 @@ def build(project: Project) -> Plan:
         "USE_OPENMP": "1",
         "USE_ROCM": "1",
     }
-    return pep517.build(project, environment, check_requirements=False)
+    return replace(pep517.build(project, environment, check_requirements=False), expects_hip=False)

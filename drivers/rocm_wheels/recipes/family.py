@@ -29,7 +29,8 @@ def environment(project: Project) -> dict[str, str]:
         settings |= {"BLAS": "OpenBLAS", "OpenBLAS_HOME": f"{sdk}/{_HOST_MATH}", "OpenBLAS_LIB_NAME": "rocm-openblas"}
     if (project.sdk_folder / _SYSTEM_DEPENDENCIES).is_dir():
         libraries = f"{sdk}/{_SYSTEM_DEPENDENCIES}/lib"
-        settings |= {"PKG_CONFIG_PATH": f"{libraries}/pkgconfig", "LD_LIBRARY_PATH": libraries}
+        search_path = ":".join(filter(None, [libraries, project.sdk.environment.get("LD_LIBRARY_PATH")]))
+        settings |= {"PKG_CONFIG_PATH": f"{libraries}/pkgconfig", "LD_LIBRARY_PATH": search_path}
     return settings
 
 

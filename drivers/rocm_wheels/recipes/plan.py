@@ -55,6 +55,8 @@ class Plan:
     required_members: Sequence[str] = ()
     # True if the result is the tree in layout.PREFIX, in place of a wheel.
     installs_prefix: bool = False
+    # False where a build may rightly compile no HIP file, though it is given the GPU list.
+    expects_hip: bool = True
 
 
 class Recipe(Protocol):

@@ -26,13 +26,12 @@ def run_python(
     request: PythonRequest, host: Host, arguments: Sequence[str], environment: Mapping[str, str]
 ) -> NoReturn:
     sandbox = open_root(request.root, host, label=request.label, work_gib=1)
-    identity = hashlib.sha256(
-        " ".join([sandbox.root.name, request.root.sdk.python, *map(sha256_of, request.wheels)]).encode()
-    )
+    wheels = [wheel for path in request.wheels for wheel in (path.glob("*.whl") if path.is_dir() else [path])]
+    identity = hashlib.sha256(" ".join([sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]).encode())
     installed = host.cache / "environments" / identity.hexdigest()[:32]
     with created_once(installed) as partial:
         if partial:
-            make_venv(sandbox.plus(writable={layout.WORK: partial}), request.root.sdk, request.wheels)
+            make_venv(sandbox.plus(writable={layout.WORK: partial}), request.root.sdk, wheels)
             layout.on_host(partial, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
     sandbox = sandbox.plus(writable={layout.WORK: installed})
     command = python_command(sandbox, arguments, environment, GPU_DEVICES)

@@ -12,6 +12,15 @@ from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sdk import Sdk
 
+# One Python for all the wheels. It names each one first, for the message if that one fails.
+_INSTALL = """
+import os, runpy, sys
+for wheel in sys.argv[1:]:
+    print(os.path.basename(wheel), flush=True)
+    sys.argv[1:] = ["--no-compile-bytecode", wheel]
+    runpy.run_module("installer", run_name="__main__")
+"""
+
 
 def wheels_by_project(wheels: Sequence[Path]) -> dict[str, Path]:
     projects: dict[str, Path] = {}
@@ -33,16 +42,19 @@ def wheel_mounts(wheels: Sequence[Path]) -> dict[str, Path]:
 def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path]) -> None:
     """The SDK's and the root's own Python packages stay visible, behind the wheels."""
     mounts = wheel_mounts(wheels)
-    steps = {
-        "make a virtual environment": [sdk.python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]
-    }
-    for path in mounts:
-        steps[f"install {Path(path).name}"] = [layout.PYTHON, "-m", "installer", "--no-compile-bytecode", path]
-    for purpose, argv in steps.items():
-        command = sandbox.plus(read_only=mounts).command(argv, layout.WORK)
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
-        if result.returncode:
-            raise UserError(f"cannot {purpose}: {result.stderr.strip().rpartition(chr(10))[2]}")
+    sandbox = sandbox.plus(read_only=mounts)
+    create = [sdk.python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]
+    _run(sandbox, create, "make a virtual environment")
+    if mounts:
+        _run(sandbox, [layout.PYTHON, "-P", "-c", _INSTALL, *mounts], "install")
     if sdk.site_packages:
         (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
         (site / "rocm-sdk.pth").write_text(f"{sdk.site_packages}\n", encoding="utf-8")
+
+
+def _run(sandbox: Sandbox, argv: Sequence[str], purpose: str) -> None:
+    command = sandbox.command(argv, layout.WORK)
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if result.returncode:
+        subject = [purpose, *result.stdout.splitlines()[-1:]]
+        raise UserError(f"cannot {' '.join(subject)}: {result.stderr.strip().rpartition(chr(10))[2]}")

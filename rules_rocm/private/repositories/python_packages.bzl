@@ -1,34 +1,70 @@
-"""A repository of the wheels that a requirements file pins."""
+"""Repositories of locked files from pip's indexes."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
 
-_BUILD = """\
-filegroup(name = {name}, srcs = {wheels}, visibility = ["//visibility:public"])
-"""
+_PACKAGE = 'package(default_visibility = ["//visibility:public"])\n'
 
-def _python_packages_impl(ctx):
-    requirements = ctx.path(ctx.attr.requirements)
-    ctx.watch(requirements)
+def _fetch(ctx, *, requirements, kind, name, subject):
+    """Downloads what a requirements file pins, as the filegroup `name`. Messages call the file `subject`."""
     finder = ctx.path(Label("//drivers:rocm_wheels/find_wheels.py"))
     ctx.watch(finder)
     start = ctx.path(Label("@rocm_runtime//:start_program"))
     pip = ctx.path(Label("@rocm_pip//:BUILD.bazel")).dirname.get_child("usr/lib/python3/dist-packages")
-    ctx.report_progress("Looking up the wheels of {}".format(ctx.attr.requirements))
-    result = ctx.execute([start, "python3", "-I", "-S", "-B", "-X", "utf8", finder, pip, requirements])
+    ctx.report_progress("Looking up {}".format(subject))
+    result = ctx.execute([start, "python3", "-I", "-S", "-B", "-X", "utf8", finder, pip, requirements, ctx.attr.python, kind])
     if result.return_code:
-        fail("{}: {}".format(ctx.attr.requirements, result.stderr.strip()))
+        fail("{}: {}".format(subject, result.stderr.strip()))
 
-    wheels = json.decode(result.stdout)
-    pending = [
-        ctx.download(wheel["url"], wheel["file"], wheel["sha256"], auth = get_auth(ctx, [wheel["url"]]), block = False)
-        for wheel in wheels
-    ]
+    files = json.decode(result.stdout)
+    pending = [ctx.download(file["url"], file["file"], file["sha256"], auth = get_auth(ctx, [file["url"]]), block = False) for file in files]
     for download in pending:
         download.wait()
-    ctx.file("BUILD.bazel", _BUILD.format(name = repr(ctx.original_name), wheels = [wheel["file"] for wheel in wheels]))
+    ctx.file("BUILD.bazel", _PACKAGE + "filegroup(name = {}, srcs = {})\n".format(repr(name), [file["file"] for file in files]))
     return ctx.repo_metadata(reproducible = True)
 
-python_packages = repository_rule(
-    implementation = _python_packages_impl,
-    attrs = {"requirements": attr.label(mandatory = True)},
+def _sdist_impl(ctx):
+    subject = "the sdist " + ctx.original_name
+    if "\n" in ctx.attr.requirement or ctx.attr.requirement.lstrip().startswith("-"):
+        fail("{}: {} is not a requirement. Write NAME==VERSION.".format(subject, repr(ctx.attr.requirement)))
+    ctx.file("requirement.txt", "{} --hash=sha256:{}\n".format(ctx.attr.requirement, ctx.attr.sha256.strip().lower().removeprefix("sha256:")))
+    return _fetch(ctx, requirements = ctx.path("requirement.txt"), kind = "sdist", name = ctx.original_name, subject = subject)
+
+sdist = repository_rule(
+    implementation = _sdist_impl,
+    attrs = {name: attr.string(mandatory = True) for name in ["python", "requirement", "sha256"]},
 )
+
+def _wheels_impl(ctx):
+    requirements = ctx.path(ctx.attr.requirements)
+    ctx.watch(requirements)
+    return _fetch(ctx, requirements = requirements, kind = "wheel", name = "wheels", subject = ctx.attr.requirements)
+
+_wheels = repository_rule(
+    implementation = _wheels_impl,
+    attrs = {"python": attr.string(mandatory = True), "requirements": attr.label(mandatory = True)},
+)
+
+def _choice_impl(ctx):
+    choices = {"@rocm_toolchains//:python_is_" + version: label for version, label in ctx.attr.wheels.items()}
+    ctx.file("BUILD.bazel", "".join([
+        _PACKAGE,
+        "alias(name = {}, actual = select({}))\n".format(repr(ctx.original_name), choices),
+        'alias(name = "for_default_python", actual = {})\n'.format(repr(ctx.attr.wheels.values()[0])),
+    ]))
+
+_choice = repository_rule(implementation = _choice_impl, attrs = {"wheels": attr.string_dict(mandatory = True)})
+
+def python_packages(name, requirements, pythons):
+    """Declares `@NAME`, which stands for the file's wheels for the chosen Python. Only those are fetched.
+
+    Args:
+      name: the repository's name.
+      requirements: the file's label.
+      pythons: the locked versions, the default first.
+    """
+    wheels = {}
+    for version in pythons:
+        repository = "{}_python{}".format(name, version)
+        _wheels(name = repository, python = version, requirements = requirements)
+        wheels[version] = "@{}//:wheels".format(repository)
+    _choice(name = name, wheels = wheels)

@@ -1,48 +1,33 @@
-"""Declares the toolchains apart from their files, so that registering them downloads nothing."""
+"""Writes @rocm_toolchains, whose targets stacks.bzl declares."""
 
-_TOOLCHAINS = """\
-toolchain(
-    name = "debian",
-    exec_compatible_with = {platform},
-    target_compatible_with = {platform},
-    target_settings = [{stack}],
-    toolchain = "//debian:sdk",
-    toolchain_type = {toolchain_type},
-)
+_HEAD = """\
+load({stacks_bzl}, "declare_choices", "declare_stack")
+load("//:locked.bzl", "LAYERS", "PYTHONS", "STACKS")
+{loads}
+package(default_visibility = ["//visibility:public"])
 """
 
-_SDK = """\
-load({toolchain_bzl}, "rocm_toolchain")
+# Only this package looks at the host's ROCm, and it is loaded only when that stack is chosen.
+_LOCAL_LOADS = 'load("@rocm_local//:facts.bzl", "ERROR", "LLVM", "SDK", "TARGETS")'
+_LOCAL_STACK = '{"error": ERROR, "llvm_version": LLVM, "processors": TARGETS, "sdk": SDK} | STACKS["local"]'
 
-rocm_toolchain(name = "sdk", base = {base}, sdk = {sdk}, visibility = ["//visibility:public"])
-"""
-
-_LAYER = 'alias(name = {name}, actual = select({{{stack}: {layer}}}), visibility = ["//visibility:public"])\n'
-
-def _quoted(label):
-    return repr(str(Label(label)))
+def _head(loads):
+    return _HEAD.format(stacks_bzl = repr(str(Label("//rules_rocm/private:stacks.bzl"))), loads = loads)
 
 def _toolchains_repository_impl(ctx):
-    stack = _quoted("//rules_rocm/private:stack_is_debian")
-    layers = {name: repr("@rocm_debian_layer_{}//:layer".format(name)) for name in ctx.attr.layers}
-    ctx.file("BUILD.bazel", _TOOLCHAINS.format(
-        platform = [str(Label("@platforms//os:linux")), str(Label("@platforms//cpu:x86_64"))],
-        stack = stack,
-        toolchain_type = _quoted("//rules_rocm:toolchain_type"),
-    ))
-    ctx.file("debian/BUILD.bazel", _SDK.format(
-        toolchain_bzl = _quoted("//rules_rocm/private/rules:toolchain.bzl"),
-        base = layers[ctx.attr.layers[0]],
-        sdk = repr(ctx.attr.sdk),
-    ))
-    ctx.file("layers/BUILD.bazel", "".join([_LAYER.format(name = repr(name), stack = stack, layer = layer) for name, layer in layers.items()]))
-    ctx.file("stacks.bzl", "LAYERS = {}\nLLVM_VERSIONS = {}\n".format(ctx.attr.layers[1:], {"debian": ctx.attr.llvm_version}))
+    stacks = json.decode(ctx.attr.stacks)
+    layers = sorted({layer: None for stack in stacks.values() for layer in stack.get("layers", [])})
+    ctx.file("locked.bzl", "LAYERS = {}\nPYTHONS = {}\nSTACKS = {}\n".format(layers, ctx.attr.pythons, stacks))
+
+    ctx.file("BUILD.bazel", _head("") + "declare_choices(LAYERS, PYTHONS)\n")
+    for name in stacks:
+        loads, stack = (_LOCAL_LOADS, _LOCAL_STACK) if name == "local" else ("", "STACKS[{}]".format(repr(name)))
+        ctx.file(name + "/BUILD.bazel", _head(loads) + "declare_stack({}, {}, LAYERS)\n".format(repr(name), stack))
 
 toolchains_repository = repository_rule(
     implementation = _toolchains_repository_impl,
     attrs = {
-        "layers": attr.string_list(mandatory = True, doc = "The base layer first."),
-        "llvm_version": attr.int(mandatory = True),
-        "sdk": attr.string(mandatory = True),
+        "pythons": attr.string_dict(mandatory = True, doc = "See declare_choices."),
+        "stacks": attr.string(mandatory = True, doc = "The stacks by name, as JSON."),
     },
 )

@@ -1,8 +1,9 @@
 """Targets for `bazel run`."""
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
+load("//rules_rocm/private:providers.bzl", "RocmWheelInfo")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files")
-load(":requests.bzl", "ROOT_ATTRS", "describe_root", "wheels_of")
+load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
 def _script(ctx, *, module, arguments, code, files):
@@ -29,13 +30,13 @@ rocm_command = rule(
 )
 
 def _wheel_python_impl(ctx):
-    root, root_files = describe_root(ctx, [ctx.attr.wheel], lambda file: file.short_path)
-    wheels = wheels_of([ctx.attr.wheel])
+    root, root_files = describe_root(ctx, [ctx.attr.wheel], lambda file: file.short_path, [ctx.attr.devices] if ctx.attr.devices else [])
+    wheels = ctx.attr.wheel[RocmWheelInfo].finished
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({
         "label": str(ctx.label),
         "root": root,
-        "wheels": [file.short_path for file in wheels.to_list() if file.extension != "name"],
+        "wheels": [file.short_path for file in wheels.to_list()],
     }))
     return _script(
         ctx,
@@ -50,7 +51,9 @@ wheel_python = rule(
     implementation = _wheel_python_impl,
     executable = True,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = DRIVER_ATTRS | ROOT_ATTRS | {
+    attrs = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
+        "checked": attr.string_list(doc = "See settings_checked."),
+        "devices": attr.label(),
         "gpu_targets": attr.label(),
         "wheel": attr.label(mandatory = True),
         "_code": attr.label(default = Label("//drivers:run_python")),

@@ -20,6 +20,29 @@ def driver_argv(start, launch, module):
     """Returns the command for a module of rocm_wheels, given the paths of the two starters."""
     return [start] + _PYTHON + [launch, "rocm_wheels." + module]
 
+def run_driver(ctx, *, module, request, inputs, outputs, **kwargs):
+    """Hands a request to a driver that needs no root.
+
+    Args:
+      ctx: of a rule with DRIVER_ATTRS, and `_code` for the driver's files.
+      module: the driver, as a module of rocm_wheels.
+      request: a dict.
+      inputs: the files that the request names.
+      outputs: {the driver's flag: File}.
+      **kwargs: further arguments of ctx.actions.run.
+    """
+    request_file = ctx.actions.declare_file(ctx.label.name + ".finish.json")
+    ctx.actions.write(request_file, json.encode_indent(request))
+    flags = ["--{}={}".format(flag, file.path) for flag, file in ({"request": request_file} | outputs).items()]
+    ctx.actions.run(
+        executable = ctx.file._start,
+        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)[1:] + flags,
+        inputs = depset([request_file] + inputs, transitive = [driver_files(ctx, ctx.attr._code)]),
+        outputs = outputs.values(),
+        use_default_shell_env = True,
+        **kwargs
+    )
+
 def driver_genrule(name, *, module, code, request, outs, message, **kwargs):
     """Hands a request to a driver that works inside the root.
 

@@ -1,16 +1,18 @@
-"""The rule behind //config:targets."""
+"""The rule behind //config:targets, and conditions on it."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:gfx.bzl", "parse_gfx")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo")
+load("//rules_rocm/private:gfx.bzl", "parse_gfx", "sdk_error")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmStackInfo")
+load("//rules_rocm/private:settings.bzl", "flag_name")
 
 def _gpu_targets_impl(ctx):
-    flag = "--{}//config:gfx".format("@rules_rocm" if ctx.label.repo_name else "")
-    parsed = parse_gfx(ctx.attr.gfx[BuildSettingInfo].value, ctx.attr.llvm_version)
-    if parsed.error:
-        fail("{}: {}".format(flag, parsed.error))
+    stack = ctx.attr.stack[RocmStackInfo]
+    parsed = parse_gfx(ctx.attr.gfx[BuildSettingInfo].value, stack.llvm_version)
+    error = parsed.error or sdk_error(parsed.targets, stack)
+    if error:
+        fail("{}: {}".format(flag_name("gfx"), error))
     if parsed.expansions:
-        print("{}: {}".format(flag, "; ".join(parsed.expansions)))  # buildifier: disable=print
+        print("{}: {}".format(flag_name("gfx"), "; ".join(parsed.expansions)))  # buildifier: disable=print
     listing = ctx.actions.declare_file(ctx.label.name + ".txt")
     ctx.actions.write(listing, "".join([target + "\n" for target in parsed.targets]))
     return [
@@ -24,7 +26,7 @@ gpu_targets = rule(
     implementation = _gpu_targets_impl,
     attrs = {
         "gfx": attr.label(mandatory = True, providers = [BuildSettingInfo]),
-        "llvm_version": attr.int(mandatory = True),
+        "stack": attr.label(mandatory = True),
     },
 )
 
@@ -35,3 +37,40 @@ def checked_gpu_targets():
     target's select() conditions before it starts on any of them.
     """
     return select({Label("//rules_rocm/private:gpu_targets_are_valid"): Label("//config:targets")})
+
+def _has_processor_impl(ctx):
+    processors = [target.partition(":")[0] for target in ctx.attr.gpu_targets[GpuTargetsInfo].targets]
+    return [config_common.FeatureFlagInfo(value = str(ctx.attr.processor in processors))]
+
+_has_processor = rule(
+    implementation = _has_processor_impl,
+    attrs = {"gpu_targets": attr.label(mandatory = True), "processor": attr.string(mandatory = True)},
+)
+
+def processor_conditions(name, gpu_targets, processors):
+    """Declares, for each processor, the condition NAME_PROCESSOR that it is in a list.
+
+    Args:
+      name: the conditions' prefix.
+      gpu_targets: a target with GpuTargetsInfo.
+      processors: those that the list may hold.
+    """
+    for processor in processors:
+        condition = "{}_{}".format(name, processor)
+        _has_processor(name = condition + ".flag", gpu_targets = gpu_targets, processor = processor, tags = ["manual"])
+        native.config_setting(name = condition, flag_values = {condition + ".flag": "True"}, tags = ["manual"])
+
+def for_each_processor(conditions, labels):
+    """Returns a select() of the labels whose processors are in the list.
+
+    Args:
+      conditions: the label that was the `name` of processor_conditions, as text.
+      labels: {processor: label}.
+
+    Returns:
+      A value for a label list attribute.
+    """
+    chosen = []
+    for processor, label in labels.items():
+        chosen += select({"{}_{}".format(conditions, processor): [label], "//conditions:default": []})
+    return chosen

@@ -2,7 +2,7 @@
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmLayerInfo", "RocmWheelInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPythonInfo", "RocmSourceInfo", "RocmWheelInfo")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
@@ -13,6 +13,8 @@ ROOT_ATTRS = {
     "_isolation": attr.label(default = Label("//config:isolation")),
 }
 
+PYTHON_ATTRS = {"python": attr.label(default = Label("@rocm_toolchains//:python"))}
+
 def layers_of(layers, dependencies):
     """Returns the RocmLayerInfo of `layers`, and of those that built wheels among `dependencies` need."""
     inherited = [layer for dep in dependencies if RocmWheelInfo in dep for layer in dep[RocmWheelInfo].layers]
@@ -22,29 +24,36 @@ def wheels_of(dependencies):
     """Returns a depset of the wheels that built or prebuilt `dependencies` stand for."""
     return depset(transitive = [dep[RocmWheelInfo].wheels if RocmWheelInfo in dep else dep.files for dep in dependencies])
 
-def describe_root(ctx, dependencies, path_of):
+def describe_root(ctx, dependencies, path_of, tools = []):
     """Describes the root that a step runs in.
 
     Args:
-      ctx: of a rule with ROOT_ATTRS and the ROCm toolchain.
+      ctx: of a rule with ROOT_ATTRS and the ROCm toolchain. Without PYTHON_ATTRS, it gets the base's Python.
       dependencies: the wheels that will be installed there.
       path_of: gives the path at which the driver will find a File.
+      tools: targets of layers that this step alone needs.
 
     Returns:
       The request's `root`, and a depset of the files that it names.
     """
     toolchain = ctx.toolchains[TOOLCHAIN_TYPE].rocm
-    layers = [toolchain.base] + layers_of(ctx.attr.layers, dependencies)
+    layers = [toolchain.base] + layers_of(ctx.attr.layers + tools, dependencies)
+    sdk = toolchain.sdk
+    if hasattr(ctx.attr, "python"):
+        python = ctx.attr.python[RocmPythonInfo]
+        layers.append(python.layer)
+        if python.layer.manifests:
+            sdk = sdk | {"python": "/usr/bin/python" + python.version}
     manifests = depset(transitive = [layer.manifests for layer in layers], order = "postorder")
     root = {
         "isolation": ctx.attr._isolation[BuildSettingInfo].value,
         "layers": [path_of(file) for file in manifests.to_list()],
-        "sdk": toolchain.sdk,
+        "sdk": sdk,
     }
     return root, depset(transitive = [manifests] + [layer.archives for layer in layers])
 
-def _write_request(ctx, dependencies, fields, inputs):
-    root, root_files = describe_root(ctx, dependencies, lambda file: file.path)
+def _write_request(ctx, dependencies, fields, inputs, tools = []):
+    root, root_files = describe_root(ctx, dependencies, lambda file: file.path, tools)
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({"label": ctx.attr.wheel, "recipe": ctx.attr.recipe, "root": root} | fields))
     return [DefaultInfo(files = depset([request])), OutputGroupInfo(inputs = depset(transitive = [root_files, inputs]))]
@@ -110,24 +119,38 @@ def _with_gpu_list(values, targets):
     return result
 
 def _build_request_impl(ctx):
-    targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else []
-    dependencies = ctx.attr.deps + ctx.attr.build_deps
+    targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else ctx.attr.fixed_gpu_targets
+    user_env = ctx.attr.env_flag[RocmEnvironmentInfo].variables if ctx.attr.env_flag else {}
+    archives = {role: file for role, target in ctx.attr.archives.items() for file in target.files.to_list()}
+    facts = {option: getattr(ctx.attr.facts[RocmSourceInfo], field) for option, field in ctx.attr.options_from_facts.items()}
+    dependencies = ctx.attr.deps + ctx.attr.build_deps + ctx.attr.unfinished_deps
     wheels = wheels_of(dependencies)
     fields = {
+        "archives": {role: file.path for role, file in archives.items()},
         "compile_cache": ctx.attr._compile_cache[BuildSettingInfo].value,
         "config_settings": _with_gpu_list(ctx.attr.config_settings, targets),
-        "env": _with_gpu_list(ctx.attr.env, targets),
+        "env": _with_gpu_list(ctx.attr.env | user_env, targets),
         "gfx": targets,
+        "options": ctx.attr.options | facts,
         "source": ctx.file.source.path,
         "wheels": [file.path for file in wheels.to_list() if file.extension != "name"],
     }
-    return _write_request(ctx, dependencies, fields, depset([ctx.file.source], transitive = [wheels]))
+    inputs = depset([ctx.file.source] + archives.values(), transitive = [wheels])
+    return _write_request(ctx, dependencies, fields, inputs, [ctx.attr._compile_cache_layer])
 
 build_request = rule(
-    doc = "Asks for a wheel of a prepared source tree.",
+    doc = "Asks for a wheel, or an install prefix, of a prepared source tree.",
     implementation = _build_request_impl,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = _REQUEST_ATTRS | {
+    attrs = _REQUEST_ATTRS | PYTHON_ATTRS | {
+        "archives": attr.string_keyed_label_dict(allow_files = True, doc = "By role. A target with no file is left out."),
+        "unfinished_deps": attr.label_list(doc = "Other build steps, whose wheels serve only this one."),
+        "env_flag": attr.label(providers = [RocmEnvironmentInfo]),
+        "facts": attr.label(providers = [RocmSourceInfo]),
+        "fixed_gpu_targets": attr.string_list(doc = "The list, where `gpu_targets` is not set."),
+        "options": attr.string_dict(),
+        "options_from_facts": attr.string_dict(doc = "Further options, each with its field of RocmSourceInfo."),
+        "_compile_cache_layer": attr.label(default = Label("@rocm_toolchains//:compile_cache")),
         "build_deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),
         "config_settings": attr.string_dict(),
         "deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),

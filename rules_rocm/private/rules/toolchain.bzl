@@ -8,7 +8,7 @@ def _rocm_layer_impl(ctx):
     below = [layer[RocmLayerInfo] for layer in ctx.attr.needs]
     return [RocmLayerInfo(
         archives = depset(ctx.files.archives, transitive = [layer.archives for layer in below]),
-        manifests = depset([ctx.file.manifest], transitive = [layer.manifests for layer in below], order = "postorder"),
+        manifests = depset(ctx.files.manifest, transitive = [layer.manifests for layer in below], order = "postorder"),
     )]
 
 rocm_layer = rule(
@@ -16,7 +16,7 @@ rocm_layer = rule(
     implementation = _rocm_layer_impl,
     attrs = {
         "archives": attr.label_list(allow_files = True),
-        "manifest": attr.label(mandatory = True, allow_single_file = [".json"]),
+        "manifest": attr.label(allow_single_file = [".json"], doc = "Without one, the layer only groups others."),
         "needs": attr.label_list(providers = [RocmLayerInfo]),
     },
 )

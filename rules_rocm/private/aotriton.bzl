@@ -1,0 +1,86 @@
+"""The graph of AOTriton: its library, one step for each GPU's images, and the prefix that joins them."""
+
+load("//rules_rocm/private/rules:aotriton.bzl", "aotriton_prefix")
+load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor")
+load(":attention.bzl", "ALL_PROCESSORS")
+load(":family.bzl", "downloads_of")
+load(":steps.bzl", "build_step", "label_text", "prepare_step", "private_step")
+
+_SOURCE = Label("@rocm_source_aotriton//:archives")
+_TARGETS = Label("//rules_rocm/private/family:aotriton_targets")
+_SERVES = str(Label("//rules_rocm/private/family:aotriton_serves"))
+
+def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_wheel = None, cmake_args = [], **kwargs):
+    """Builds the stack's AOTriton, for those GPUs of the list that it serves.
+
+    The default output is a folder that holds the install prefix.
+
+    Args:
+      name: the target's name.
+      python_bindings: whether to build the module pyaotriton too.
+      name_suffix: added to the library's name and namespace. torch needs it empty.
+      triton_wheel: a .whl file of Triton for the stack's default Python, to compile the kernels with. Without
+        it, the Triton that AOTriton pins is built once.
+      cmake_args: further arguments for CMake.
+      **kwargs: attributes that all rules have, such as `visibility` and `tags`.
+    """
+    label = label_text(name)
+    if type(cmake_args) != "list":
+        fail("{}: `cmake_args` is {}. Give a list, as in [\"-DNAME=value\"].".format(label, repr(cmake_args)))
+    step = private_step(kwargs)
+
+    # Images are for GPUs alone, so one Python makes them, whichever the wheels are for.
+    one_python = {
+        "build_deps": [Label("@rocm_family_build//:for_default_python")],
+        "python": Label("@rocm_toolchains//:default_python"),
+    }
+    if not triton_wheel:
+        triton = name + ".triton"
+        prepare_step(triton, recipe = "triton", common = step, archives = [_SOURCE], wheel = label + "'s Triton")
+        build_step(
+            triton,
+            recipe = "triton",
+            outs = [".zip", ".name"],
+            common = step,
+            archives = downloads_of("aotriton"),
+            options = {"folder": "third_party/triton"},
+            source = triton + ".prepare",
+            wheel = label + "'s Triton",
+            **one_python
+        )
+
+    prepare_step(name, recipe = "aotriton", common = step, archives = [_SOURCE], wheel = label)
+    options = {"cmake_args": json.encode(cmake_args)}
+    part = {
+        "common": step,
+        "facts": Label("@rocm_source_aotriton//:facts"),
+        "options_from_facts": {"commit": "commit"},
+        "outs": [".tar"],
+        "recipe": "aotriton",
+        "source": name + ".prepare",
+    }
+    build_step(
+        name + ".library",
+        gpu_targets = _TARGETS,
+        options = options | {"name_suffix": name_suffix, "part": "library", "python_bindings": "1" if python_bindings else ""},
+        wheel = label,
+        **(part | ({"build_deps": [Label("@rocm_family_build")]} if python_bindings else one_python))
+    )
+    for processor in ALL_PROCESSORS:
+        build_step(
+            "{}.{}".format(name, processor),
+            deps = [triton_wheel] if triton_wheel else [],
+            unfinished_deps = [] if triton_wheel else [name + ".triton.build"],
+            fixed_gpu_targets = [processor],
+            options = options | {"part": "images"},
+            wheel = "{}'s images for {}".format(label, processor),
+            **(part | one_python)
+        )
+    aotriton_prefix(
+        name = name,
+        gpu_targets = _TARGETS,
+        images = for_each_processor(_SERVES, {processor: "{}.{}.build".format(name, processor) for processor in ALL_PROCESSORS}),
+        library = name + ".library.build",
+        wheel = label,
+        **kwargs
+    )

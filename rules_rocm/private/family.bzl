@@ -1,0 +1,52 @@
+"""Declares the wheels of PyTorch's family, whose sources are the stack's or the user's checkouts."""
+
+load("//rules_rocm/private/rules:command.bzl", "wheel_python")
+load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
+load(":names.bzl", "DOWNLOADS")
+load(":steps.bzl", "label_text")
+load(":wheel.bzl", "recipe_wheel")
+
+# They take hours, so //... leaves them out.
+_COMMON = {"tags": ["manual"], "visibility": ["//visibility:public"]}
+
+def _of(source, target):
+    return Label("@rocm_source_{}//:{}".format(source, target))
+
+def downloads_of(source):
+    """Returns, as `archives` of build_request, what the lock pins for the source's build to use."""
+    return {download: _of(source, download) for download in DOWNLOADS}
+
+def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, conditions = [], **kwargs):
+    """Declares a wheel that is stamped, and pins those of its `deps` that are.
+
+    Args:
+      name: the target's name.
+      source: one of SOURCES.
+      prepare: further attributes of prepare_request.
+      build: see recipe_wheel.
+      finish: see recipe_wheel.
+      conditions: see recipe_wheel.
+      **kwargs: further arguments of recipe_wheel.
+    """
+    facts = {"facts": _of(source, "facts")}
+    recipe_wheel(
+        name,
+        source = {"archives": [_of(source, "archives")]} | prepare,
+        build = facts | {"options_from_facts": {"version": "release"}} | build,
+        finish = facts | {"stamp": Label("//rules_rocm/private:stamp")} | finish,
+        conditions = [_of(source, "is_present")] + conditions,
+        **(_COMMON | kwargs)
+    )
+
+def family_set(name, *, wheels, optional_wheels):
+    """Declares a folder of wheels, and NAME.python with all of them installed.
+
+    Args:
+      name: the target's name.
+      wheels: those that it always holds.
+      optional_wheels: {source: wheel}, each held if the stack has that source.
+    """
+    for source, wheel in optional_wheels.items():
+        wheels = wheels + select({_of(source, "is_absent"): [], "//conditions:default": [wheel]})
+    wheel_set(name = name, wheel = label_text(name), wheels = wheels, **_COMMON)
+    wheel_python(name = name + ".python", wheel = name, devices = Label("@rocm_toolchains//:devices"), **_COMMON)

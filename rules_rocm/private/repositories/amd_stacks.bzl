@@ -1,0 +1,73 @@
+"""Declares the repositories of the stacks that bring an SDK of AMD's: `therock` and `local`."""
+
+load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk")
+load(":debian_stack.bzl", "SYSTEM_LAYER")
+load(":local.bzl", "local_rocm")
+load(":therock.bzl", "git_source", "locked_download", "therock_layer")
+
+_NOTHING = "//:nothing"
+
+def _layers(math):
+    # The base and the SDK's libraries hold all that torch and torchvision need.
+    return {name: math for name in ["math", "torch", "vision"]}
+
+def _declare_sources(stack, lock):
+    sources = {}
+    for name, source in lock.get("sources", {}).items():
+        repository = "rocm_{}_{}".format(stack, name)
+        git_source(name = repository, source = json.encode({key: value for key, value in source.items() if key != "downloads"}))
+        downloads = {}
+        for role, file in source.get("downloads", {}).items():
+            locked_download(name = "{}_{}".format(repository, role), file = json.encode(file))
+            downloads[role] = ["@{}_{}//:file".format(repository, role)]
+        sources[name] = {
+            "archives": ["@{}//:archives".format(repository)],
+            "downloads": downloads,
+            "facts": {
+                "commit": source["commit"],
+                "description": "source: {} at {}".format(source["repository"], source["commit"]),
+                "kind": "upstream",
+                "version": source["version"],
+            },
+        }
+    return sources
+
+def _declare_layer(name, files, below):
+    if not files:
+        return below
+    therock_layer(name = "rocm_therock_layer_" + name, files = json.encode(files), needs = [below])
+    return "@rocm_therock_layer_{}//:layer".format(name)
+
+def declare_therock_stack(lock):
+    """Declares the repositories.
+
+    Args:
+      lock: a valid lock.
+
+    Returns:
+      The stack, as stacks.bzl describes it.
+    """
+    sdk = lock["sdk"]
+    compiler = _declare_layer("compiler", sdk["compiler"], SYSTEM_LAYER)
+    math = _declare_layer("math", sdk["math"], compiler)
+    return {
+        "base": compiler,
+        "devices": {processor: _declare_layer(processor, files, math) for processor, files in sdk["devices"].items()},
+        "layers": _layers(math),
+        "llvm_version": sdk["llvm"],
+        "processors": sdk["targets"],
+        "sdk": amd_sdk(sdk["version"], wheels = sdk["kind"] == "wheels", family = sdk["family"]),
+        "sources": _declare_sources("therock", lock),
+    }
+
+def declare_local_stack(lock):
+    """Declares the repositories.
+
+    Args:
+      lock: a valid lock, or {} if there is none.
+
+    Returns:
+      The stack, as stacks.bzl describes it, but for what @rocm_local will find out.
+    """
+    local_rocm(name = "rocm_local", needs = [SYSTEM_LAYER])
+    return {"base": "@rocm_local//:layer", "devices": {}, "layers": _layers(_NOTHING), "sources": _declare_sources("local", lock)}

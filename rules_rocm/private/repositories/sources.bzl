@@ -1,0 +1,92 @@
+"""Chooses between a project's locked source and the user's checkout of it.
+
+Bazel's own --override_repository takes only a folder with Bazel files at its top, and then loads that
+tree's BUILD files. So the repository that it overrides is a mere signpost, and tools/overrides.sh turns
+the flag into a variable, which serves for any folder.
+"""
+
+load("//rules_rocm/private:names.bzl", "DOWNLOADS")
+
+_SIGNPOST = "not-overridden-rules-rocm"
+_SNAPSHOT_SECONDS = 3600
+
+_HEAD = """\
+load({settings_bzl}, "passed")
+load({sources_bzl}, "source_conditions", "source_facts")
+
+package(default_visibility = ["//visibility:public"])
+
+source_conditions()
+"""
+_LOCKED = 'alias(name = "{part}", actual = "@rocm_toolchains//:{source}.{part}")\n'
+_CHECKOUT = """\
+source_facts(name = "facts", {facts})
+passed(name = "required")
+filegroup(name = "archives", srcs = ["{source}-checkout.tar"])
+"""
+
+def _signpost_impl(ctx):
+    ctx.file("BUILD.bazel", "")
+    ctx.file(_SIGNPOST, "")
+
+_signpost = repository_rule(implementation = _signpost_impl)
+
+def _checkout(ctx):
+    variable = "ROCM_WHEELS_SOURCE_" + ctx.attr.source.upper()
+    folder = ctx.getenv(variable, "")
+    if folder:
+        if not folder.startswith("/"):
+            fail("{} is \"{}\". Give it an absolute path.".format(variable, folder))
+        path = ctx.path(folder)
+        ctx.watch(path)
+        if not path.is_dir:
+            fail("the checkout for {}, {}, is not a folder. Correct {}.".format(ctx.attr.source, folder, variable))
+        return path.realpath
+    top = ctx.path(ctx.attr.signpost).dirname
+
+    # This is what makes Bazel run the rule again when the override comes or goes.
+    ctx.watch(top.get_child(_SIGNPOST))
+    return None if top.get_child(_SIGNPOST).exists else top.realpath
+
+def _run(ctx, *arguments):
+    start = ctx.path(Label("@rocm_runtime//:start_program"))
+    launch = ctx.path(Label("//drivers:launch.py"))
+    ctx.watch_tree(launch.dirname.get_child("rocm_wheels/checkouts"))
+    ctx.watch(launch.dirname.get_child("rocm_wheels/source_versions.py"))
+    command = [start, "python3", "-I", "-S", "-B", "-X", "utf8", launch, "rocm_wheels.checkouts.main"]
+    result = ctx.execute(command + list(arguments), timeout = _SNAPSHOT_SECONDS)
+    if result.return_code:
+        fail("the checkout for {}: {}".format(ctx.attr.source, result.stderr.strip().removeprefix("error: ")))
+    return json.decode(result.stdout)
+
+def _snapshot(ctx, checkout):
+    """Copies the checkout into one archive, and returns the attributes of source_facts."""
+    ctx.report_progress("Reading {}".format(checkout))
+
+    # Watching comes first, so that an edit during the copy is seen by the next build.
+    watch = _run(ctx, "watch", checkout)
+    for path in watch["folders"]:
+        ctx.path(path).readdir(watch = "yes")
+    for path in watch["files"]:
+        ctx.watch(path)
+    return _run(ctx, "snapshot", checkout, ctx.attr.source, "{}-checkout.tar".format(ctx.attr.source))
+
+def _source_choice_impl(ctx):
+    checkout = _checkout(ctx)
+    build = _HEAD.format(**{name + "_bzl": repr(str(Label("//rules_rocm/private/rules:{}.bzl".format(name)))) for name in ["settings", "sources"]})
+    if checkout:
+        facts = ", ".join(["{} = {}".format(name, repr(value)) for name, value in _snapshot(ctx, checkout).items()])
+        build += _CHECKOUT.format(facts = facts, source = ctx.attr.source)
+    for part in DOWNLOADS + ([] if checkout else ["archives", "facts", "required"]):
+        build += _LOCKED.format(part = part, source = ctx.attr.source)
+    ctx.file("BUILD.bazel", build)
+
+_source_choice = repository_rule(
+    implementation = _source_choice_impl,
+    attrs = {"signpost": attr.label(mandatory = True), "source": attr.string(mandatory = True)},
+)
+
+def source_choice(name):
+    """Declares `@NAME`, for users to override, and `@rocm_source_NAME`, for the graph to use."""
+    _signpost(name = name)
+    _source_choice(name = "rocm_source_" + name, signpost = "@{}//:BUILD.bazel".format(name), source = name)

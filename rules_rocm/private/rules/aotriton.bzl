@@ -1,0 +1,88 @@
+"""Rules that say what AOTriton is built for, and that join its parts."""
+
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmSourceInfo")
+load("//rules_rocm/private:settings.bzl", "flag_name")
+load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
+
+_GPU_TARGETS = {"_gpu_targets": attr.label(default = Label("//config:targets"))}
+
+def _version(facts):
+    return facts[RocmSourceInfo].version if facts else ""
+
+def _attention_decision_impl(ctx):
+    decision = decide_attention(
+        ctx.attr._setting[BuildSettingInfo].value,
+        ctx.attr._gpu_targets[GpuTargetsInfo].targets,
+        _version(ctx.attr.torch),
+        _version(ctx.attr.aotriton),
+        bool(_version(ctx.attr.triton)),
+    )
+    if decision.error:
+        fail(decision.error)
+    print("\n  ".join(["torch " + _version(ctx.attr.torch)] + decision.lines))  # buildifier: disable=print
+    return [
+        RocmAttentionInfo(lines = decision.lines, processors = decision.served),
+        config_common.FeatureFlagInfo(value = "on" if decision.on else "off"),
+    ]
+
+attention_decision = rule(
+    doc = "Decides and prints which GPUs get flash attention. Its attributes are the three sources' facts.",
+    implementation = _attention_decision_impl,
+    attrs = _GPU_TARGETS | {
+        "aotriton": attr.label(),
+        "torch": attr.label(mandatory = True),
+        "triton": attr.label(mandatory = True),
+        "_setting": attr.label(default = Label("//config:flash_attention")),
+    },
+)
+
+def _aotriton_gpu_targets_impl(ctx):
+    version = _version(ctx.attr.aotriton)
+    split = aotriton_targets(ctx.attr._gpu_targets[GpuTargetsInfo].targets, version)
+    if split.error:
+        fail(split.error)
+    lacking = "AOTriton {} has no kernels for {}".format(version, ", ".join(split.unserved))
+    if not split.served:
+        fail("{}. Add one of {} to {}.".format(lacking, ", ".join(aotriton_targets(ALL_PROCESSORS, version).served), flag_name("gfx")))
+    if split.unserved:
+        print("{}, and is built for {}.".format(lacking, ", ".join(split.served)))  # buildifier: disable=print
+    return [GpuTargetsInfo(targets = split.served)]
+
+aotriton_gpu_targets = rule(
+    doc = "The part of the GPU list that this AOTriton serves.",
+    implementation = _aotriton_gpu_targets_impl,
+    attrs = _GPU_TARGETS | {"aotriton": attr.label(mandatory = True), "required": attr.label(mandatory = True)},
+)
+
+def _aotriton_prefix_impl(ctx):
+    folder = ctx.actions.declare_directory(ctx.label.name)
+    archive = ctx.actions.declare_file(ctx.label.name + ".tar")
+    processors = ctx.attr.gpu_targets[GpuTargetsInfo].targets
+    run_driver(
+        ctx,
+        module = "drivers.merge_prefix",
+        request = {
+            "images": {processor: file.path for processor, file in zip(processors, ctx.files.images)},
+            "label": ctx.attr.wheel,
+            "library": ctx.file.library.path,
+        },
+        inputs = [ctx.file.library] + ctx.files.images,
+        outputs = {"archive": archive, "output": folder},
+        mnemonic = "RocmMergePrefix",
+        progress_message = "Joining %{label} for " + ", ".join(processors),
+    )
+    return [DefaultInfo(files = depset([folder])), OutputGroupInfo(archive = depset([archive]))]
+
+aotriton_prefix = rule(
+    doc = "AOTriton's install prefix. The output group `archive` has it as one file.",
+    implementation = _aotriton_prefix_impl,
+    attrs = DRIVER_ATTRS | {
+        "gpu_targets": attr.label(mandatory = True, providers = [GpuTargetsInfo]),
+        "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order."),
+        "library": attr.label(mandatory = True, allow_single_file = True),
+        "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
+        "_code": attr.label(default = Label("//drivers:merge_prefix")),
+    },
+)

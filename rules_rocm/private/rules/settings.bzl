@@ -1,0 +1,87 @@
+"""Rules that check the build settings against the stack. None of them needs a download."""
+
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("//rules_rocm/private:providers.bzl", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPythonInfo", "RocmStackInfo", "RocmStampInfo")
+load("//rules_rocm/private:settings.bzl", "flag_name", "parse_python", "parse_version_suffix", "variables_error")
+
+def _refusal_impl(ctx):
+    fail(ctx.attr.message)
+
+refusal = rule(
+    doc = "Stands for something that the chosen stack lacks.",
+    implementation = _refusal_impl,
+    attrs = {"message": attr.string(mandatory = True)},
+)
+
+def _passed_impl(_ctx):
+    return [config_common.FeatureFlagInfo(value = "passed")]
+
+passed = rule(
+    doc = "The opposite of a refusal, for select().",
+    implementation = _passed_impl,
+    attrs = {"checks": attr.label_list(doc = "Targets that fail the analysis if something is wrong.")},
+)
+
+def _stack_facts_impl(ctx):
+    return [RocmStackInfo(llvm_version = ctx.attr.llvm_version, name = ctx.attr.stack, processors = ctx.attr.processors, rocm_version = ctx.attr.rocm_version)]
+
+stack_facts = rule(
+    implementation = _stack_facts_impl,
+    attrs = {"llvm_version": attr.int(), "processors": attr.string_list(), "rocm_version": attr.string(), "stack": attr.string()},
+)
+
+def _python_version_impl(ctx):
+    version, error = parse_python(ctx.attr._setting[BuildSettingInfo].value, ctx.attr.locked)
+    if error:
+        fail("{}: {}".format(flag_name("python"), error))
+    return [config_common.FeatureFlagInfo(value = version)]
+
+python_version = rule(
+    doc = "The chosen Python's version, for select().",
+    implementation = _python_version_impl,
+    attrs = {"locked": attr.string_list(mandatory = True), "_setting": attr.label(default = Label("//config:python"))},
+)
+
+def _rocm_python_impl(ctx):
+    return [RocmPythonInfo(layer = ctx.attr.layer[RocmLayerInfo], version = ctx.attr.version)]
+
+rocm_python = rule(
+    implementation = _rocm_python_impl,
+    attrs = {"layer": attr.label(mandatory = True, providers = [RocmLayerInfo]), "version": attr.string(mandatory = True)},
+)
+
+def _environment_flag_impl(ctx):
+    variables = {}
+    for setting in ctx.build_setting_value:
+        name, equals, value = setting.partition("=")
+        variables[name] = value
+        if not equals:
+            fail("{}: \"{}\" has no value. Write NAME=VALUE.".format(flag_name(ctx.label.name), setting))
+    error = variables_error(variables, flag_name(ctx.label.name))
+    if error:
+        fail(error)
+    return [RocmEnvironmentInfo(variables = variables)]
+
+environment_flag = rule(
+    doc = "A flag that takes NAME=VALUE, any number of times.",
+    implementation = _environment_flag_impl,
+    build_setting = config.string_list(flag = True, repeatable = True),
+)
+
+def _version_stamp_impl(ctx):
+    local, error = parse_version_suffix(ctx.attr._suffix[BuildSettingInfo].value, ctx.attr.stack[RocmStackInfo].rocm_version)
+    if error:
+        fail("{}: {}".format(flag_name("version_suffix"), error))
+    build_number = ctx.attr._build_number[BuildSettingInfo].value
+    if build_number < 1:
+        fail("{}: {} is not a build number. Give 1 or more.".format(flag_name("build_number"), build_number))
+    return [RocmStampInfo(build_number = build_number, local = local)]
+
+version_stamp = rule(
+    implementation = _version_stamp_impl,
+    attrs = {
+        "stack": attr.label(mandatory = True),
+        "_build_number": attr.label(default = Label("//config:build_number")),
+        "_suffix": attr.label(default = Label("//config:version_suffix")),
+    },
+)

@@ -1,0 +1,28 @@
+"""What the graph knows of a project's source."""
+
+load("//rules_rocm/private:providers.bzl", "RocmSourceInfo")
+
+def _source_facts_impl(ctx):
+    info = RocmSourceInfo(commit = ctx.attr.commit, description = ctx.attr.description, release = ctx.attr.release, version = ctx.attr.version)
+    return [info, config_common.FeatureFlagInfo(value = ctx.attr.kind)]
+
+source_facts = rule(
+    doc = "The fields of RocmSourceInfo, and the kind of tree for select().",
+    implementation = _source_facts_impl,
+    attrs = {
+        "commit": attr.string(),
+        "description": attr.string(),
+        "kind": attr.string(mandatory = True, values = ["absent", "debian", "upstream"], doc = "A `debian` tree has Debian's packaging in it."),
+        "release": attr.string(),
+        "version": attr.string(),
+    },
+)
+
+# buildifier: disable=unnamed-macro
+def source_conditions():
+    """Declares the conditions on the package's `facts` and `required`."""
+    for kind in ["absent", "debian", "upstream"]:
+        native.config_setting(name = "is_" + kind, flag_values = {":facts": kind})
+
+    # Where the source is absent, this one fails the analysis with the way to get it.
+    native.config_setting(name = "is_present", flag_values = {":required": "passed"})

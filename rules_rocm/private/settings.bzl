@@ -1,0 +1,87 @@
+"""Reads the build settings that people type as free text."""
+
+_LOCAL_VERSION_MARKS = ".-_"
+_MAX_SUFFIX_LENGTH = 100
+
+_GPU_LIST = "--//config:gfx alone decides the GPU list"
+_JOBS = "ROCM_WHEELS_JOBS decides the job count"
+
+# What a project may not set, and why.
+_RESERVED_VARIABLES = {
+    "AMDGPU_TARGETS": _GPU_LIST,
+    "CMAKE_BUILD_PARALLEL_LEVEL": _JOBS,
+    "GPU_ARCHS": _GPU_LIST,
+    "GPU_TARGETS": _GPU_LIST,
+    "HCC_AMDGPU_TARGET": _GPU_LIST,
+    "MAX_JOBS": _JOBS,
+    "PYTORCH_ROCM_ARCH": _GPU_LIST,
+    "ROCM_TARGET_LST": _GPU_LIST,
+}
+
+def flag_name(name):
+    """Returns a setting of //config as its user writes it, which depends on the module that they are in."""
+    return "--{}//config:{}".format("@rules_rocm" if Label("//config").repo_name else "", name)
+
+def variables_error(names, where):
+    """Checks the names of a build's variables.
+
+    Args:
+      names: as the user gave them.
+      where: the attribute or flag that they came from.
+
+    Returns:
+      A message, or None.
+    """
+    for name in names:
+        if name in _RESERVED_VARIABLES:
+            return "{} sets {}, but {}. Remove it.".format(where, name, _RESERVED_VARIABLES[name])
+        if not name or "=" in name or " " in name:
+            return "\"{}\" in {} is not a variable's name. Give a name and its value.".format(name, where)
+    return None
+
+def parse_python(text, locked):
+    """Reads a Python version.
+
+    Args:
+      text: such as "3.11", "311", "cp311" or "python3.11"; empty for the default.
+      locked: the stack's versions, the default first.
+
+    Returns:
+      (version, error).
+    """
+    digits = text.strip().lower()
+    for prefix in ("cpython", "python", "cp", "py"):
+        digits = digits.removeprefix(prefix)
+    digits = ".".join(digits.strip(" -").split(".")[:2])
+    if not text.strip():
+        return locked[0], None
+    for version in locked:
+        if digits in (version, version.replace(".", "")):
+            return version, None
+    return None, "\"{}\" is not a Python that the stack locks. Give one of {}.".format(text, ", ".join(sorted(locked)))
+
+def parse_version_suffix(text, rocm_version):
+    """Reads a version suffix.
+
+    Args:
+      text: "auto", "none", or a local version with or without its plus sign.
+      rocm_version: the SDK's version, from which "auto" is made as AMD makes it.
+
+    Returns:
+      (the local version as PEP 440 normalises it, error).
+    """
+    local = text.strip().lower()
+    if local in ("none", ""):
+        return "", None
+    if local == "auto":
+        # "devrocm" sorts below "rocm", so that pip never prefers a development build.
+        local = ("devrocm" if "dev" in rocm_version else "rocm") + rocm_version.lower().replace("+", ".")
+    local = local.removeprefix("+")
+    for mark in _LOCAL_VERSION_MARKS.elems():
+        local = local.replace(mark, ".")
+    is_plain = all([part and not part.strip("abcdefghijklmnopqrstuvwxyz0123456789") for part in local.split(".")])
+    if not is_plain or len(local) > _MAX_SUFFIX_LENGTH:
+        return None, (
+            "\"{}\" is not a local version. Give auto, none, or at most {} letters and digits with single dots between, as in +mylab.1."
+        ).format(text, _MAX_SUFFIX_LENGTH)
+    return local, None

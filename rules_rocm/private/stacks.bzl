@@ -1,0 +1,99 @@
+"""The targets of @rocm_toolchains. They stand apart from the downloads, so declaring them fetches nothing.
+
+A stack is a dict of `sdk` (RocmToolchainInfo.sdk), `llvm_version`, `processors`, `base` (a layer's label),
+`layers` and `devices` (labels by name and by processor) and `sources`; or of `error`, if it cannot be used.
+Labels are text, relative to that repository.
+"""
+
+load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor", "processor_conditions")
+load("//rules_rocm/private/rules:settings.bzl", "passed", "python_version", "refusal", "rocm_python", "stack_facts")
+load("//rules_rocm/private/rules:sources.bzl", "source_facts")
+load("//rules_rocm/private/rules:toolchain.bzl", "TOOLCHAIN_TYPE", "rocm_layer", "rocm_toolchain")
+load(":names.bzl", "DOWNLOADS", "SOURCES", "STACKS")
+load(":settings.bzl", "flag_name")
+
+_PLATFORM = [Label("@platforms//os:linux"), Label("@platforms//cpu:x86_64")]
+
+def _is(stack):
+    return Label("//rules_rocm/private:stack_is_" + stack)
+
+def _source_targets(source):
+    return ["{}.{}".format(source, part) for part in ["archives", "facts", "required"] + DOWNLOADS]
+
+# buildifier: disable=unnamed-macro
+def declare_choices(layers, pythons):
+    """Declares the top package, whose targets follow the build settings.
+
+    Args:
+      layers: the names of every stack's layers.
+      pythons: {version: its layer's label, or empty if the bases hold it}, the default first.
+    """
+    for stack in STACKS:
+        native.toolchain(
+            name = stack,
+            exec_compatible_with = _PLATFORM,
+            target_compatible_with = _PLATFORM,
+            target_settings = [_is(stack)],
+            toolchain = "//{}:sdk".format(stack),
+            toolchain_type = TOOLCHAIN_TYPE,
+        )
+    names = ["facts", "devices"] + ["layer." + layer for layer in layers]
+    for name in names + [name for source in SOURCES for name in _source_targets(source)]:
+        native.alias(name = name, actual = select({_is(stack): "//{}:{}".format(stack, name) for stack in STACKS}))
+
+    rocm_layer(name = "nothing")
+    sccache = {Label("//rules_rocm/private:compile_cache_is_" + value): "@rocm_debian_layer_sccache//:layer" for value in ["sccache", "sccache-host"]}
+    native.alias(name = "compile_cache", actual = select(sccache | {"//conditions:default": ":nothing"}))
+
+    python_version(name = "python_version", locked = list(pythons))
+    for version, layer in pythons.items():
+        native.config_setting(name = "python_is_" + version, flag_values = {":python_version": version})
+        rocm_python(name = "python" + version, layer = layer or ":nothing", version = version)
+    native.alias(name = "default_python", actual = "python" + list(pythons)[0])
+    native.alias(name = "python_is_default", actual = "python_is_" + list(pythons)[0])
+    native.alias(name = "python", actual = select({"python_is_" + version: "python" + version for version in pythons}))
+
+def declare_stack(name, stack, layers):
+    """Declares one stack's package.
+
+    Args:
+      name: the stack's name.
+      stack: see the top of this file.
+      layers: the names of every stack's layers.
+    """
+    if stack.get("error"):
+        refusal(name = "facts", message = "{}={}: {}".format(flag_name("stack"), name, stack["error"]))
+        for target in ["sdk", "devices"] + ["layer." + layer for layer in layers] + [target for source in SOURCES for target in _source_targets(source)]:
+            native.alias(name = target, actual = ":facts")
+        return
+
+    stack_facts(name = "facts", llvm_version = stack["llvm_version"], processors = stack["processors"], rocm_version = stack["sdk"]["rocm_version"], stack = name)
+    rocm_toolchain(name = "sdk", base = stack["base"], sdk = json.encode(stack["sdk"]))
+    processor_conditions("has", Label("//config:targets"), stack["devices"])
+    rocm_layer(name = "devices", needs = for_each_processor(":has", stack["devices"]))
+    for layer in layers:
+        if layer in stack["layers"]:
+            native.alias(name = "layer." + layer, actual = stack["layers"][layer])
+        else:
+            refusal(name = "layer." + layer, message = "the `{}` stack has no layer \"{}\". It has {}.".format(name, layer, ", ".join(stack["layers"])))
+    for source in SOURCES:
+        _declare_source(source, stack["sources"].get(source), name)
+
+def _declare_source(name, source, stack):
+    if source:
+        source_facts(name = name + ".facts", **source["facts"])
+        passed(name = name + ".required")
+        native.filegroup(name = name + ".archives", srcs = source["archives"])
+    else:
+        source_facts(name = name + ".facts", kind = "absent")
+        refusal(name = name + ".required", message = _absence(name, stack))
+        native.alias(name = name + ".archives", actual = name + ".required")
+    for download in DOWNLOADS:
+        native.filegroup(name = "{}.{}".format(name, download), srcs = (source or {}).get("downloads", {}).get(download, []))
+
+def _absence(source, stack):
+    if stack == "debian":
+        way_out = "Debian has no source for it. Lock AMD's with `rocm-wheels lock --stack therock --torch-ref REF`, and build with {}=therock".format(flag_name("stack"))
+    else:
+        way_out = "Pin it with `rocm-wheels lock --stack {} --torch-ref REF` or `--source {}=REF`".format(stack, source)
+    return "the `{}` stack has no {}. {}; or give a checkout with --override_repository={}=DIR.".format(stack, source, way_out, source)

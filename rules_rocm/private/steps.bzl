@@ -1,0 +1,79 @@
+"""The two steps that run upstream's code. Each is a request and a genrule that carries it out.
+
+A recipe is a module of rocm_wheels.recipes, or {condition: module}.
+"""
+
+load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
+load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
+
+def label_text(name):
+    """Returns a target of the current package as messages name it."""
+    package = native.package_name()
+    return "//" + package if package.rpartition("/")[2] == name else "//{}:{}".format(package, name)
+
+def private_step(kwargs):
+    """Returns a macro's common attributes, as its inner targets take them."""
+
+    # `manual` keeps patterns such as //... from reaching these before the settings are checked.
+    tags = [tag for tag in kwargs.get("tags", []) if tag != "manual"]
+    return kwargs | {"tags": tags + ["manual"], "visibility": ["//visibility:private"]}
+
+def layer_labels(layers):
+    return [Label("@rocm_toolchains//:layer." + layer) for layer in layers]
+
+def _for_recipe(recipe, value_of):
+    if type(recipe) == "dict":
+        return select({condition: value_of(module) for condition, module in recipe.items()})
+    return value_of(recipe)
+
+def _step(name, *, request_rule, driver, recipe, outs, message, common, attributes):
+    request_rule(name = name + "_request", recipe = _for_recipe(recipe, str), **(common | attributes))
+    driver_genrule(
+        name = name,
+        module = "drivers." + driver,
+        code = [Label("//drivers:" + driver)] + _for_recipe(recipe, lambda module: [Label("//drivers:recipe_" + module)]),
+        request = name + "_request",
+        outs = outs,
+        message = message,
+        **common
+    )
+
+def prepare_step(name, *, recipe, common, **attributes):
+    """Declares NAME.prepare, which patches a source tree. `attributes` are those of prepare_request."""
+    _step(
+        name + ".prepare",
+        request_rule = prepare_request,
+        driver = "prepare_source",
+        recipe = recipe,
+        outs = [name + ".source.tar"],
+        message = "Preparing the source of",
+        common = common,
+        attributes = attributes,
+    )
+
+def build_step(name, *, recipe, outs, common, **attributes):
+    """Declares NAME.build, which runs upstream's build. `attributes` are those of build_request."""
+    _step(
+        name + ".build",
+        request_rule = build_request,
+        driver = "build_wheel",
+        recipe = recipe,
+        outs = [name + suffix for suffix in outs],
+        message = "Compiling (watch with `run //:progress`)",
+        common = common,
+        attributes = attributes,
+    )
+
+def settings_checked(conditions = []):
+    """Returns a value for `checked` that holds back a target's downloads until its settings are found sound.
+
+    Args:
+      conditions: further ones, which hold or else fail the analysis. See checked_gpu_targets.
+
+    Returns:
+      A select() of empty lists.
+    """
+    checked = []
+    for condition in [Label("//rules_rocm/private:settings_are_sound")] + conditions:
+        checked += select({condition: []})
+    return checked

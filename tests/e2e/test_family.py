@@ -1,0 +1,196 @@
+"""//wheels:pytorch on AMD's SDK: stand-ins are locked from a git host and an index, and really compiled."""
+
+import json
+import re
+import zipfile
+
+import pytest
+
+from tests.stand_ins import torch, vision
+from tests.support.amd_tree import VERSION
+from tests.support.bazel import GFX942, bazel_in, copy_repository, fresh_cache
+from tests.support.files import write_tree
+from tests.support.index import serve_index
+from tests.support.upstream import TORCH_BRANCH, published_family
+
+SUFFIX = f"+rocm{VERSION}"
+TAGS = "cp313-cp313-linux_x86_64.whl"
+
+
+@pytest.fixture(scope="module")
+def therock(tmp_path_factory, amd_sdk):
+    folder = tmp_path_factory.mktemp("family")
+    workspace = copy_repository(folder / "rules_rocm")
+    with (
+        published_family(folder / "git") as hosts,
+        serve_index(amd_sdk.multi_arch()) as index,
+        bazel_in(workspace, fresh_cache(folder / "cache")) as bazel,
+    ):
+        lines = [f"common --repo_env={name}={url}" for name, url in (hosts | {"ROCM_WHEELS_INDEX": index.url}).items()]
+        lines += ["common --//config:stack=therock", f"common --disk_cache={folder}/actions"]
+        write_tree(workspace, {"user.bazelrc": "\n".join(lines)})
+        options = ["--stack=therock", f"--index-url={index.url}", f"--torch-ref={TORCH_BRANCH}"]
+        bazel.lock(folder, *options, env=hosts)
+        yield bazel
+
+
+def built(log):
+    """Returns the steps that ran upstream's build, or took it from the disk cache."""
+    return sorted(re.findall(r"^//(.+): HIP compiles", log, re.M))
+
+
+def read(wheel, pattern):
+    with zipfile.ZipFile(wheel) as archive:
+        (member,) = (name for name in archive.namelist() if re.search(pattern, name))
+        return archive.read(member).decode()
+
+
+def requirements(wheel):
+    return re.findall(r"^Requires-Dist: (.*)", read(wheel, "/METADATA$"), re.M)
+
+
+def report(bazel, wheel):
+    return (bazel.workspace / f"bazel-bin/wheels/{wheel}.audit.txt").read_text()
+
+
+def test_the_set_is_built_stamped_pinned_and_imported(therock):
+    """Field cases 2 and 15."""
+    therock.run("build", "//wheels:pytorch", GFX942)
+    wheels = {wheel.name.partition("-")[0]: wheel for wheel in therock.wheels("wheels/pytorch")}
+    triton_version = f"3.5.1+git89abcdef.rocm{VERSION}"
+    versions = {"apex": "1.9.0", "torch": "2.9.1", "torchaudio": "2.9.1", "torchvision": "0.24.1"}
+    names = [f"{name}-{version}{SUFFIX}-{TAGS}" for name, version in versions.items()]
+    assert [wheel.name for wheel in wheels.values()] == [*names, f"triton-{triton_version}-{TAGS}"]
+    assert requirements(wheels["torch"]) == [f"rocm[libraries]=={VERSION}", f"triton=={triton_version}"]
+    for name in ("apex", "torchaudio", "torchvision"):
+        assert f"torch==2.9.1{SUFFIX}" in requirements(wheels[name])
+
+    script = "import torch, torchaudio, torchvision, triton; print(torch.__version__, torchvision.__version__)"
+    result = therock.run("run", "//wheels:pytorch.python", GFX942, "--", "-c", script)
+    assert result.stdout == f"2.9.1{SUFFIX} 0.24.1{SUFFIX}\n"
+    lock = (therock.workspace / "third_party/therock/lock.json").read_text()
+    assert f"source: ROCm/pytorch at {json.loads(lock)['sources']['pytorch']['commit']}" in report(therock, "torch")
+    assert "127.0.0.1" not in lock
+    assert "file:" not in lock
+
+
+def test_a_suffix_and_a_build_number_reach_the_wheels_and_compile_nothing(therock):
+    therock.run("build", "//wheels:pytorch", GFX942)
+    flags = ("--//config:version_suffix=+My-Lab.7", "--//config:build_number=3")
+    assert built(therock.run("build", "//wheels:pytorch", GFX942, *flags).stderr) == []
+    (wheel,) = therock.wheels("wheels/torch")
+    assert wheel.name == f"torch-2.9.1.post3+my.lab.7-{TAGS}"
+    assert "__version__ = '2.9.1.post3+my.lab.7'" in read(wheel, "^torch/version.py")
+    assert "torch==2.9.1.post3+my.lab.7" in requirements(*therock.wheels("wheels/torchvision"))
+
+
+def test_another_gpu_builds_only_its_own_images_and_no_triton(therock):
+    therock.run("build", "//wheels:torch", GFX942)
+    log = therock.run("build", "//wheels:torch", "//wheels:aotriton", "--//config:gfx=gfx942,gfx1100").stderr
+    assert built(log) == ["wheels:aotriton", "wheels:aotriton's images for gfx1100", "wheels:torch"]
+    images = therock.workspace / "bazel-bin/wheels/aotriton/lib/aotriton.images"
+    assert sorted(pack.name for pack in images.iterdir()) == ["amd-gfx11xx", "amd-gfx942"]
+    assert "gfx1100: flash and memory-efficient attention from AOTriton 0.11.2" in report(therock, "torch")
+
+
+def test_another_python_shares_the_images(therock):
+    therock.run("build", "//wheels:torch", GFX942)
+    log = therock.run("build", "//wheels:torch", GFX942, "--//config:python=3.11").stderr
+    assert built(log) == ["wheels:torch", "wheels:triton"]
+    assert [wheel.name for wheel in therock.wheels("wheels/torch")] == [
+        f"torch-2.9.1{SUFFIX}-cp311-cp311-linux_x86_64.whl"
+    ]
+
+
+def test_attention_is_decided_per_target_before_anything_compiles(therock):
+    """Field case 14."""
+    unserved = "--//config:gfx=gfx10-3-generic"
+    log = therock.run("build", "--nobuild", "//wheels:torch", f"{unserved},gfx942").stderr
+    assert "gfx10-3-generic: no flash and memory-efficient attention" in log
+    assert "gfx942: flash and memory-efficient attention from AOTriton" in log
+    log = therock.run("build", "//wheels:torch", unserved, "--//config:flash_attention=on", fails=True).stderr
+    assert "no target can have it" in log
+    assert "AOTriton 0.11.2 has no kernels" in therock.run("build", "//wheels:aotriton", unserved, fails=True).stderr
+
+    variables = ("--//config:torch_env=BUILD_TEST=OFF", "--//config:torch_env=NOTE=a=b, $(id)")
+    assert "aotriton" not in "".join(built(therock.run("build", "//wheels:torch", unserved, *variables).stderr))
+    environment = json.loads(read(*therock.wheels("wheels/torch"), "^torch/.*json$"))
+    assert environment["USE_FLASH_ATTENTION"] == environment["USE_MEM_EFF_ATTENTION"] == "OFF"
+    assert (environment["BUILD_TEST"], environment["NOTE"]) == ("OFF", "a=b, $(id)")
+    assert "gfx10-3-generic: no flash" in report(therock, "torch")
+
+
+def test_aotritons_options_are_attributes(therock):
+    therock.run("build", "//wheels:triton")
+    (wheel,) = therock.wheels("wheels/triton")
+    declaration = f"""load("//rules_rocm:defs.bzl", "rocm_aotriton")
+rocm_aotriton(name = "own", name_suffix = "_lab", python_bindings = True, triton_wheel = "{wheel.name}",
+    cmake_args = ["-DCMAKE_CXX_FLAGS=-Wl,--defsym=lab_marker=1"])"""
+    write_tree(therock.workspace / "lab", {"BUILD": declaration, wheel.name: wheel.read_bytes()})
+    assert built(therock.run("build", "//lab:own", GFX942).stderr) == ["lab:own", "lab:own's images for gfx942"]
+    libraries = therock.workspace / "bazel-bin/lab/own/lib"
+    assert b"lab_marker" in (libraries / "libaotriton_lab_v2.so").read_bytes()
+    assert list(libraries.glob("pyaotriton*.so"))
+
+
+def test_a_plain_checkout_is_built_watched_and_left_alone(therock, tmp_path):
+    """Field case 10."""
+    tree = vision.tree() | {"csrc/vision.cpp": "#error from the checkout\n"}
+    checkout = write_tree(tmp_path / "my vision", tree)
+    command = ("build", "//wheels:torchvision", GFX942, f"--override_repository=vision={checkout}")
+    assert "error: #error from the checkout" in therock.run(*command, fails=True).stderr
+
+    edits = {"csrc/vision.cpp": "int vision;\n", "torchvision/added.py": "MARKER = 1\n"}
+    write_tree(checkout, edits)
+    assert built(therock.run(*command).stderr) == ["wheels:torchvision"]
+    assert read(*therock.wheels("wheels/torchvision"), "added.py") == "MARKER = 1\n"
+    assert "source: the checkout my vision, outside git" in report(therock, "torchvision")
+    files = {str(file.relative_to(checkout)): file.read_text() for file in checkout.rglob("*") if file.is_file()}
+    assert files == tree | edits
+
+    therock.run(*command[:-1])
+    assert "source: pytorch/vision at" in report(therock, "torchvision")
+
+
+def test_bazels_own_flag_takes_a_checkout_with_bazel_files(therock, tmp_path):
+    """Field case 10. bazelw does not see the flags of an rc file."""
+    foreign = {"BUILD.bazel": 'load("@absent//:rules.bzl", "rule")\n', "WORKSPACE": "", "torch/BUILD": "!"}
+    checkout = write_tree(tmp_path / "pytorch", torch.tree("scikit-build-core", version="2.10.0a0") | foreign)
+    with (therock.workspace / "user.bazelrc").open("a") as rc:
+        rc.write(f"\ncommon:mine --override_repository=pytorch={checkout}")
+    therock.run("build", "--nobuild", "//wheels:torch", GFX942)
+    therock.run("build", "//wheels:torch", GFX942, "--config=mine")
+    assert [wheel.name for wheel in therock.wheels("wheels/torch")] == [f"torch-2.10.0a0{SUFFIX}-{TAGS}"]
+    assert "torch 2.9.1" in therock.run("build", "--nobuild", "//wheels:torch", GFX942).stderr
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("pytorhc={}", "did you mean '@pytorch'"),
+        ("pytorch={}/absent", "absent' is not a folder"),
+        ("pytorch={}", "version.txt is missing or states no version"),
+    ],
+)
+def test_an_override_that_would_not_be_used_is_an_error(therock, tmp_path, override, message):
+    """Field case 10."""
+    (tmp_path / "README").touch()
+    flag = f"--override_repository={override.format(tmp_path)}"
+    assert message in therock.run("build", "//wheels:torch", GFX942, flag, fails=True).stderr
+
+
+def test_an_extension_builds_against_the_built_torch_or_a_prebuilt_one(therock):
+    therock.run("build", "//wheels:torch", GFX942)
+    (wheel,) = therock.wheels("wheels/torch")
+    setup = """from setuptools import setup
+from torch.utils.cpp_extension import BuildExtension, CUDAExtension
+setup(name="ops", version="1", ext_modules=[CUDAExtension("ops", ["ops.cu"])], cmdclass={"build_ext": BuildExtension})
+"""
+    rule = 'rocm_wheel(name = "{}", srcs = ["ops.cu", "setup.py"], gpu_libraries = ["ops.*.so"], {})\n'
+    declarations = 'load("//rules_rocm:defs.bzl", "rocm_wheel")\n' + rule.format("built", 'deps = ["//wheels:torch"]')
+    declarations += rule.format("prebuilt", f'deps = ["{wheel.name}"], layers = ["math"]')
+    files = {"setup.py": setup, "ops.cu": vision.tree()["csrc/nms.cu"], wheel.name: wheel.read_bytes()}
+    write_tree(therock.workspace / "ops", files | {"BUILD": declarations})
+    therock.run("build", "//ops:built", "//ops:prebuilt", GFX942)
+    for name in ("built", "prebuilt"):
+        assert [wheel.name for wheel in therock.wheels(f"ops/{name}")] == [f"ops-1-{TAGS}"]

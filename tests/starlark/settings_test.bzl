@@ -1,0 +1,35 @@
+"""The settings that people type as free text."""
+
+load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
+load("//rules_rocm/private:settings.bzl", "parse_python", "parse_version_suffix")
+
+def _python_impl(ctx):
+    env = unittest.begin(ctx)
+    locked = ["3.13", "3.11"]
+    asserts.equals(env, ("3.13", None), parse_python("", locked))
+    for text in ["3.11", "311", "cp311", "py311", " Python 3.11 ", "python3.11", "cpython-3.11", "3.11.2"]:
+        asserts.equals(env, ("3.11", None), parse_python(text, locked), text)
+    for text in ["3", "3.1", "3.12", "3.13t", "31.1", "python"]:
+        asserts.true(env, "Give one of 3.11, 3.13" in (parse_python(text, locked)[1] or ""), text)
+    return unittest.end(env)
+
+def _suffix_impl(ctx):
+    env = unittest.begin(ctx)
+    for text, rocm, local in [
+        ("auto", "6.4.3", "rocm6.4.3"),
+        ("AUTO", "7.13.0a20260630", "rocm7.13.0a20260630"),
+        ("auto", "7.10.0.dev0+1a2b", "devrocm7.10.0.dev0.1a2b"),
+        ("none", "7", ""),
+        ("+My-Lab_1", "7", "my.lab.1"),
+        ("lab", "7", "lab"),
+    ]:
+        asserts.equals(env, (local, None), parse_version_suffix(text, rocm))
+    for text in ["+", "+a+b", "a..b", ".dev1+a", "a b c", "a/b", "é", "a" * 101]:
+        asserts.true(env, "is not a local version" in (parse_version_suffix(text, "7")[1] or ""), text)
+    return unittest.end(env)
+
+python_test = unittest.make(_python_impl)
+suffix_test = unittest.make(_suffix_impl)
+
+def settings_tests(name):
+    unittest.suite(name, python_test, suffix_test)

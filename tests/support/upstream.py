@@ -1,0 +1,56 @@
+"""The stand-ins of PyTorch's family, published as upstream publishes the real ones."""
+
+import contextlib
+import io
+import zipfile
+
+from tests.stand_ins import aotriton, apex, audio, torch, triton, vision
+from tests.support.files import tar_bytes
+from tests.support.git import GitHost, Submodule
+from tests.support.index import serve_pages
+
+TORCH_BRANCH = "release/2.9"
+
+
+def _commit_family(host):
+    # It appends +git89abcdef to its own version.
+    triton_commit = host.commit("ROCm/triton", triton.tree(git_sha="89abcdef"))
+    own_triton = Submodule("../triton", host.commit("ROCm/triton", triton.tree("3.3.1"), "for-aotriton"))
+    aotriton_commit = host.commit("ROCm/aotriton", aotriton.aotriton_tree() | {"third_party/triton": own_triton})
+    related = {
+        name: (f"{host.url}/{repository}", host.commit(repository, stand_in.tree()))
+        for name, repository, stand_in in [
+            ("torchvision", "pytorch/vision", vision),
+            ("torchaudio", "pytorch/audio", audio),
+            ("apex", "ROCm/apex", apex),
+        ]
+    }
+    nnpack = Submodule("../../Maratyszcza/NNPACK", host.commit("Maratyszcza/NNPACK", torch.NNPACK))
+    tree = torch.tree(
+        triton_commit=triton_commit, aotriton_commit=aotriton_commit, related=related, nnpack_url=nnpack.url
+    )
+    host.commit("ROCm/pytorch", tree | {torch.NNPACK_PATH: nnpack}, TORCH_BRANCH)
+
+
+def _json_archive():
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, text in triton.JSON_FILES.items():
+            archive.writestr(zipfile.ZipInfo(name), text)
+    return buffer.getvalue()
+
+
+@contextlib.contextmanager
+def published_family(folder):
+    """Yields the variables that lead `lock` and Bazel to the stand-ins."""
+    host = GitHost(folder)
+    _commit_family(host)
+    downloads = {
+        f"/llvm/{triton.llvm_name()}.tar.gz": tar_bytes(triton.llvm_files()),
+        f"/json/{triton.JSON_VERSION}/include.zip": _json_archive(),
+    }
+    with serve_pages(downloads) as site:
+        yield {
+            "ROCM_WHEELS_GIT_HOST": host.url,
+            "ROCM_WHEELS_JSON_BASE": f"{site.url}/json",
+            "ROCM_WHEELS_LLVM_BASE": f"{site.url}/llvm",
+        }
