@@ -2,6 +2,7 @@
 # Sourced by bazelw and tools/bazel. Rewrites the arguments so that --override_repository takes any checkout:
 # Bazel itself refuses a folder with no Bazel files. See rules_rocm/private/repositories/sources.bzl.
 
+source_names="aotriton apex audio pytorch triton vision"
 translated=()
 while (($#)) && [[ $1 != -- ]]; do
   argument=$1
@@ -10,7 +11,7 @@ while (($#)) && [[ $1 != -- ]]; do
     argument+="=$1"
     shift
   fi
-  if [[ $argument =~ ^--override_repository=@?(aotriton|apex|audio|pytorch|triton|vision)=(.*)$ ]]; then
+  if [[ $argument =~ ^--override_repository=@?(${source_names// /|})=(.*)$ ]]; then
     source_name=${BASH_REMATCH[1]} checkout=${BASH_REMATCH[2]}
     # The shell leaves a ~ alone in this place.
     [[ $checkout != \~ && $checkout != \~/* ]] || checkout=$HOME${checkout:1}
@@ -25,6 +26,10 @@ while (($#)) && [[ $1 != -- ]]; do
       exit 2
     fi
     argument=--repo_env=ROCM_WHEELS_SOURCE_${source_name^^}=$checkout
+  fi
+  if [[ $argument =~ ^--repo_env=(ROCM_WHEELS_SOURCE_([^=]*)) && " ${source_names^^} " != *" ${BASH_REMATCH[2]} "* ]]; then
+    echo "error: ${BASH_REMATCH[1]} names no source. End it in one of ${source_names^^}." >&2
+    exit 2
   fi
   translated+=("$argument")
 done

@@ -69,6 +69,8 @@ class FinishRequest:
     # Lines for the report.
     notes: Sequence[str] = ()
     stamp: Stamp = Stamp()
+    # The folders of finished wheels that an unstamped wheel must be installable with.
+    dependencies: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)

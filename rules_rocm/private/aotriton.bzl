@@ -80,6 +80,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
         name = name,
         gpu_targets = _TARGETS,
         images = for_each_processor(_SERVES, {processor: "{}.{}.build".format(name, processor) for processor in ALL_PROCESSORS}),
+        name_suffix = name_suffix,
         library = name + ".library.build",
         wheel = label,
         **kwargs

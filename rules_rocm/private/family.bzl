@@ -3,11 +3,12 @@
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
 load(":names.bzl", "DOWNLOADS")
-load(":steps.bzl", "label_text")
+load(":steps.bzl", "label_text", "settings_checked")
 load(":wheel.bzl", "recipe_wheel")
 
 # They take hours, so //... leaves them out.
 _COMMON = {"tags": ["manual"], "visibility": ["//visibility:public"]}
+_SUITS_TORCH = Label("//rules_rocm/private/family:settings_suit_torch")
 
 def _of(source, target):
     return Label("@rocm_source_{}//:{}".format(source, target))
@@ -16,7 +17,7 @@ def downloads_of(source):
     """Returns, as `archives` of build_request, what the lock pins for the source's build to use."""
     return {download: _of(source, download) for download in DOWNLOADS}
 
-def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, conditions = [], **kwargs):
+def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, **kwargs):
     """Declares a wheel that is stamped, and pins those of its `deps` that are.
 
     Args:
@@ -25,7 +26,6 @@ def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, conditi
       prepare: further attributes of prepare_request.
       build: see recipe_wheel.
       finish: see recipe_wheel.
-      conditions: see recipe_wheel.
       **kwargs: further arguments of recipe_wheel.
     """
     facts = {"facts": _of(source, "facts")}
@@ -34,7 +34,7 @@ def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, conditi
         source = {"archives": [_of(source, "archives")]} | prepare,
         build = facts | {"options_from_facts": {"version": "release"}} | build,
         finish = facts | {"stamp": Label("//rules_rocm/private:stamp")} | finish,
-        conditions = [_of(source, "is_present")] + conditions,
+        conditions = [_of(source, "is_present")] + ([] if source == "triton" else [_SUITS_TORCH]),
         **(_COMMON | kwargs)
     )
 
@@ -48,5 +48,6 @@ def family_set(name, *, wheels, optional_wheels):
     """
     for source, wheel in optional_wheels.items():
         wheels = wheels + select({_of(source, "is_absent"): [], "//conditions:default": [wheel]})
-    wheel_set(name = name, wheel = label_text(name), wheels = wheels, **_COMMON)
-    wheel_python(name = name + ".python", wheel = name, devices = Label("@rocm_toolchains//:devices"), **_COMMON)
+    checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), _SUITS_TORCH])
+    wheel_set(name = name, checked = checked, wheel = label_text(name), wheels = wheels, **_COMMON)
+    wheel_python(name = name + ".python", checked = checked, wheel = name, devices = Label("@rocm_toolchains//:devices"), **_COMMON)

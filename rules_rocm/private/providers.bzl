@@ -5,6 +5,14 @@ GpuTargetsInfo = provider(
     fields = {"targets": "list of str: sorted, canonical target IDs."},
 )
 
+RocmAotritonInfo = provider(
+    doc = "A built AOTriton.",
+    fields = {
+        "archive": "File: its install prefix.",
+        "name_suffix": "str: what its library's name and its namespace end in.",
+    },
+)
+
 RocmAttentionInfo = provider(
     doc = "Which GPUs get torch's flash and memory-efficient attention.",
     fields = {

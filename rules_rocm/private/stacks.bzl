@@ -84,16 +84,21 @@ def _declare_source(name, source, stack):
         source_facts(name = name + ".facts", **source["facts"])
         passed(name = name + ".required")
         native.filegroup(name = name + ".archives", srcs = source["archives"])
-    else:
-        source_facts(name = name + ".facts", kind = "absent")
-        refusal(name = name + ".required", message = _absence(name, stack))
-        native.alias(name = name + ".archives", actual = name + ".required")
-    for download in DOWNLOADS:
-        native.filegroup(name = "{}.{}".format(name, download), srcs = (source or {}).get("downloads", {}).get(download, []))
+        for download in DOWNLOADS:
+            native.filegroup(name = "{}.{}".format(name, download), srcs = source.get("downloads", {}).get(download, []))
+        return
+    source_facts(name = name + ".facts", kind = "absent")
+    refusal(name = name + ".required", message = _absence(name, stack))
+    for part in ["archives"] + DOWNLOADS:
+        native.alias(name = "{}.{}".format(name, part), actual = name + ".required")
 
 def _absence(source, stack):
     if stack == "debian":
-        way_out = "Debian has no source for it. Lock AMD's with `rocm-wheels lock --stack therock --torch-ref REF`, and build with {}=therock".format(flag_name("stack"))
+        way_out = "Debian has no source for it. Lock AMD's with `rocm-wheels lock --stack therock --torch-ref REF`, and build with {}=therock.".format(flag_name("stack"))
     else:
-        way_out = "Pin it with `rocm-wheels lock --stack {} --torch-ref REF` or `--source {}=REF`".format(stack, source)
-    return "the `{}` stack has no {}. {}; or give a checkout with --override_repository={}=DIR.".format(stack, source, way_out, source)
+        way_out = "Pin it with `rocm-wheels lock --stack {} --torch-ref REF` or `--source {}=REF`.".format(stack, source)
+    if "triton" in source:
+        checkout = "A checkout alone is not enough, since the LLVM that it needs comes from the lock."
+    else:
+        checkout = "Or give a checkout with --override_repository={}=DIR.".format(source)
+    return "the `{}` stack has no {}. {} {}".format(stack, source, way_out, checkout)

@@ -43,7 +43,7 @@ def fetch_layer(bazel, site, cache, **options):
     return fetch(bazel, site, cache, "fetch", "--force", "--repo=@@+rocm+rocm_debian_layer_tiny", **options)
 
 
-@pytest.mark.parametrize("target", ["//wheels:torch", "//wheels:torch.python", EXAMPLE])
+@pytest.mark.parametrize("target", ["//wheels:torch", "//wheels:torch.python", "//wheels:pytorch.python", EXAMPLE])
 def test_a_wrong_or_missing_gpu_list_fails_before_any_download(server, tmp_path, target):
     with serve({}) as site:
         for flags, message in [([], "no GPU is named"), (["--//config:gfx=gfx1201X"], "gfx1201 or gfx120X?")]:

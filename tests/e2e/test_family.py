@@ -125,12 +125,15 @@ def test_aotritons_options_are_attributes(therock):
     (wheel,) = therock.wheels("wheels/triton")
     declaration = f"""load("//rules_rocm:defs.bzl", "rocm_aotriton")
 rocm_aotriton(name = "own", name_suffix = "_lab", python_bindings = True, triton_wheel = "{wheel.name}",
+    visibility = ["//visibility:public"],
     cmake_args = ["-DCMAKE_CXX_FLAGS=-Wl,--defsym=lab_marker=1"])"""
     write_tree(therock.workspace / "lab", {"BUILD": declaration, wheel.name: wheel.read_bytes()})
     assert built(therock.run("build", "//lab:own", GFX942).stderr) == ["lab:own", "lab:own's images for gfx942"]
     libraries = therock.workspace / "bazel-bin/lab/own/lib"
     assert b"lab_marker" in (libraries / "libaotriton_lab_v2.so").read_bytes()
     assert list(libraries.glob("pyaotriton*.so"))
+    log = therock.run("build", "//wheels:torch", GFX942, "--//config:aotriton=//lab:own", fails=True).stderr
+    assert "torch cannot link against" in log
 
 
 def test_a_plain_checkout_is_built_watched_and_left_alone(therock, tmp_path):
@@ -184,7 +187,8 @@ def test_an_extension_builds_against_the_built_torch_or_a_prebuilt_one(therock):
     (wheel,) = therock.wheels("wheels/torch")
     setup = """from setuptools import setup
 from torch.utils.cpp_extension import BuildExtension, CUDAExtension
-setup(name="ops", version="1", ext_modules=[CUDAExtension("ops", ["ops.cu"])], cmdclass={"build_ext": BuildExtension})
+setup(name="ops", version="1", install_requires=["torch==2.9.1"], ext_modules=[CUDAExtension("ops", ["ops.cu"])],
+    cmdclass={"build_ext": BuildExtension})
 """
     rule = 'rocm_wheel(name = "{}", srcs = ["ops.cu", "setup.py"], gpu_libraries = ["ops.*.so"], {})\n'
     declarations = 'load("//rules_rocm:defs.bzl", "rocm_wheel")\n' + rule.format("built", 'deps = ["//wheels:torch"]')
@@ -194,3 +198,8 @@ setup(name="ops", version="1", ext_modules=[CUDAExtension("ops", ["ops.cu"])], c
     therock.run("build", "//ops:built", "//ops:prebuilt", GFX942)
     for name in ("built", "prebuilt"):
         assert [wheel.name for wheel in therock.wheels(f"ops/{name}")] == [f"ops-1-{TAGS}"]
+
+    log = therock.run("build", "//ops:built", GFX942, "--//config:build_number=2", fails=True).stderr
+    assert f"requires torch==2.9.1, and torch is 2.9.1.post2{SUFFIX}" in log
+    log = therock.run("build", "//ops:prebuilt", GFX942, "--//config:python=3.11", fails=True).stderr
+    assert f"cannot install {wheel.name}: it is not for Python 3.11" in log

@@ -5,7 +5,8 @@ import hashlib
 import pytest
 
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
-from tests.support.files import write_tree
+from tests.support.files import tar_bytes, write_tree
+from tests.support.index import tiny_release
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
 from tests.support.servers import serve
 
@@ -25,6 +26,16 @@ def declare(outside, package, script, attributes):
     rule = f'rocm_wheel(name = "wheel", srcs = glob(["*"], exclude = ["BUILD"]), {attributes})'
     files = {**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": script, "BUILD": LOAD + rule}
     write_tree(outside.workspace / package, files)
+
+
+def use_rocm(outside, *tags, repositories):
+    name = f"rocm_{repositories[0]}"
+    lines = [
+        f'{name} = use_extension("@rules_rocm//rules_rocm:extensions.bzl", "rocm")',
+        *(f"{name}.{tag}" for tag in tags),
+    ]
+    with (outside.workspace / "MODULE.bazel").open("a") as module:
+        print(*lines, f"use_repo({name}, {', '.join(map(repr, repositories))})", sep="\n", file=module)
 
 
 def test_the_example_module_builds_with_no_rc_lines(outside):
@@ -75,3 +86,40 @@ def test_a_project_gets_its_declared_download_patch_and_wheel_with_the_server_st
         outside.run("fetch", "//uses:wheel", GFX)
     result = outside.run("run", "//uses:wheel.python", GFX, "--", "-c", "import saxpy, uses; print(uses.DATA, end='')")
     assert result.stdout == "new\n"
+
+
+def test_a_project_is_built_from_its_sdist_on_pips_index(outside, tmp_path):
+    project = {**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": LIBRARY}
+    sdist = tar_bytes({f"tiny-1.0/{name}": text for name, text in project.items()})
+    sha256 = hashlib.sha256(sdist).hexdigest()
+    use_rocm(outside, f'sdist(name = "tiny", requirement = "tiny==1.0", sha256 = "{sha256}")', repositories=["tiny"])
+    rule = 'rocm_wheel(name = "wheel", archive = "@tiny", gpu_libraries = ["gpu.so"])'
+    write_tree(outside.workspace, {"from_sdist/BUILD": LOAD + rule})
+    links = b'<a href="/tiny-1.0-py3-none-any.whl">a wheel</a> <a href="/tiny-1.0.tar.xz">the sdist</a>'
+    with serve({"/simple/tiny/": links, "/tiny-1.0.tar.xz": sdist}) as site:
+        write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {site.url}/simple\nextra-index-url =\n"})
+        environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
+        outside.run("build", "//from_sdist:wheel", GFX, env=environment)
+    assert [wheel.name for wheel in outside.wheels("from_sdist/wheel")] == ["tiny-1.0-py3-none-any.whl"]
+
+
+def test_the_root_module_names_its_own_locks_and_requirements(outside, tmp_path):
+    stack = "--@rules_rocm//config:stack="
+    assert "rocm.therock(lock = ...)" in outside.run("build", "//:wheel", GFX, f"{stack}therock", fails=True).stderr
+    tiny_release(tmp_path, targets=["gfx1100"])
+    options = ["--stack=therock", f"--find-links={tmp_path}", "--output=therock.json"]
+    outside.run("run", f"--run_under=env ROCM_WHEELS_CACHE={tmp_path}/kept", "@rules_rocm//:lock", "--", *options)
+    write_tree(outside.workspace, {"local.json": '{"format": 9}', "build.txt": "unlocked\n"})
+    use_rocm(
+        outside,
+        'therock(lock = "//:therock.json")',
+        'local(lock = "//:local.json")',
+        'family_requirements(build = "//:build.txt")',
+        repositories=["rocm_family_build"],
+    )
+    for arguments, message in [
+        (["//:wheel", f"{stack}therock"], "stack lacks gfx90a. It serves gfx1100."),
+        (["//:wheel", f"{stack}local"], "local.json: the lock's format is 9"),
+        (["@rocm_family_build"], "build.txt: unlocked"),
+    ]:
+        assert message in outside.run("build", GFX, *arguments, fails=True).stderr

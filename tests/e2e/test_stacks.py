@@ -9,6 +9,7 @@ import shutil
 
 import pytest
 
+from tests.stand_ins import triton
 from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree
 from tests.support.index import serve_index, tiny_release
@@ -93,7 +94,7 @@ def test_an_installed_rocm_is_known_by_its_content(bazel, amd_sdk, tmp_path):
     assert build(copy) == []
     # Each of these strings is only a label.
     for file, old, new in [
-        ("lib/llvm/bin/lld", b"USAGE", b"usage"),
+        ("lib/llvm/bin/lld", b"generic driver", b"generic DRIVER"),
         ("lib/llvm/bin/clang-21", b"PLEASE submit", b"please submit"),
         ("lib/llvm/amdgcn/bitcode/asanrtl.bc", b"__asan_report", b"__asan_rePort"),
     ]:
@@ -134,6 +135,8 @@ def refusal(bazel, *arguments):
         (["//wheels:torch", "--//config:build_number=0"], "0 is not a build number"),
         (["//wheels:torch", "--//config:torch_env=USE_KINETO"], '"USE_KINETO" has no value'),
         (["//wheels:torch", "--//config:torch_env=MAX_JOBS=9"], "ROCM_WHEELS_JOBS decides"),
+        (["//wheels:torch", "--//config:torch_env=USE_ROCM=0"], "sets USE_ROCM, which is always on"),
+        (["//wheels:torch", "--repo_env=ROCM_WHEELS_SOURCE_TORHC=/"], "SOURCE_TORHC names no source"),
         ([EXAMPLE, "--//config:python=3.9"], "Give one of 3.11, 3.13, 3.14"),
         ([EXAMPLE, THEROCK], f"there is no lock at {LOCK}"),
         ([EXAMPLE, LOCAL, "--repo_env=ROCM_PATH=/absent/rocm"], "/absent/rocm"),
@@ -143,11 +146,22 @@ def test_what_a_stack_lacks_is_refused_in_analysis(bazel, arguments, message):
     assert message in refusal(bazel, "--nobuild", GFX942, *arguments)
 
 
+def test_a_checkout_that_could_not_be_built_or_would_go_unused_is_refused(bazel, tmp_path):
+    """Field case 10."""
+    flag = f"--override_repository=triton={write_tree(tmp_path, triton.tree())}"
+    assert "A checkout alone is not enough" in refusal(bazel, "--nobuild", "//wheels:triton", flag)
+    log = bazel.run(
+        "build", "//wheels:torch", GFX942, env={"ROCM_WHEELS_SOURCE_TORCH": str(tmp_path)}, fails=True
+    ).stderr
+    assert "ROCM_WHEELS_SOURCE_TORCH names no source" in log
+
+
 def test_mistakes_in_the_lock_and_the_downloads_are_named(bazel, tmp_path):
     """Field cases 5 and 8."""
     files = tiny_release(tmp_path / "release")
     with serve_index(files) as index, locked(bazel, tmp_path, f"--index-url={index.url}", "--gfx=gfx942") as file:
         flags = (THEROCK, f"--repo_env=ROCM_WHEELS_INDEX={index.url}")
+        flags += (f"--repository_cache={tmp_path}/empty", "--repo_contents_cache=")
         log = refusal(bazel, "//tiny", "--//config:gfx=gfx90a", *flags)
         assert "ROCm 7.13.0 of the `therock` stack lacks gfx90a. It serves gfx942." in log
         assert "Pin it with `rocm-wheels lock --stack therock" in refusal(bazel, "//wheels:torch", GFX942, *flags)

@@ -31,12 +31,14 @@ def state(folder):
 
 
 def test_a_git_checkout_gives_its_edits_and_submodules_but_not_what_git_ignores(tmp_path):
-    top = write_tree(tmp_path / "top", {".gitignore": "build/\n", "version.txt": "1\n", "gone": "", "sub/a": "a"})
+    top = write_tree(tmp_path / "top", {".gitignore": "build/\n*.o\n", "version.txt": "1\n", "gone": "", "sub/a": "a"})
+    (top / "torchvision").mkdir()
     commit_all(top / "sub")
     commit = commit_all(top)
     assert taken(top)[0]["description"] == f"source: the checkout top, at {commit}, without local changes"
 
     write_tree(top, {"build/CMakeCache.txt": "", "new file é": "n", "sub/a": "edited", "version.txt": "\ufeff2\r\n"})
+    write_tree(top, {"objects/a.o": ""})
     (top / "gone").unlink()
     (top / "empty/inner").mkdir(parents=True)
     before = state(top)
@@ -46,13 +48,15 @@ def test_a_git_checkout_gives_its_edits_and_submodules_but_not_what_git_ignores(
     assert (facts["commit"], facts["version"], facts["kind"]) == (commit, "2", "upstream")
     assert facts["description"].endswith(", with local changes")
     watched = watch(top)
-    assert watched["folders"] == [str(top / name) for name in ("", "empty", "empty/inner", "sub")]
+    assert watched["folders"] == [
+        str(top / name) for name in ("", "empty", "empty/inner", "objects", "sub", "torchvision")
+    ]
     assert {str(top / "sub/a"), str(top / ".git/logs/HEAD")} <= set(watched["files"])
     assert state(top) == before
 
 
 def test_inner_links_are_kept_and_outer_ones_followed(tmp_path):
-    top = write_tree(tmp_path / "top", {"version.txt": "1", "a/__pycache__/a.pyc": ""})
+    top = write_tree(tmp_path / "top", {"version.txt": "1", "torchvision/__pycache__/a.pyc": ""})
     write_tree(tmp_path, {"library/b": "b"})
     links = {"in": "version.txt", "out": "../library", "bazel-bin": "../library", "up": "..", "dangling": "/absent"}
     for name, target in (links | {"loop": "loop"}).items():
@@ -61,13 +65,17 @@ def test_inner_links_are_kept_and_outer_ones_followed(tmp_path):
 
 
 def test_debians_tree_is_known_by_its_packaging(tmp_path):
-    top = write_tree(tmp_path / "top", {"version.txt": "2.6.0a0", "debian/patches/series": ""})
+    top = write_tree(
+        tmp_path / "top", {"version.txt": "2.6.0a0", "debian/patches/series": "", "torch/a": "", "src/torchaudio/a": ""}
+    )
     assert [taken(top, name)[0]["kind"] for name in ("pytorch", "audio")] == ["debian", "upstream"]
 
 
 def test_another_projects_tree_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"CMakeLists\.txt is missing or states no version.*checkout of aotriton"):
-        taken(write_tree(tmp_path / "top", {"version.txt": "1"}), "aotriton")
+        taken(write_tree(tmp_path / "top", {"version.txt": "1", "torchvision/a": ""}), "aotriton")
+    with pytest.raises(UserError, match="has no folder torchaudio"):
+        taken(tmp_path / "top", "audio")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from rocm_wheels.audit.coverage import find_faults
 from rocm_wheels.errors import UserError
-from rocm_wheels.finishing.sets import unmet_pins
+from rocm_wheels.finishing.sets import conflicts
 from rocm_wheels.finishing.stamp import stamp_wheel, stamped_version
 from rocm_wheels.requests import Stamp
 from tests.support.files import write_wheel
@@ -47,7 +47,7 @@ def test_pip_resolves_a_set_whose_member_extended_its_own_version(tmp_path, own_
     triton = stamped(tmp_path, triton, Stamp("rocm7.1", 2))
     torch = write_wheel(tmp_path, "torch", {"torch/__init__.py": ""}, requires=['Triton.ROCm==3.4.0; os_name != "nt"'])
     torch = stamped(tmp_path, torch, Stamp("rocm7.1", 2, [triton.parent]))
-    assert unmet_pins([torch, triton]) == []
+    assert conflicts({wheel.name: wheel for wheel in (torch, triton)}) == []
     links = [f"--find-links={wheel.parent}" for wheel in (torch, triton)]
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--quiet", "--no-index", f"--target={tmp_path}/site"]
     subprocess.run([*pip, *links, torch], check=True)
@@ -80,9 +80,16 @@ def test_only_the_version_changes_and_the_record_follows(tmp_path):
 def test_an_unmet_pin_shows_both_versions(tmp_path):
     requires = ["torch==2.9.0", "numpy>=1", 'torch>=3; extra == "later"']
     wheels = [write_wheel(tmp_path, "vision", {}, requires=requires), write_wheel(tmp_path, "torch", {}, "2.9.1+rocm7")]
-    assert unmet_pins(wheels) == [
-        "vision-1.0-py3-none-any.whl requires torch==2.9.0, and the set has torch 2.9.1+rocm7."
+    assert conflicts({wheel.name: wheel for wheel in wheels}) == [
+        "vision-1.0-py3-none-any.whl requires torch==2.9.0, and torch is 2.9.1+rocm7."
     ]
+
+
+def test_stamping_does_not_hide_a_pin_that_the_sibling_fails(tmp_path):
+    torch = stamped(tmp_path, write_wheel(tmp_path, "torch", {}, "2.9.1"), Stamp("rocm.07", 3))
+    audio = write_wheel(tmp_path, "audio", {}, requires=["torch==2.6.0"])
+    with pytest.raises(UserError, match=r"requires torch==2\.6\.0, and torch is 2\.9\.1\. "):
+        stamped(tmp_path, audio, Stamp("rocm.07", 3, [torch.parent]))
 
 
 @pytest.mark.parametrize(

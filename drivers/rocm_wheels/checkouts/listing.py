@@ -71,12 +71,16 @@ def folders_to_watch(top: Path, files: list[Path]) -> list[Path]:
         folders.update(itertools.takewhile(lambda parent: parent not in folders, file.parents))
     pending = list(folders)
     while pending:
-        for child in _subfolders(pending.pop()):
-            if child not in folders and child.name not in _LEFT_OUT and _subfolders(child) == sorted(child.iterdir()):
+        for entry in os.scandir(pending.pop()):
+            child = Path(entry.path)
+            if entry.is_dir(follow_symlinks=False) and child not in folders and not _is_left_out(child, top):
                 folders.add(child)
                 pending.append(child)
     return sorted(folders)
 
 
-def _subfolders(folder: Path) -> list[Path]:
-    return sorted(Path(entry.path) for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False))
+def _is_left_out(folder: Path, top: Path) -> bool:
+    if folder.name in _LEFT_OUT:
+        return True
+    repository = next((parent for parent in folder.parents if parent.is_relative_to(top) and is_git(parent)), None)
+    return repository is not None and bool(git(repository, "check-ignore", "--", str(folder), may_fail=True))

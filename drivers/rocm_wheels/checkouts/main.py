@@ -14,6 +14,9 @@ from rocm_wheels.checkouts.listing import folders_to_watch, git, is_git, list_fi
 from rocm_wheels.errors import UserError, report_failures
 from rocm_wheels.source_versions import stated_version
 
+# These all keep their version in version.txt, so it takes a package's folder to tell them apart.
+_PACKAGES = {"apex": "apex", "audio": "torchaudio", "pytorch": "torch", "vision": "torchvision"}
+
 
 def watch(top: Path) -> dict[str, list[str]]:
     files = list_files(top)
@@ -21,7 +24,7 @@ def watch(top: Path) -> dict[str, list[str]]:
     # A link's own text shows in no listing, and Bazel cannot watch a loop of links.
     files = [file for file in files if file.exists()]
     if is_git(top):
-        state = [f for name in ("HEAD", "logs/HEAD", "info/exclude") for f in ("--git-path", name)]
+        state = [f for name in ("HEAD", "index", "info/exclude", "logs/HEAD") for f in ("--git-path", name)]
         files += [top / line for line in git(top, "rev-parse", *state).splitlines()]
     return {"files": list(map(str, files)), "folders": list(map(str, folders))}
 
@@ -49,6 +52,8 @@ def _facts(top: Path, name: str) -> dict[str, str]:
     file, version = stated_version(name, read)
     if not version:
         raise UserError(f"{top / file} is missing or states no version. Name the top of a checkout of {name}.")
+    if (package := _PACKAGES.get(name)) and not any((top / parent / package).is_dir() for parent in (".", "src")):
+        raise UserError(f"{top} has no folder {package}. Name the top of a checkout of {name}.")
     commit = git(top, "rev-parse", "--verify", "--quiet", "HEAD", may_fail=True).strip() if is_git(top) else ""
     state = "outside git"
     if commit:

@@ -10,6 +10,8 @@ from rocm_wheels.audit.images import missing_images
 from rocm_wheels.audit.wheel import read_gpu_code
 from rocm_wheels.drivers.program import run_driver
 from rocm_wheels.errors import UserError, printable
+from rocm_wheels.finishing.metadata import wheel_in
+from rocm_wheels.finishing.sets import conflicts
 from rocm_wheels.finishing.stamp import stamp_wheel
 from rocm_wheels.requests import FinishRequest, Stamp, real_name
 
@@ -27,6 +29,9 @@ def main(request: FinishRequest, _: list[str]) -> None:
         raise UserError("\n  ".join([f"{request.label}: {name} failed its audit.", *faults]))
     (folder := Path(_OUTPUT.value)).mkdir(exist_ok=True)
     if request.stamp == Stamp():
+        others = {wheel.name: wheel for wheel in map(wheel_in, request.dependencies)}
+        if faults := conflicts({name: request.wheel} | others):
+            raise UserError(" ".join([f"{request.label}:", *faults, "Change that requirement, or the version."]))
         shutil.copyfile(request.wheel, folder / name)
     else:
         name = stamp_wheel(request.wheel, name, request.stamp, folder)

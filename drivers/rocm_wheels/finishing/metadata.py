@@ -38,7 +38,7 @@ class Metadata:
         if len(members) != 1:
             raise UserError(f"{file_name} should hold one .dist-info/METADATA, and holds {len(members)}.")
         self.member = members[0]
-        self._file_name = file_name
+        self.file_name = file_name
         text = wheel.read(self.member).decode(errors="surrogateescape")
         self._headers, *rest = re.split(r"(\r?\n\r?\n)", text, maxsplit=1)
         self._body = "".join(rest)
@@ -80,5 +80,5 @@ class Metadata:
             return Requirement(text)
         except InvalidRequirement as error:
             raise UserError(
-                f"{self._file_name} requires {text!r}, which pip cannot read. Correct the project's requirements."
+                f"{self.file_name} requires {text!r}, which pip cannot read. Correct the project's requirements."
             ) from error

@@ -1,24 +1,31 @@
 """Checks that wheels can be installed together."""
 
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
+from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
 
 from rocm_wheels.finishing.metadata import Metadata, name_and_version
 
 
-def unmet_pins(wheels: Sequence[Path]) -> list[str]:
-    """Returns a sentence for each requirement of one wheel that another of them fails."""
-    versions = dict(name_and_version(wheel.name) for wheel in wheels)
+def unmet_pins(metadata: Metadata, versions: Mapping[NormalizedName, Version]) -> list[str]:
+    """Returns a sentence for each requirement of a wheel that one of these versions fails."""
     faults = []
-    for wheel in wheels:
+    for requirement in metadata.requirements():
+        version = versions.get(canonicalize_name(requirement.name))
+        is_optional = "extra" in str(requirement.marker)
+        if version and not is_optional and not requirement.specifier.contains(version, prereleases=True):
+            faults.append(f"{metadata.file_name} requires {requirement}, and {requirement.name} is {version}.")
+    return faults
+
+
+def conflicts(wheels: Mapping[str, Path]) -> list[str]:
+    """Returns the unmet pins among wheels, which are given by their real names."""
+    versions = dict(map(name_and_version, wheels))
+    faults = []
+    for name, wheel in wheels.items():
         with zipfile.ZipFile(wheel) as archive:
-            requirements = Metadata(archive, wheel.name).requirements()
-        for requirement in requirements:
-            version = versions.get(canonicalize_name(requirement.name))
-            is_optional = "extra" in str(requirement.marker)
-            if version and not is_optional and not requirement.specifier.contains(version, prereleases=True):
-                faults.append(f"{wheel.name} requires {requirement}, and the set has {requirement.name} {version}.")
+            faults += unmet_pins(Metadata(archive, name), versions)
     return faults

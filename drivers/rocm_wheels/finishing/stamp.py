@@ -11,7 +11,9 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.metadata import Metadata, name_and_version, wheel_in
+from rocm_wheels.finishing.sets import unmet_pins
 from rocm_wheels.finishing.zips import copy_with_changes
 from rocm_wheels.requests import Stamp
 
@@ -30,11 +32,22 @@ def stamped_version(built: Version, stamp: Stamp) -> Version:
     return Version(f"{text}+{local}" if local else text)
 
 
+def _unstamped_version(stamped: Version, stamp: Stamp) -> Version:
+    public = stamped.public.replace(f".post{stamp.build_number}", "") if stamp.build_number > 1 else stamped.public
+    ours = Version(f"0+{stamp.local}").local if stamp.local else None
+    local = (stamped.local or "").removesuffix(ours or "").removesuffix(".")
+    return Version(f"{public}+{local}" if local else public)
+
+
 def stamp_wheel(wheel: Path, name: str, stamp: Stamp, folder: Path) -> str:
     """Writes the stamped wheel into `folder`, and returns its name."""
     pins = dict(name_and_version(wheel_in(sibling).name) for sibling in stamp.siblings)
     with zipfile.ZipFile(wheel) as built:
         metadata = Metadata(built, name)
+        # The project's own pins are about to be replaced, and they speak of the versions that were built.
+        as_built = {project: _unstamped_version(pin, stamp) for project, pin in pins.items()}
+        if faults := unmet_pins(metadata, as_built):
+            raise UserError(" ".join([*faults, "Use sources that go together."]))
         version = stamped_version(metadata.version, stamp)
         project, _, tags = name.split("-", 2)
         old = metadata.member.removesuffix(".dist-info/METADATA")

@@ -15,8 +15,13 @@ from rocm_wheels.sdk import Sdk
 # One Python for all the wheels. It names each one first, for the message if that one fails.
 _INSTALL = """
 import os, runpy, sys
+from packaging import tags, utils
+supported = set(tags.sys_tags())
 for wheel in sys.argv[1:]:
-    print(os.path.basename(wheel), flush=True)
+    print(name := os.path.basename(wheel), flush=True)
+    if not supported & utils.parse_wheel_filename(name)[3]:
+        python = "%d.%d" % sys.version_info[:2]
+        sys.exit(f"it is not for Python {python} on this Linux. Give another wheel, or change --//config:python.")
     sys.argv[1:] = ["--no-compile-bytecode", wheel]
     runpy.run_module("installer", run_name="__main__")
 """

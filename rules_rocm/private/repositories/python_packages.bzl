@@ -24,8 +24,8 @@ def _fetch(ctx, *, requirements, kind, name, subject):
 
 def _sdist_impl(ctx):
     subject = "the sdist " + ctx.original_name
-    if "\n" in ctx.attr.requirement or ctx.attr.requirement.lstrip().startswith("-"):
-        fail("{}: {} is not a requirement. Write NAME==VERSION.".format(subject, repr(ctx.attr.requirement)))
+    if "==" not in ctx.attr.requirement or "\n" in ctx.attr.requirement or ctx.attr.requirement.lstrip().startswith("-"):
+        fail("{}: {} is not an exact requirement. Write NAME==VERSION.".format(subject, repr(ctx.attr.requirement)))
     ctx.file("requirement.txt", "{} --hash=sha256:{}\n".format(ctx.attr.requirement, ctx.attr.sha256.strip().lower().removeprefix("sha256:")))
     return _fetch(ctx, requirements = ctx.path("requirement.txt"), kind = "sdist", name = ctx.original_name, subject = subject)
 

@@ -5,10 +5,11 @@ tree's BUILD files. So the repository that it overrides is a mere signpost, and 
 the flag into a variable, which serves for any folder.
 """
 
-load("//rules_rocm/private:names.bzl", "DOWNLOADS")
+load("//rules_rocm/private:names.bzl", "DOWNLOADS", "SOURCES")
 
 _SIGNPOST = "not-overridden-rules-rocm"
 _SNAPSHOT_SECONDS = 3600
+_VARIABLE = "ROCM_WHEELS_SOURCE_"
 
 _HEAD = """\
 load({settings_bzl}, "passed")
@@ -31,8 +32,18 @@ def _signpost_impl(ctx):
 
 _signpost = repository_rule(implementation = _signpost_impl)
 
+def _refuse_misspelt_variables(ctx):
+    known = [_VARIABLE + source.upper() for source in SOURCES]
+
+    # Bazel runs the rule again only for a variable that it is told of, so the likely mistakes are named.
+    likely = [_VARIABLE + name for name in ["TORCH", "TORCHAUDIO", "TORCHVISION"] + SOURCES]
+    for variable in likely + list(ctx.os.environ):
+        if variable.startswith(_VARIABLE) and variable not in known and ctx.getenv(variable):
+            fail("{} names no source, so its checkout would go unused. Use one of {}.".format(variable, ", ".join(known)))
+
 def _checkout(ctx):
-    variable = "ROCM_WHEELS_SOURCE_" + ctx.attr.source.upper()
+    _refuse_misspelt_variables(ctx)
+    variable = _VARIABLE + ctx.attr.source.upper()
     folder = ctx.getenv(variable, "")
     if folder:
         if not folder.startswith("/"):

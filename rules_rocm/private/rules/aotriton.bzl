@@ -2,7 +2,7 @@
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmSourceInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAotritonInfo", "RocmAttentionInfo", "RocmSourceInfo")
 load("//rules_rocm/private:settings.bzl", "flag_name")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 
@@ -73,16 +73,29 @@ def _aotriton_prefix_impl(ctx):
         mnemonic = "RocmMergePrefix",
         progress_message = "Joining %{label} for " + ", ".join(processors),
     )
-    return [DefaultInfo(files = depset([folder])), OutputGroupInfo(archive = depset([archive]))]
+    return [DefaultInfo(files = depset([folder])), RocmAotritonInfo(archive = archive, name_suffix = ctx.attr.name_suffix)]
 
 aotriton_prefix = rule(
-    doc = "AOTriton's install prefix. The output group `archive` has it as one file.",
+    doc = "AOTriton's install prefix.",
     implementation = _aotriton_prefix_impl,
     attrs = DRIVER_ATTRS | {
         "gpu_targets": attr.label(mandatory = True, providers = [GpuTargetsInfo]),
         "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order."),
         "library": attr.label(mandatory = True, allow_single_file = True),
+        "name_suffix": attr.string(),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
         "_code": attr.label(default = Label("//drivers:merge_prefix")),
     },
+)
+
+def _aotriton_for_torch_impl(ctx):
+    prefix = ctx.attr.prefix
+    if RocmAotritonInfo not in prefix or prefix[RocmAotritonInfo].name_suffix:
+        fail("{}: torch cannot link against {}. Name a rocm_aotriton target with no `name_suffix`.".format(flag_name("aotriton"), prefix.label))
+    return [DefaultInfo(files = depset([prefix[RocmAotritonInfo].archive]))]
+
+aotriton_for_torch = rule(
+    doc = "An install prefix that torch can use, as one archive.",
+    implementation = _aotriton_for_torch_impl,
+    attrs = {"prefix": attr.label(mandatory = True, allow_files = True)},
 )

@@ -24,10 +24,12 @@ def _finished_wheel_impl(ctx):
         "partial_gpu_libraries": ctx.attr.partial_gpu_libraries,
         "wheel": ctx.files.built[0].path,
     }
-    siblings = _stamped_of(ctx.attr.deps) if ctx.attr.stamp else []
+    siblings = _stamped_of(ctx.attr.deps)
     if ctx.attr.stamp:
         stamp = ctx.attr.stamp[RocmStampInfo]
         request["stamp"] = {"build_number": stamp.build_number, "local": stamp.local, "siblings": [sibling.path for sibling in siblings]}
+    else:
+        request["dependencies"] = [sibling.path for sibling in siblings]
 
     # One action both audits and names the wheel, so a wheel that fails is never there to install.
     run_driver(
@@ -96,6 +98,7 @@ wheel_set = rule(
     implementation = _wheel_set_impl,
     attrs = DRIVER_ATTRS | {
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
+        "checked": attr.string_list(doc = "See settings_checked."),
         "wheels": attr.label_list(providers = [RocmWheelInfo]),
         "_code": attr.label(default = Label("//drivers:gather_wheels")),
     },

@@ -54,6 +54,8 @@ def _environment_flag_impl(ctx):
     variables = {}
     for setting in ctx.build_setting_value:
         name, equals, value = setting.partition("=")
+        if name in ctx.attr.reserved:
+            fail("{} sets {}, which {}. Remove it.".format(flag_name(ctx.label.name), name, ctx.attr.reserved[name]))
         variables[name] = value
         if not equals:
             fail("{}: \"{}\" has no value. Write NAME=VALUE.".format(flag_name(ctx.label.name), setting))
@@ -65,6 +67,7 @@ def _environment_flag_impl(ctx):
 environment_flag = rule(
     doc = "A flag that takes NAME=VALUE, any number of times.",
     implementation = _environment_flag_impl,
+    attrs = {"reserved": attr.string_dict(doc = "Further names that it may not set, each with the reason.")},
     build_setting = config.string_list(flag = True, repeatable = True),
 )
 
