@@ -31,7 +31,22 @@ def without_login(text: str) -> str:
 
 def shown(text: str) -> str:
     """Drops the logins and queries of the URLs in a text, since either may hold a secret."""
-    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", without_login(text))
+    # What follows a colon and is no port is a password, though it may hold a slash.
+    text = re.sub(r"(?<=://)[^/\s:\[]*:(?!\d+/)\S*@", "", without_login(text))
+    return re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
+
+
+def check_login(url: str, what: str) -> None:
+    """Refuses a user's URL in which a login cannot be told from the rest, so no part of it is safe to show."""
+    parts = re.fullmatch(r"(?!file:)[\w+]+://([^/?#]*)(.*)", url, re.S)
+    if not parts:
+        return
+    login, _, server = parts[1].rpartition("@")
+    if "@" in parts[2] or re.search(r"[\s\[\]]", login) or not re.fullmatch(r"(\[.*\]|[^:]*)(:\d*)?", server):
+        raise UserError(
+            f"{what} has a URL with a stray @ or a port that is no number. It may hold a password, so it is not shown. "
+            "Percent-encode the login's special characters (/ as %2F, ? as %3F, # as %23), and any other @ as %40."
+        )
 
 
 def _origin(url: str) -> tuple[str, str]:

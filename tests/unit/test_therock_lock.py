@@ -5,6 +5,8 @@ import json
 import pytest
 
 from rocm_wheels.files import sha256_of
+from rocm_wheels.gpu_table import processors_by_machine
+from rocm_wheels.locking.gpus import read_gpu_list
 from tests.support.files import tar_bytes, write_tree
 from tests.support.index import (
     compiler_members,
@@ -76,6 +78,8 @@ def test_locking_again_downloads_only_what_is_not_kept_whole(run_lock, release, 
         (["--gfx=MI300X"], ["gfx942"]),
         (["--gfx=GFX942:sramecc+:xnack-;Radeon RX 7900 XTX"], ["gfx1100", "gfx942"]),
         (["--gfx=gfx94X-dcgpu gfx1100"], ["gfx1100", "gfx942"]),
+        (["--gfx=ALL"], ["gfx1100", "gfx942"]),
+        (["--gfx=gfx942, All"], ["gfx1100", "gfx942"]),
         (["--extras=device-gfx1100"], ["gfx1100"]),
         (["--extras=libraries,devel,device-all"], ["gfx1100", "gfx942"]),
     ],
@@ -83,6 +87,14 @@ def test_locking_again_downloads_only_what_is_not_kept_whole(run_lock, release, 
 def test_gfx_chooses_the_device_packages(run_lock, release, arguments, targets):
     sdk = run_lock("--find-links=dist", *arguments)["sdk"]
     assert sdk["targets"] == list(sdk["devices"]) == targets
+
+
+def test_a_generic_target_stands_for_its_processors(run_lock, tmp_path):
+    tiny_release(tmp_path / "dist", "7.13.0", ["gfx1200", "gfx1201", "gfx1250"])
+    assert list(run_lock("--find-links=dist", "--gfx=gfx12-generic")["sdk"]["devices"]) == ["gfx1200", "gfx1201"]
+    assert read_gpu_list("gfx11-generic") == read_gpu_list("gfx110X gfx115X")
+    assert read_gpu_list("gfx9-generic:xnack-") == ["gfx900", "gfx906", "gfx90c"]
+    assert "generic" not in str(read_gpu_list(",".join(processors_by_machine().values())))
 
 
 def test_extras_come_from_the_sdists_table_and_metadata(run_lock, release):
@@ -185,6 +197,21 @@ def test_a_login_reaches_its_server_and_nothing_else(run_lock, release, tmp_path
     assert not [text for text in texts if "cret" in text]
 
 
+@pytest.mark.parametrize("password", ["ab/SECRET", "12/SECRET", "SECRET?a", "SECRET#a", "SECRET a", "[SECRET"])
+def test_a_login_that_is_not_percent_encoded_is_refused_unseen(run_lock, monkeypatch, tmp_path, password):
+    # The user's name is what a parser would take for the host.
+    url = f"http://localhost:{password}@localhost/a"
+    options = ["--index-url={}", "--find-links={}", "--tarball={}"]
+    errors = [run_lock(option.format(url), fails=True) for option in options]
+    errors.append(run_lock("--torch-ref=main", f"--torch-repository={url}", stack="local", fails=True))
+    errors.append(run_lock(f"--source=apex={url}@main", stack="local", fails=True))
+    write_tree(tmp_path, {"stack.toml": ""})
+    errors.append(run_lock("--manifest=stack.toml", f"--mirror={url}", stack="debian", fails=True))
+    monkeypatch.setenv("ROCM_WHEELS_GIT_HOST", url)
+    errors.append(run_lock("--torch-ref=main", stack="local", fails=True))
+    assert [error for error in errors if "SECRET" in error or "Percent-encode" not in error] == []
+
+
 def test_a_bad_download_is_named_and_leaves_the_old_lock_and_no_partial_file(run_lock, release, tmp_path):
     """Field case 8."""
     run_lock("--find-links=dist")
@@ -249,3 +276,26 @@ def test_the_other_stacks_refuse_the_sdks_options(run_lock):
 def test_an_old_lock_that_cannot_be_kept_is_not_overwritten(run_lock, release, tmp_path, text, message):
     write_tree(tmp_path, {"third_party/therock/lock.json": text})
     assert message in run_lock("--find-links=dist", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"vision":', '"visoin":', "'visoin' is not a source. Did you mean 'vision'?"),
+        ('"sdk":', '"skd": {}, "sdk":', "'skd' is not a key"),
+        ('"sources":', '"sdk": {"x": 1}, "sources":', "sdk: 'x' is not a known key"),
+        ('"llvm": 21', '"llvm": "21"', "sdk: llvm must be a whole number"),
+        ('"wheels"', '"wheel"', "Did you mean 'wheels'?"),
+        ('"sha256": "', '"sha256": "0', "not 64 hexadecimal digits"),
+        ('"commit": "', '"commit": "v', "the commit of vision is 'v"),
+        ('"ref":', '"branch":', "sources: vision: 'branch' is not a known key"),
+    ],
+)
+def test_a_mistake_in_a_kept_part_is_named(run_lock, release, tmp_path, old, new, message):
+    for repository in ("pytorch/vision", "ROCm/apex"):
+        run_lock.host.commit(repository, {"version.txt": "1.0"})
+    lock = run_lock("--find-links=dist", "--source=vision=main")
+    write_tree(tmp_path, {"third_party/therock/lock.json": json.dumps(lock).replace(old, new)})
+    assert message in run_lock("--source=apex=main", fails=True)
+    if "is not a source" not in message and "skd" not in message:
+        assert run_lock("--find-links=dist", "--source=vision=main") == lock

@@ -209,11 +209,49 @@ def test_submodules_are_locked_and_exported_as_a_checkout_has_them(run_lock, tmp
     assert [file.read_bytes() for file in export("second")] == [file.read_bytes() for file in archives]
 
 
+def test_links_that_lead_out_of_the_source_are_left_out(run_lock, tmp_path):
+    inside = {"up": "../../version.txt", "here": ".", "round": "deep/../here", "deep/top": "../../.."}
+    outside = {"absolute": "/usr/include", "far": "../../../x", "through": "deep/top/.."}
+    links = {name: ("link", target) for name, target in (inside | outside).items()}
+    inner = Submodule("../inner", run_lock.host.commit("ROCm/inner", links))
+    run_lock.host.commit("ROCm/apex", {"version.txt": "1.0", "out": ("link", "../x"), "third_party/inner": inner})
+    source = lock_sources(run_lock, "--source=apex=main")["apex"]
+    for number, name in enumerate(export_source(source, tmp_path)):
+        unpack(tmp_path / name, tree := tmp_path / "tree")
+        if not number:
+            drop_wrapping_folder(tree)
+    found = {str(path.relative_to(tree)) for path in tree.rglob("*") if path.is_symlink()}
+    assert found == {f"third_party/inner/{name}" for name in inside}
+
+
+@pytest.mark.parametrize(
+    ("server", "stored"), [("https://SECRET@github.com/", "me/"), ("git@github.com:", "git@github.com:me/")]
+)
+def test_a_private_repository_is_read_with_the_login_that_was_typed(run_lock, tmp_path, monkeypatch, server, stored):
+    private = GitHost(tmp_path / "private")
+    inner = Submodule("../inner", private.commit("me/inner", {"a": ""}))
+    private.commit("me/apex", {"version.txt": "1.0", "inner": inner})
+    # Only this spelling leads to the repositories, and git may reach no server.
+    for name, value in {"COUNT": "1", "KEY_0": f"url.{private.url}/.insteadOf", "VALUE_0": server}.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    source = lock_sources(run_lock, f"--source=apex={server}me/apex@main")["apex"]
+    assert [it["repository"] for it in (source, *source["submodules"])] == [f"{stored}apex", f"{stored}inner"]
+    assert "SECRET" not in json.dumps(source) + run_lock.printed
+    assert ("~/.netrc" in run_lock.printed) == ("SECRET" in server)
+
+
 @pytest.mark.parametrize(
     ("url", "parent", "stored"),
     [
         ("https://github.com/ROCm/pytorch.git/", "", "ROCm/pytorch"),
-        ("git@github.com:ROCm/pytorch.git", "", "ROCm/pytorch"),
+        ("git@github.com:me/private.git", "", "git@github.com:me/private.git"),
+        ("ssh://git@github.com/me/private", "", "ssh://git@github.com/me/private"),
+        ("git@github.com:a/public.git", "ROCm/pytorch", "a/public"),
+        ("git@github.com:me/other.git", "git@github.com:me/private.git", "git@github.com:me/other.git"),
+        ("https://github.com/a/public", "git@github.com:me/private.git", "a/public"),
+        ("https://token@github.com/me/private.git", "", "me/private"),
+        ("https://token@mirror.test/gh/me/private", "", "me/private"),
         ("github.com/ROCm/pytorch", "", "ROCm/pytorch"),
         ("https://mirror.test/gh/ROCm/pytorch", "", "ROCm/pytorch"),
         ("https://token@other.test/a/b.git", "", "https://other.test/a/b.git"),
@@ -230,6 +268,8 @@ def test_a_repository_is_stored_without_the_git_host_or_a_login(monkeypatch, url
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        ("", "there is nothing to lock"),
+        ("--skip-source=apex", "would hold no source"),
         ("--torch-ref=absent", "cannot fetch absent of file://"),
         ("--torch-ref=abcdef012", "it has no such commit"),
         ("--torch-ref=--all", "'--all' is not a git ref"),

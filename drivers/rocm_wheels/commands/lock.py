@@ -20,7 +20,7 @@ from rocm_wheels.locking.locate import INDEX_VARIABLE
 from rocm_wheels.locking.lock import Order, make_lock
 from rocm_wheels.locking.pins import REPOSITORIES, Pin, default_repository
 from rocm_wheels.locking.releases import Wishes
-from rocm_wheels.web import shown
+from rocm_wheels.web import check_login, shown
 
 _DEFAULT_MANIFEST = "third_party/debian/stack.toml"
 _DEFAULT_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
@@ -93,8 +93,12 @@ def run(arguments: argparse.Namespace) -> None:
     output = arguments.output or workspace / "third_party" / arguments.stack / "lock.json"
     if output.is_dir():
         raise UserError(f"{output} is a folder. Give --output a file, such as {output / 'lock.json'}.")
-    text, places = make_lock(_order(arguments, given), output)
+    order = _order(arguments, given)
+    text, places = make_lock(order, output)
     _write(output, text)
+    for name, pin in order.pins.items():
+        if re.match(r"https?://[^/]*@", pin.repository):
+            print(f"The lock leaves out {name}'s login. To fetch it, put that in ~/.netrc or a git credential helper.")
     if places:
         _say_how_to_fetch(places, has_secret=any(shown(url) != url for url in [*places, _sdk_place(arguments)[1]]))
 
@@ -104,6 +108,8 @@ def _lock_debian(arguments: argparse.Namespace, workspace: Path) -> None:
     if not manifest.is_file():
         raise UserError(f"there is no manifest at {manifest}. Run this in rules_rocm's checkout, or pass --manifest.")
     mirrors = [url.rstrip("/") for url in arguments.mirror or [*configured_mirrors(), snapshot_mirror()]]
+    for mirror in mirrors:
+        check_login(mirror, "--mirror" if arguments.mirror else "the list of Debian's mirrors")
     text = debian_lock.make_lock(read_manifest(manifest), mirrors, arguments.keyring or _DEFAULT_KEYRING)
     _write(arguments.output or manifest.with_name("lock.json"), text)
 
@@ -133,7 +139,7 @@ def _sdk_place(arguments: argparse.Namespace) -> tuple[str, str]:
         if (place := getattr(arguments, form.replace("-", "_"))) is not None:
             if not place.strip():
                 raise UserError(f"--{form} is empty. Give it a URL or a path.")
-            return form, as_url(place)
+            return form, as_url(place, f"--{form}")
     return "", ""
 
 
@@ -146,6 +152,8 @@ def _order(arguments: argparse.Namespace, given: set[str]) -> Order:
         raise UserError("a tarball has no extras. Drop --extras.")
     if arguments.stack == "therock" and not given & set(_OPTIONS["therock"]):
         raise UserError("there is nothing to lock. Pass --index-url, --find-links or --tarball, and --torch-ref.")
+    if arguments.stack == "local" and not given & set(_SOURCE_OPTIONS):
+        raise UserError("there is nothing to lock. Pass --torch-ref or --source.")
     pins = _pins(arguments)
     skipped = [_source_name(name, "--skip-source") for name in _words(arguments.skip_source)]
     for name in skipped:
@@ -167,7 +175,7 @@ def _wishes(arguments: argparse.Namespace) -> Wishes:
     extras = _words(arguments.extras)
     devices = [extra.removeprefix("device-") for extra in extras if extra.startswith("device-")]
     names = [*(arguments.gfx or []), *devices]
-    processors = read_gpu_list(",".join(names)) if names and "all" not in names else []
+    processors = read_gpu_list(",".join(names)) if names else []
     return Wishes(versions, arguments.pre, [extra for extra in extras if not extra.startswith("device-")], processors)
 
 
@@ -188,9 +196,10 @@ def _pins(arguments: argparse.Namespace) -> dict[str, Pin]:
         raise UserError("--torch-repository needs a branch, tag or commit. Pass --torch-ref too.")
     for text in arguments.source or []:
         name, equals, place = text.partition("=")
-        if not equals:
-            raise UserError(f"--source is {shown(text)!r}. Give NAME=REF or NAME=REPOSITORY@REF.")
+        if not equals or "://" in name:
+            raise UserError("--source names no source. Give NAME=REF or NAME=REPOSITORY@REF.")
         repository, _, ref = place.rpartition("@")
+        check_login(repository, "--source")
         if "://" in repository and repository.count("/") < 3:
             raise UserError(f"--source {shown(text)} names no ref. Give NAME=REPOSITORY@REF.")
         asked.append((_source_name(name, "--source"), repository, ref))

@@ -6,9 +6,9 @@
 import os
 import stat
 import tarfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from rocm_wheels.errors import UserError
@@ -26,14 +26,27 @@ def export_source(source: Mapping[str, Any], folder: Path) -> list[str]:
 
     def export(name: str) -> str:
         with open_commit(parts[name]["repository"], parts[name]["commit"], blobs=True, scratch=folder) as commit:
-            _write_tar(commit, parts[name]["path"], folder / name)
+            _write_tar(commit, parts[name]["path"], folder / name, is_submodule=name != f"{top}.tar")
         return name
 
     with ThreadPoolExecutor(_PARALLEL_FETCHES) as pool:
         return list(pool.map(export, parts))
 
 
-def _write_tar(commit: Commit, prefix: str, output: Path) -> None:
+def _stays_inside(link: PurePosixPath, target: str, folders: Collection[PurePosixPath]) -> bool:
+    """`..` must follow a real folder: after another link, it could lead anywhere."""
+    place = link.parent
+    for part in PurePosixPath(target).parts:
+        if part.startswith("/") or (part == ".." and (place not in folders or not place.parts)):
+            return False
+        place = place.parent if part == ".." else place / part
+    return True
+
+
+def _write_tar(commit: Commit, prefix: str, output: Path, *, is_submodule: bool) -> None:
+    """Leaves out the links that lead out of the whole source, which a build would refuse to unpack."""
+    base = PurePosixPath(prefix if is_submodule else "")
+    folders = {folder for path in commit.entries for folder in (base / path).parents}
     with commit.read_objects() as git, tarfile.open(output, "w", format=tarfile.GNU_FORMAT, encoding="utf-8") as tar:
         assert git.stdin
         assert git.stdout
@@ -51,7 +64,8 @@ def _write_tar(commit: Commit, prefix: str, output: Path) -> None:
                 raise UserError(f"git did not deliver {member.name} of the commit {commit.id}. Fetch again.")
             if stat.S_ISLNK(entry.mode):
                 member.type, member.linkname = tarfile.SYMTYPE, os.fsdecode(git.stdout.read(int(header[2])))
-                tar.addfile(member)
+                if _stays_inside(base / entry.path, member.linkname, folders):
+                    tar.addfile(member)
             else:
                 member.size = int(header[2])
                 tar.addfile(member, git.stdout)

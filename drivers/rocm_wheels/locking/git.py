@@ -12,12 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.errors import UserError, printable
-from rocm_wheels.web import shown, without_login
+from rocm_wheels.web import check_login, shown, without_login
 
 HOST_VARIABLE = "ROCM_WHEELS_GIT_HOST"
 _GITHUB = "https://github.com"
 _ON_GITHUB = re.compile(r"(?:(?:https?|git|ssh)://(?:[^/]*@)?(?:www\.)?github\.com/|git@github\.com:)(.+)", re.I)
 _WHOLE = re.compile(r"(?:https?|git|ssh|file)://(?!-)|\w[\w.-]*@\w[\w.-]*:(?!-)")
+_WITH_LOGIN = re.compile(r"ssh://|https?://[^/]*@|[\w.-]+@")
 _ON_HOST = re.compile(r"\w[\w.-]*(/(?!\.\.?(/|$))[\w.-]+)*", re.ASCII)
 _REF = re.compile(r"(?![-+])[^\s:*?^~\[\\\x00-\x1f]+")
 # A hook that runs Bazel has these set for its own repository.
@@ -27,20 +28,24 @@ _REPOSITORY_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NA
 def _host() -> str:
     host = os.environ.get(HOST_VARIABLE, "").strip() or _GITHUB
     host = Path(host).as_uri() if host.startswith("/") else host
+    check_login(host, HOST_VARIABLE)
     if not _WHOLE.match(host):
         raise UserError(f"{HOST_VARIABLE} is {shown(host)!r}. Give it a URL, such as {_GITHUB}, or an absolute path.")
     return host if host.endswith(":") else host.rstrip("/") + "/"
 
 
 def repository_name(url: str, parent: str = "") -> str:
-    """Returns a repository's path on the git host, or its whole URL if it lies elsewhere.
+    """Returns a repository's path on the git host, or its whole URL if it lies elsewhere or needs its login.
 
     Args:
       url: as a user or a tree gives it.
       parent: the name of the repository whose tree gives it.
     """
     url = url.strip().rstrip("/")
-    if parent and url.startswith(("./", "../")):
+    if not parent:
+        check_login(url, "a repository's option")
+    is_relative = bool(parent) and url.startswith(("./", "../"))
+    if is_relative:
         server = re.match(r"\w+://[^/]*/|[^/]*:|", parent)
         assert server
         url = server[0] + posixpath.normpath(f"{parent[server.end() :]}/{url}")
@@ -48,11 +53,10 @@ def repository_name(url: str, parent: str = "") -> str:
         url = Path(url).expanduser().resolve().as_uri()
     elif url.startswith("github.com/"):
         url = f"https://{url}"
-    host = without_login(_host())
-    if without_login(url).startswith(host):
-        url = without_login(url).removeprefix(host)
-    elif on_github := _ON_GITHUB.fullmatch(url):
-        url = on_github[1]
+    # A public tree may name its submodules by ssh, and those must not need a key.
+    may_be_private = not parent or is_relative or _ON_GITHUB.fullmatch(parent)
+    if not (may_be_private and _has_own_login(url)):
+        url = _without_host(url)
     if _ON_HOST.fullmatch(url):
         return url.removesuffix(".git")
     if not _WHOLE.match(url):
@@ -64,15 +68,29 @@ def repository_name(url: str, parent: str = "") -> str:
     return url
 
 
+def _has_own_login(url: str) -> bool:
+    return bool(_WITH_LOGIN.match(url)) and not url.startswith(_host())
+
+
+def _without_host(url: str) -> str:
+    host = without_login(_host())
+    if without_login(url).startswith(host):
+        return without_login(url).removeprefix(host)
+    on_github = _ON_GITHUB.fullmatch(url)
+    return on_github[1] if on_github else url
+
+
 def url_of(repository: str) -> str:
     return repository if _WHOLE.match(repository) else _host() + repository
 
 
 def for_the_lock(repository: str) -> str:
     """ssh needs its user's name. Over HTTP, that is often a token."""
-    return (
-        re.sub(r"(?<=://)([^/:]*):[^/]*@", r"\1@", repository) if repository.startswith("ssh:") else shown(repository)
-    )
+    if repository.startswith("ssh:"):
+        return re.sub(r"(?<=://)([^/:]*):[^/]*@", r"\1@", repository)
+    url = shown(repository)
+    path = _without_host(url) if url.startswith(("http:", "https:")) else ""
+    return path.removesuffix(".git") if _ON_HOST.fullmatch(path) else url
 
 
 def check_ref(ref: str) -> str:

@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from rocm_wheels.errors import UserError
-from rocm_wheels.web import Client, NotServedError, shown
+from rocm_wheels.web import Client, NotServedError, check_login, shown
 
 MAX_PAGE_BYTES = 64 << 20
 _JSON = "application/vnd.pypi.simple.v1+json"
@@ -23,11 +23,12 @@ class Link:
     yanked: bool = False
 
 
-def as_url(place: str) -> str:
-    """Takes a URL, or a path on this machine."""
+def as_url(place: str, what: str) -> str:
+    """Takes a URL, or a path on this machine. `what` is the option or variable that gave it."""
     place = place.strip()
     if "://" not in place:
         return Path(place).expanduser().absolute().as_uri()
+    check_login(place, what)
     if not re.match(r"(https?|file)://", place):
         raise UserError(f"{shown(place)} is not an http, https or file URL. Give one of those, or a path.")
     try:

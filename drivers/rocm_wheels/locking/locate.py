@@ -13,11 +13,11 @@ from rocm_wheels.web import Client, shown, without_login
 INDEX_VARIABLE = "ROCM_WHEELS_INDEX"
 
 
-def _places(text: str, workspace: Path) -> list[str]:
+def _places(variable: str, text: str, workspace: Path) -> list[str]:
     """Commas and spaces separate places, except a space in the name of a folder that exists."""
     parts = [part.strip() for part in text.split(",") if part.strip()]
     words = [word for part in parts for word in ([part] if os.path.exists(workspace / part) else part.split())]
-    return [as_url(word if re.match(r"~|\w+://", word) else str(workspace / word)) for word in words]
+    return [as_url(word if re.match(r"~|\w+://", word) else str(workspace / word), variable) for word in words]
 
 
 def _urls(pages: Pages, place: str, file: Mapping[str, str]) -> list[str]:
@@ -41,7 +41,7 @@ def locate(files: Sequence[Mapping[str, str]], workspace: Path) -> list[dict[str
             variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "")
         else:
             variable, setting = base_of(file["kind"])
-        places = _places(setting, workspace)
+        places = _places(variable, setting, workspace)
         urls, notes = [], [] if places else [f"{variable} is not set"]
         for place in places:
             try:

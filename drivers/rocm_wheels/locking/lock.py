@@ -11,6 +11,7 @@ from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
 from rocm_wheels.locking.downloads import Downloads
 from rocm_wheels.locking.index import Pages
+from rocm_wheels.locking.kept import check_name, check_sdk, check_source
 from rocm_wheels.locking.pins import REPOSITORIES, Pin
 from rocm_wheels.locking.releases import Catalogue, Wishes, choose_release
 from rocm_wheels.locking.sdk import lock_tarball, lock_wheels
@@ -20,6 +21,7 @@ from rocm_wheels.records import read_user_text
 from rocm_wheels.web import Client
 
 FORMAT = 1
+_WAY_OUT = "Its other parts cannot be kept: restore it from version control, delete it, or pass another --output."
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,21 @@ def make_lock(order: Order, output: Path) -> tuple[str, list[str]]:
     old = _old_lock(output, order.stack) if output.exists() and (keeps_sdk or keeps_sources) else {}
     if keeps_sdk and "sdk" not in old:
         raise UserError(f"there is no SDK in {output} yet. Pass --index-url, --find-links or --tarball.")
+    renewed = {*order.pins, *order.skipped}
+    kept = {name: it for name, it in old.get("sources", {}).items() if keeps_sources and name not in renewed}
+    try:
+        for key in old:
+            check_name(
+                key, ["format", "stack", "sources", *(["sdk"] if order.stack == "therock" else [])], "a key of it"
+            )
+        if keeps_sdk:
+            check_sdk(old["sdk"])
+        for name, source in kept.items():
+            check_source(name, source)
+    except UserError as error:
+        raise UserError(f"{output}: {error} {_WAY_OUT}") from error
+    if order.stack == "local" and not (kept or order.pins):
+        raise UserError("the lock would hold no source. Pass --torch-ref or --source, or do without a lock.")
     client = Client()
     downloads = Downloads(client, Host.from_environment(os.environ))
     lock: dict[str, Any] = {"format": FORMAT, "stack": order.stack}
@@ -50,7 +67,7 @@ def make_lock(order: Order, output: Path) -> tuple[str, list[str]]:
     if order.sdk_form in ("index-url", "find-links"):
         catalogue = Catalogue(Pages(client), order.sdk_url, order.sdk_form == "index-url", order.wishes)
         places, release = catalogue.places, choose_release(catalogue, downloads, order.wishes)
-    sources = (old.get("sources", {}) if keeps_sources else {}) | lock_sources(order.pins, order.skipped, downloads)
+    sources = kept | lock_sources(order.pins, order.skipped, downloads)
     if keeps_sdk:
         lock["sdk"] = old["sdk"]
     elif release:
@@ -60,19 +77,18 @@ def make_lock(order: Order, output: Path) -> tuple[str, list[str]]:
         places = [order.sdk_url.partition("?")[0].rpartition("/")[0]]
     if order.sdk_form:
         print(f"ROCm {lock['sdk']['version']} with LLVM {lock['sdk']['llvm']}, for {', '.join(lock['sdk']['targets'])}")
-    lock["sources"] = {name: sources[name] for name in REPOSITORIES if name in sources and name not in order.skipped}
+    lock["sources"] = {name: sources[name] for name in REPOSITORIES if name in sources}
     return one_line_per_file(lock), places
 
 
 def _old_lock(path: Path, stack: str) -> dict[str, Any]:
-    way_out = "Its other parts cannot be kept: restore it from version control, delete it, or pass another --output."
     try:
         old = json.loads(read_user_text(path))
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}). {way_out}") from error
+        raise UserError(f"{path} is not valid JSON ({error}). {_WAY_OUT}") from error
     match old:
         case {"format": found} if found != FORMAT:
-            raise UserError(f"{path} has the format {found!r}, and this rules_rocm writes format {FORMAT}. {way_out}")
+            raise UserError(f"{path} has the format {found!r}, and this rules_rocm writes format {FORMAT}. {_WAY_OUT}")
         case {"format": _, "stack": found, "sources": dict()} if found == stack:
             return dict(old)
-    raise UserError(f"{path} is not a lock of the {stack} stack. {way_out}")
+    raise UserError(f"{path} is not a lock of the {stack} stack. {_WAY_OUT}")

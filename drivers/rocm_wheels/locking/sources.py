@@ -89,7 +89,7 @@ def _downloads(name: str, triton: Commit, downloads: Downloads) -> dict[str, dic
             continue
         path, sha256 = pinned[kind]
         variable, base = base_of(kind)
-        link = Link(below(as_url(base), path), path.rpartition("/")[2], sha256)
+        link = Link(below(as_url(base, variable), path), path.rpartition("/")[2], sha256)
         try:
             files[kind] = {"file": link.name, "kind": kind, "path": path, "sha256": downloads.get(link).name}
         except UserError as error:
