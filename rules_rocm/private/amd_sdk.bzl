@@ -3,6 +3,9 @@
 _ROCM = "/opt/rocm"
 _GCC = "13"
 
+# torch links OpenBLAS from the last, and AOTriton liblzma from the second. A classic ROCm has neither folder.
+_LIBRARY_FOLDERS = ["lib", "lib/rocm_sysdeps/lib", "lib/host-math/lib"]
+
 def amd_sdk(version, wheels = False, family = "", llvm = "lib/llvm", bitcode = "lib/llvm/amdgcn/bitcode"):
     """Returns RocmToolchainInfo.sdk.
 
@@ -19,7 +22,7 @@ def amd_sdk(version, wheels = False, family = "", llvm = "lib/llvm", bitcode = "
     prefix = "{}/{}".format(_ROCM, llvm)
 
     # A root has no ld.so.conf entry for ROCm, and a wheel carries no path to it.
-    environment = {"LD_LIBRARY_PATH": _ROCM + "/lib"}
+    environment = {"LD_LIBRARY_PATH": ":".join([_ROCM + "/" + folder for folder in _LIBRARY_FOLDERS])}
     if wheels and family:
         # Without this, the package rocm_sdk asks the machine for its GPUs.
         environment["ROCM_SDK_TARGET_FAMILY"] = family

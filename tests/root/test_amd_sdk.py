@@ -75,6 +75,9 @@ def test_hipcc_compiles_through_each_form(tmp_path, system_layer, amd_sdk, form)
     assert list(builder.build(LIBRARY).gpu_code()["gpu.so"]) == ["gfx942"]
     assert shell(builder, "find /opt -xtype l") == ""
     assert bool(shell(builder, "find /opt/rocm/lib -name libhipblas.so")) == (form != "compiler")
+    if form == "tarball":
+        for library in ("librocm_sysdeps_liblzma.so.5", "librocm-openblas.so.0"):
+            assert library in shell(builder, f"""python3 -c 'import ctypes; print(ctypes.CDLL("{library}"))'""")
     if form == "family":
         assert f"_rocm_sdk_libraries_gfx94X_dcgpu{NONCE}/lib/libMIOpen" in shell(builder, f"python3 -c '{PRELOAD}'")
 

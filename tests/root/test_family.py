@@ -1,6 +1,7 @@
 """The recipes of PyTorch's family build stand-ins, which fail on a wrong setting and really compile."""
 
 import dataclasses
+import json
 import zipfile
 
 import pytest
@@ -8,12 +9,12 @@ import pytest
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
-from rocm_wheels.recipes import pep517
+from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes import torch as torch_recipe
 from rocm_wheels.recipes.torch_preloads import Preloads
 from rocm_wheels.requests import BuildRequest, real_name
 from tests.stand_ins import apex, audio, torch, triton, vision
-from tests.stand_ins.checks import environment_in
+from tests.stand_ins.checks import CHECKS, environment_in
 from tests.support.amd_tree import VERSION
 from tests.support.bazel import fresh_cache
 from tests.support.files import tar_bytes
@@ -43,6 +44,14 @@ AOTRITON = {
     "lib/libaotriton_v2.so": ("link", "libaotriton_v2.so.0.11.2"),
     "lib/libaotriton_v2.so.0.11.2": "library",
 }
+# torch's own search, in which OpenBLAS_HOME comes last.
+FIND_OPENBLAS = """
+if("$ENV{BLAS}" STREQUAL OpenBLAS)
+  find_path(HEADERS cblas.h PATHS $ENV{OpenBLAS_HOME}/include/openblas REQUIRED)
+  find_library(LIBRARY NAMES $ENV{OpenBLAS_LIB_NAME} openblas PATHS $ENV{OpenBLAS_HOME}/lib REQUIRED)
+  file(WRITE ${CMAKE_BINARY_DIR}/out/blas.json "[\\"${HEADERS}\\", \\"${LIBRARY}\\"]")
+endif()
+"""
 TRITON_DOWNLOADS = {"llvm": triton.llvm_files(), "json": triton.JSON_FILES}
 
 
@@ -118,6 +127,19 @@ def test_other_tritons_build_from_a_folder_of_the_tree(shared_builder, version, 
     assert triton.LLVM_COMMIT.encode() in built.read(library)
 
 
+@pytest.mark.parametrize("has_its_own", [True, False])
+def test_the_sdks_openblas_comes_before_the_base_systems(shared_builder, monkeypatch, has_its_own):
+    if not has_its_own:
+        monkeypatch.setattr(family, "_HOST_MATH", "lib/absent")
+    files = torch.tree() | {"tools/checks.py": CHECKS + "def need_shared_settings(): pass\n"}
+    files["CMakeLists.txt"] = files["CMakeLists.txt"].replace("Torch NONE", "Torch C") + FIND_OPENBLAS
+    found = json.loads(build(shared_builder, "torch", files).read("torch/blas.json"))
+    if has_its_own:
+        assert found == [f"/opt/rocm/lib/host-math/{it}" for it in ("include/openblas", "lib/librocm-openblas.so")]
+    else:
+        assert found == ["/usr/include/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu/libopenblas.so"]
+
+
 def test_every_setting_reaches_torch(built_torch):
     settings = {
         "AOTRITON_INSTALLED_PREFIX": "/build/unpacked/aotriton",
@@ -130,7 +152,7 @@ def test_every_setting_reaches_torch(built_torch):
     }
     assert_reached(built_torch, "torch", SHARED | settings)
     environment = environment_in(built_torch, "torch")
-    assert f"{SYSDEPS}/lib" in environment["LD_LIBRARY_PATH"].split(":")
+    assert environment["LD_LIBRARY_PATH"] == f"/opt/rocm/lib:{SYSDEPS}/lib:/opt/rocm/lib/host-math/lib"
     assert "/opt/rocm/bin" in environment["PATH"].split(":")
 
 
@@ -165,9 +187,12 @@ def test_a_wheel_without_the_preloads_fails_the_build(shared_builder, scikit_bui
         build(shared_builder, "torch", torch.tree("scikit-build-core"), wheels=scikit_build_core)
 
 
-def test_an_unknown_preload_fails_the_build(shared_builder, monkeypatch):
-    monkeypatch.setattr(torch_recipe, "read_preloads", lambda site: Preloads(VERSION, ["amdhip64", "hipdnn"]))
-    with pytest.raises(UserError, match="hipdnn"):
+@pytest.mark.parametrize(
+    ("names", "fault"), [(["amdhip64", "hipdnn"], "hipdnn"), (["rocm-openblas"], r"libamdhip64\S+ cannot open")]
+)
+def test_an_unknown_or_missing_preload_fails_the_build(shared_builder, monkeypatch, names, fault):
+    monkeypatch.setattr(torch_recipe, "read_preloads", lambda site: Preloads(VERSION, names))
+    with pytest.raises(UserError, match=fault):
         build(shared_builder, "torch", torch.tree())
 
 
@@ -204,10 +229,18 @@ def test_apex_precompiles_for_the_request_and_not_for_the_machine(shared_builder
 def test_vision_holds_gpu_operators_and_codecs(shared_builder, built_torch):
     built = build(shared_builder, "vision", vision.tree(), wheels=[built_torch.wheel])
     assert built.faults(["torchvision/_C.so"], GFX) == ""
-    assert b"libpng" in built.read("torchvision/image.so")
+    assert b"libpng16.so" in built.read("torchvision/image.so")
     settings = {"BUILD_NUMBER": "1", "BUILD_VERSION": "0.24.1", "FORCE_CUDA": "1", "VERSION_NAME": "0.24.1"}
     settings |= {"TORCHVISION_USE_NVJPEG": "0", "TORCHVISION_USE_VIDEO_CODEC": "0"}
     assert_reached(built, "torchvision", SHARED | settings)
+
+
+@pytest.mark.parametrize(("codec", "library"), [("PNG", "libpng16.so"), ("JPEG", "libjpeg.so")])
+def test_vision_without_a_codec_fails_the_build(shared_builder, built_torch, codec, library):
+    with pytest.raises(UserError, match=f"built without {library}"):
+        build(
+            shared_builder, "vision", vision.tree(), env={f"TORCHVISION_USE_{codec}": "0"}, wheels=[built_torch.wheel]
+        )
 
 
 def test_every_setting_reaches_audio(shared_builder, built_torch):

@@ -42,6 +42,12 @@ setup(
 )
 """
 
+# Upstream's messages name the codecs that it lacks.
+_VISION = """
+const char* no_png = "decode_png: torchvision not compiled with libpng support";
+const char* no_jpeg = "decode_jpeg: torchvision not compiled with libjpeg support";
+"""
+
 _INIT = """
 import ctypes, os
 import torch
@@ -57,7 +63,7 @@ def tree(*, version="0.24.1"):
         "csrc/jpeg.cpp": "#include <stdio.h>\n#include <jpeglib.h>\nvoid* jpeg() { return jpeg_std_error(0); }\n",
         "csrc/nms.cu": KERNEL,
         "csrc/png.cpp": "#include <png.h>\nunsigned png() { return png_access_version_number(); }\n",
-        "csrc/vision.cpp": "int vision() { return 1; }\n",
+        "csrc/vision.cpp": _VISION,
         "setup.py": _SETUP,
         "torchvision/__init__.py": _INIT,
         "version.txt": f"{version}\n",

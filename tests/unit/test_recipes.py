@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from rocm_wheels.errors import UserError
-from rocm_wheels.recipes import apex, torch, triton
+from rocm_wheels.recipes import apex, audio, torch, triton, vision
 from rocm_wheels.recipes.plan import Project, Unpacked, Wheel
 from rocm_wheels.recipes.torch_preloads import read_preloads
 from rocm_wheels.sdk import Sdk
@@ -97,7 +97,15 @@ def test_torch_on_an_sdk_without_python_packages_names_none(project, sdk):
 def test_torch_names_no_folder_that_the_sdk_lacks(project):
     plan = torch.build(project(torch_stand_in.tree()))
     assert not [value for value in plan.environment.values() if "sysdeps" in value or "roctracer" in value]
-    assert "BLAS" not in plan.environment
+    assert {name: value for name, value in plan.environment.items() if "BLAS" in name} == {"BLAS": "OpenBLAS"}
+
+
+@pytest.mark.parametrize("recipe", [vision, audio])
+def test_extensions_get_libhipcxx_where_the_sdk_keeps_it_apart(project, recipe):
+    extension = project({"version.txt": "1.0"})
+    assert "CPATH" not in recipe.build(extension).environment
+    (extension.sdk_folder / "include/hipccl").mkdir(parents=True)
+    assert recipe.build(extension).environment["CPATH"] == "/opt/rocm/include/hipccl"
 
 
 def test_a_torch_that_cannot_find_sdk_wheels_is_refused(project):

@@ -5,6 +5,7 @@ from rocm_wheels.recipes.plan import Project
 
 _SYSTEM_DEPENDENCIES = "lib/rocm_sysdeps"
 _HOST_MATH = "lib/host-math"
+_LIBHIPCXX = "include/hipccl"
 # GCC 12 and later see these in PyTorch's headers, wrongly.
 _GCC_WARNINGS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
 
@@ -27,13 +28,20 @@ def environment(project: Project) -> dict[str, str]:
         settings |= {"CPPFLAGS": _GCC_WARNINGS, "CXXFLAGS": _GCC_WARNINGS}
     if (project.sdk_folder / _HOST_MATH).is_dir():
         settings |= {"BLAS": "OpenBLAS", "OpenBLAS_HOME": f"{sdk}/{_HOST_MATH}", "OpenBLAS_LIB_NAME": "rocm-openblas"}
+        # torch looks for cblas.h among the system's headers before it looks in OpenBLAS_HOME.
+        settings["CMAKE_INCLUDE_PATH"] = f"{sdk}/{_HOST_MATH}/include/openblas"
+    elif project.sdk.gcc:
+        # That of the base system. Once it is named, torch cannot quietly do without.
+        settings["BLAS"] = "OpenBLAS"
     if (project.sdk_folder / _SYSTEM_DEPENDENCIES).is_dir():
-        libraries = f"{sdk}/{_SYSTEM_DEPENDENCIES}/lib"
-        search_path = ":".join(filter(None, [libraries, project.sdk.environment.get("LD_LIBRARY_PATH")]))
-        settings |= {"PKG_CONFIG_PATH": f"{libraries}/pkgconfig", "LD_LIBRARY_PATH": search_path}
+        settings["PKG_CONFIG_PATH"] = f"{sdk}/{_SYSTEM_DEPENDENCIES}/lib/pkgconfig"
     return settings
 
 
 def extension_environment(project: Project) -> dict[str, str]:
     """Returns the settings of the projects that are built against torch."""
-    return environment(project) | {"BUILD_VERSION": version(project), "BUILD_NUMBER": "1"}
+    settings = environment(project) | {"BUILD_VERSION": version(project), "BUILD_NUMBER": "1"}
+    if (project.sdk_folder / _LIBHIPCXX).is_dir():
+        # They call hipcc without CMake, which would have named this folder.
+        settings["CPATH"] = f"{project.sdk.rocm_path}/{_LIBHIPCXX}"
+    return settings

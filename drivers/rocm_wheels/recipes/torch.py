@@ -61,9 +61,11 @@ def build(project: Project) -> Plan:
         check_requirements=False,
         config_settings={f"wheel.force-include.{member}": member for member in forced},
     )
+    # With the SDK as wheels, users have only the preloads to find its libraries.
+    as_installed = ["env", "-u", "LD_LIBRARY_PATH"] if project.sdk.site_packages else []
     return replace(
         plan,
-        commands=[*plan.commands, [layout.PYTHON, "-P", "-c", _CHECK_IMPORT, layout.DIST, *members]],
+        commands=[*plan.commands, [*as_installed, layout.PYTHON, "-P", "-c", _CHECK_IMPORT, layout.DIST, *members]],
         files={**plan.files, **files},
         required_members=members,
     )

@@ -10,7 +10,7 @@ from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 2
 
-# torchvision only warns when it leaves a codec out.
+# torchvision only warns when it leaves a codec out. It then holds "libpng" in a message, but not the file's name.
 _CHECK_CODECS = """
 import glob, sys, zipfile
 libraries = []
@@ -37,5 +37,5 @@ def build(project: Project) -> Plan:
         "VERSION_NAME": family.version(project),
     }
     plan = pep517.build(project, environment, check_requirements=False)
-    check = [layout.PYTHON, "-P", "-c", _CHECK_CODECS, layout.DIST, "libpng", "libjpeg"]
+    check = [layout.PYTHON, "-P", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]
     return replace(plan, commands=[*plan.commands, check])
