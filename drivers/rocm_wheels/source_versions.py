@@ -1,4 +1,4 @@
-"""Finds the version that a source tree of PyTorch's family states."""
+"""Finds the version that a source tree of PyTorch's family states, and what would keep it from being built."""
 
 import re
 from collections.abc import Callable
@@ -14,3 +14,16 @@ def stated_version(name: str, read: Callable[[str], str]) -> tuple[str, str]:
         parts = dict(re.findall(r"^\s*set\(AOTRITON_VERSION_(MAJOR|MINOR|PATCH)_INT\s+(\d+)", read(file), re.M))
         return file, ".".join(parts[part] for part in ("MAJOR", "MINOR", "PATCH") if part in parts)
     return "version.txt", next(iter(read("version.txt").split()), "")
+
+
+def stated_obstacle(name: str, read: Callable[[str], str]) -> dict[str, str]:
+    """Returns the key `obstacle` of a lock's source and of source_facts, or nothing. Its text follows the name."""
+
+    def pins(file: str) -> bool:
+        return name == "aotriton" and bool(re.search(r"^\s*[^#\s]", read(f"third_party/{file}"), re.M))
+
+    if pins("flydsl-llvm.txt"):
+        return {"obstacle": "needs FlyDSL built against an LLVM of its own, which rules_rocm does not build"}
+    if pins("flydsl-compiler.txt"):
+        return {"obstacle": "needs the FlyDSL wheel, which rules_rocm does not lock"}
+    return {}

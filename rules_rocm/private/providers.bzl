@@ -47,6 +47,7 @@ RocmSourceInfo = provider(
     fields = {
         "commit": "str: empty if the source is not from git.",
         "description": "str: the tree that is really used, for the audit's report.",
+        "obstacle": "str: what keeps this AOTriton from being built, worded to follow its name; else empty.",
         "release": "str: the version to build, where the tree's own is not that of its release; else empty.",
         "version": "str: empty if the stack lacks the source.",
     },

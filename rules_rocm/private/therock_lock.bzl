@@ -127,7 +127,8 @@ def _commit_error(entry, where):
 
 def _source_error(name, source):
     where = "the source " + name
-    error = _choice_error(name, SOURCES, "a source's name") or _table_error(source, _SOURCE, where)
+    optional = {"obstacle": ""} if type(source) == "dict" and "obstacle" in source else {}
+    error = _choice_error(name, SOURCES, "a source's name") or _table_error(source, _SOURCE | optional, where)
     error = error or _commit_error(source, where) or _version_error(source["version"], where)
     if error:
         return error

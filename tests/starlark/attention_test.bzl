@@ -73,6 +73,10 @@ def _without_attention_impl(ctx):
         _holds(env, reason, decision.lines[0])
         for part in [reason, way_out, "flash_attention=auto"]:
             _holds(env, part, decide_attention("on", targets, torch, aotriton, has_triton).error)
+    decision = decide_attention("auto", ["gfx942"], "2.14.0", "0.14.2", True, "needs FlyDSL")
+    asserts.equals(env, (False, [], None), (decision.on, decision.served, decision.error))
+    _holds(env, "attention: AOTriton 0.14.2 needs FlyDSL", decision.lines[0])
+    _holds(env, "needs FlyDSL. Pin an AOTriton before 0.14", decide_attention("on", ["gfx942"], "2.14.0", "0.14.2", True, "needs FlyDSL").error)
     decision = decide_attention("off", ["gfx942"], "2.9.1", "0.11b", True)
     asserts.equals(env, (False, [], None), (decision.on, decision.served, decision.error))
     _holds(env, "flash_attention is off", decision.lines[0])

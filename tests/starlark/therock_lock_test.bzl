@@ -38,11 +38,12 @@ def _source(**changes):
 
 def _therock_locks_impl(ctx):
     env = unittest.begin(ctx)
-    for lock in [_LOCK, _LOCAL, _sdk(**_FAMILY), _sdk(**_TARBALL), _source(repository = "git@other.test:a/b.git")]:
+    for lock in [_LOCK, _LOCAL, _sdk(**_FAMILY), _sdk(**_TARBALL), _source(obstacle = "needs FlyDSL"), _source(repository = "git@other.test:a/b.git")]:
         asserts.equals(env, None, therock_lock_error(lock, lock["stack"]))
     asserts.true(env, "a key in the lock is \"sdk\"" in therock_lock_error(_LOCK | {"stack": "local"}, "local"))
     for lock, message in [
         (None, "not a JSON object"),
+        (_source(obstacle = True), "\"obstacle\" in the source triton must be"),
         (_LOCK | {"format": 2}, "format is 2, and this rules_rocm reads format 1"),
         (_LOCAL, "the lock is of the stack \"local\""),
         (_LOCAL | {"stack": "therock"}, "\"sdk\" in the lock must be"),

@@ -64,7 +64,16 @@ def test_the_bindings_use_torch_where_it_is_a_dependency(tmp_path):
         ({"cmake_args": '["-D", "AOTRITON_NO_PYTHON=OFF"]'}, "Use `python_bindings`"),
         ({"part": "images", "gfx": ["gfx90a", "gfx942"]}, "takes one processor"),
         ({"part": "images", "wheels": ["pytorch-triton-rocm"]}, "have pytorch-triton-rocm. Give one in `triton_wheel`"),
-        ({"part": "images", "version": "0.14.2b"}, "kernels with flydsl==0.3.1"),
+        ({"part": "images", "version": "0.14.2b"}, "kernels with flydsl==0.3.1, and .* before 0.14"),
+        (
+            {
+                "part": "images",
+                "version": "0.14.2b",
+                "wheels": ["triton", "flydsl"],
+                "files": {"third_party/flydsl-llvm.txt": "git+https://example.test/llvm@fixed"},
+            },
+            "an LLVM of its own",
+        ),
         ({"part": "images", "files": {"v3src/CMakeLists.txt": ""}}, "cannot be built apart"),
     ],
 )

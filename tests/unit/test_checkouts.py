@@ -8,6 +8,7 @@ import pytest
 
 from rocm_wheels.checkouts.main import snapshot, watch
 from rocm_wheels.errors import UserError
+from tests.stand_ins.aotriton import aotriton_tree
 from tests.support.files import REPOSITORY, write_tree
 
 
@@ -69,6 +70,11 @@ def test_debians_tree_is_known_by_its_packaging(tmp_path):
         tmp_path / "top", {"version.txt": "2.6.0a0", "debian/patches/series": "", "torch/a": "", "src/torchaudio/a": ""}
     )
     assert [taken(top, name)[0]["kind"] for name in ("pytorch", "audio")] == ["debian", "upstream"]
+
+
+def test_an_aotriton_that_needs_flydsl_is_marked(tmp_path):
+    assert "obstacle" not in taken(write_tree(tmp_path / "old", aotriton_tree("0.13b")), "aotriton")[0]
+    assert "FlyDSL" in taken(write_tree(tmp_path / "new", aotriton_tree("0.14.2b")), "aotriton")[0]["obstacle"]
 
 
 def test_another_projects_tree_is_refused(tmp_path):

@@ -165,6 +165,19 @@ def test_what_aotriton_would_clone_is_locked_as_submodules_without_their_own(run
     ]
 
 
+@pytest.mark.parametrize(
+    ("compiler", "llvm", "obstacle"),
+    [("# None.", "", ""), ("flydsl==0.3.1", "# None.\n\n", "FlyDSL wheel"), ("flydsl", "# A pin.\ngit+a@b", "an LLVM")],
+)
+def test_an_aotriton_that_needs_flydsl_is_marked(run_lock, compiler, llvm, obstacle):
+    pins = {"third_party/flydsl-compiler.txt": compiler, "third_party/flydsl-llvm.txt": llvm}
+    run_lock.host.commit("ROCm/aotriton", {"CMakeLists.txt": AOTRITON_CMAKE} | pins)
+    source = lock_sources(run_lock, "--source=aotriton=main")["aotriton"]
+    assert ("obstacle" in source) == ("no flash attention" in run_lock.printed) == bool(obstacle)
+    assert obstacle in source.get("obstacle", "")
+    assert lock_sources(run_lock, "--skip-source=apex")["aotriton"] == source
+
+
 def test_submodules_are_locked_and_exported_as_a_checkout_has_them(run_lock, tmp_path, monkeypatch):
     host, elsewhere = run_lock.host, GitHost(tmp_path / "elsewhere")
     leaf = elsewhere.commit("a/leaf", {"leaf.h": "leaf"})

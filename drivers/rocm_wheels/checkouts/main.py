@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rocm_wheels.checkouts.listing import folders_to_watch, git, is_git, list_files, stays_inside
 from rocm_wheels.errors import UserError, report_failures
-from rocm_wheels.source_versions import stated_version
+from rocm_wheels.source_versions import stated_obstacle, stated_version
 
 # These all keep their version in version.txt, so it takes a package's folder to tell them apart.
 _PACKAGES = {"apex": "apex", "audio": "torchaudio", "pytorch": "torch", "vision": "torchvision"}
@@ -63,6 +63,7 @@ def _facts(top: Path, name: str) -> dict[str, str]:
         "description": f"source: the checkout {top.name}, {state}",
         "kind": "debian" if name == "pytorch" and (top / "debian/patches/series").is_file() else "upstream",
         "version": version,
+        **stated_obstacle(name, read),
     }
 
 

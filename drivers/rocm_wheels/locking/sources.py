@@ -8,6 +8,7 @@ from rocm_wheels.locking.downloads import Downloads, base_of
 from rocm_wheels.locking.git import Commit, Entry, for_the_lock, open_commit
 from rocm_wheels.locking.index import Link, as_url, below
 from rocm_wheels.locking.pins import REPOSITORIES, Pin, aotriton_clones, pin_in_torch, triton_downloads, version_of
+from rocm_wheels.source_versions import stated_obstacle
 
 _PARALLEL_FETCHES = 4
 _AOTRITONS_TRITON = "third_party/triton"
@@ -42,6 +43,8 @@ def _companions(torch: Commit, ref: str, settled: Collection[str]) -> dict[str, 
 def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads) -> dict[str, object]:
     version = version_of(name, tree, pin.version)
     print(f"{name} {version}: {for_the_lock(pin.repository)} at {tree.id}", flush=True)
+    if obstacle := stated_obstacle(name, tree.text):
+        print(f"This {name} {obstacle['obstacle']}. torch will have no flash attention.")
     submodules = _submodules(tree, "")
     files: dict[str, dict[str, str]] = {}
     if name == "triton":
@@ -62,6 +65,7 @@ def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads) -> dict[str
         "version": version,
         "submodules": submodules,
         "downloads": files,
+        **obstacle,
     }
 
 

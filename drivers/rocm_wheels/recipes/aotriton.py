@@ -153,11 +153,16 @@ def _check_image_inputs(project: Project) -> None:
             "AOTriton's images need a wheel of the project `triton`, and have "
             f"{', '.join(name for name in project.wheels if 'triton' in name) or 'none'}. Give one in `triton_wheel`."
         )
-    pin = re.search(r"^\s*([^#\s].*)", _read(project.source / "third_party/flydsl-compiler.txt"), re.M)
-    if pin and "flydsl" not in project.wheels:
+    compiler, llvm = (
+        re.search(r"^\s*([^#\s].*)", _read(project.source / f"third_party/flydsl-{name}.txt"), re.M)
+        for name in ("compiler", "llvm")
+    )
+    # Analysis stops before this, unless the lock does not record the obstacle.
+    if compiler and (llvm or "flydsl" not in project.wheels):
         raise UserError(
-            f"this AOTriton compiles some kernels with {pin[1].strip()}, and the build has no such wheel. Add it to "
-            "the build's requirements, or pass --//config:flash_attention=off."
+            f"this AOTriton compiles some kernels with {compiler[1].strip()}"
+            f"{', built against an LLVM of its own' if llvm else ''}, and the build has no such wheel. Pin an AOTriton "
+            "before 0.14 with `rocm-wheels lock --source aotriton=REF`, or pass --//config:flash_attention=off."
         )
 
 

@@ -27,6 +27,7 @@ def _declare_sources(stack, lock):
                 "commit": source["commit"],
                 "description": "source: {} at {}".format(source["repository"], source["commit"]),
                 "kind": "upstream",
+                "obstacle": source.get("obstacle", ""),
                 "version": source["version"],
             },
         }

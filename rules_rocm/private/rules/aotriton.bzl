@@ -1,7 +1,7 @@
 """Rules that say what AOTriton is built for, and that join its parts."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention")
+load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention", "unbuildable")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAotritonInfo", "RocmAttentionInfo", "RocmSourceInfo")
 load("//rules_rocm/private:settings.bzl", "flag_name")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
@@ -11,6 +11,9 @@ _GPU_TARGETS = {"_gpu_targets": attr.label(default = Label("//config:targets"))}
 def _version(facts):
     return facts[RocmSourceInfo].version if facts else ""
 
+def _obstacle(facts):
+    return facts[RocmSourceInfo].obstacle if facts else ""
+
 def _attention_decision_impl(ctx):
     decision = decide_attention(
         ctx.attr._setting[BuildSettingInfo].value,
@@ -18,6 +21,7 @@ def _attention_decision_impl(ctx):
         _version(ctx.attr.torch),
         _version(ctx.attr.aotriton),
         bool(_version(ctx.attr.triton)),
+        _obstacle(ctx.attr.aotriton),
     )
     if decision.error:
         fail(decision.error)
@@ -40,6 +44,8 @@ attention_decision = rule(
 
 def _aotriton_gpu_targets_impl(ctx):
     version = _version(ctx.attr.aotriton)
+    if _obstacle(ctx.attr.aotriton):
+        fail("{}. {}.".format(*unbuildable(version, _obstacle(ctx.attr.aotriton))))
     split = aotriton_targets(ctx.attr._gpu_targets[GpuTargetsInfo].targets, version)
     if split.error:
         fail(split.error)

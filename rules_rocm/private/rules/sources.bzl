@@ -3,7 +3,7 @@
 load("//rules_rocm/private:providers.bzl", "RocmSourceInfo")
 
 def _source_facts_impl(ctx):
-    info = RocmSourceInfo(commit = ctx.attr.commit, description = ctx.attr.description, release = ctx.attr.release, version = ctx.attr.version)
+    info = RocmSourceInfo(commit = ctx.attr.commit, description = ctx.attr.description, obstacle = ctx.attr.obstacle, release = ctx.attr.release, version = ctx.attr.version)
     return [info, config_common.FeatureFlagInfo(value = ctx.attr.kind)]
 
 source_facts = rule(
@@ -13,6 +13,7 @@ source_facts = rule(
         "commit": attr.string(),
         "description": attr.string(),
         "kind": attr.string(mandatory = True, values = ["absent", "debian", "upstream"], doc = "A `debian` tree has Debian's packaging in it."),
+        "obstacle": attr.string(),
         "release": attr.string(),
         "version": attr.string(),
     },
