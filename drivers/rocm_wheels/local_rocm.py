@@ -1,8 +1,8 @@
 """Describes an installed ROCm for repositories/local.bzl, by reading it. Nothing of it is run.
 
-usage: local_rocm.py FOLDER
+usage: local_rocm FOLDER content|status
 
-Prints JSON. This file runs alone, so it imports nothing of its package.
+Prints JSON. With `status`, the fingerprint is of the files' sizes and times, which is quick.
 """
 
 import hashlib
@@ -10,7 +10,11 @@ import json
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
+
+from rocm_wheels.file_status import status_of
+from rocm_wheels.files import sha256_of
 
 MAX_FILES = 200_000
 _MAX_FACT_BYTES = 1 << 20
@@ -36,15 +40,11 @@ class UnusableError(Exception):
 
 
 class Installation:
-    """Remembers each path that it looks at, since a change there must have Bazel ask again."""
-
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, mark: Callable[[Path], str]) -> None:
         self.folder = folder
-        self.watched = {folder}
-        self.listed: set[Path] = set()
+        self._mark = mark
 
     def has(self, name: str) -> bool:
-        self.watched.add(self.folder / name)
         return self._is_mounted(self.folder / name)
 
     def _is_mounted(self, path: Path) -> bool:
@@ -58,10 +58,7 @@ class Installation:
             return file.read(_MAX_FACT_BYTES)
 
     def _entries(self, folder: Path) -> list[Path]:
-        if not folder.is_dir():
-            return []
-        self.listed.add(folder)
-        return sorted(folder.iterdir())
+        return sorted(folder.iterdir()) if folder.is_dir() else []
 
     def find(self, pattern: str) -> list[Path]:
         paths = [self.folder]
@@ -79,8 +76,7 @@ class Installation:
                 ahead += self._entries(path)
             elif self._is_mounted(path):
                 found.append(path)
-                self.watched.add(path)
-            if len(self.watched) > MAX_FILES:
+            if len(found) > MAX_FILES:
                 raise UnusableError(f"its headers and tools are over the limit of {MAX_FILES} files")
         return found
 
@@ -89,15 +85,10 @@ class Installation:
         hashes: dict[Path, str] = {}
         for path in (path for pattern in by_content for path in self.files(pattern)):
             if (real := path.resolve()) not in hashes:
-                hashes[real] = _sha256(real) if real.is_file() else str(real.relative_to(self.folder.resolve()))
+                hashes[real] = self._mark(real) if real.is_file() else str(real.relative_to(self.folder.resolve()))
             marks[path] = hashes[real]
         named = sorted((str(path.relative_to(self.folder)), mark) for path, mark in marks.items())
         return hashlib.sha256(json.dumps(named).encode()).hexdigest()
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _compiler(rocm: Installation) -> tuple[str, int]:
@@ -150,25 +141,13 @@ def _facts(rocm: Installation) -> dict[str, object]:
     }
 
 
-def describe(folder: Path) -> dict[str, object]:
-    rocm = Installation(folder)
-    facts: dict[str, object]
+def describe(folder: Path, mark: Callable[[Path], str] = sha256_of) -> dict[str, object]:
     try:
-        facts = {"error": "", **_facts(rocm)}
+        return {"error": "", **_facts(Installation(folder, mark))}
     except (UnusableError, OSError) as error:
-        facts = {"error": f"the stack `local` cannot use the ROCm in {folder}: {error}. {_WAY_OUT}"}
-    # Bazel fails on a path that it cannot read.
-    watched = [path for path in rocm.watched if _can_watch(path)]
-    return facts | {"watched": sorted(map(str, watched)), "listed": sorted(map(str, filter(_can_watch, rocm.listed)))}
-
-
-def _can_watch(path: Path) -> bool:
-    try:
-        path.stat()
-    except OSError as error:
-        return isinstance(error, FileNotFoundError | NotADirectoryError)
-    return os.access(path, os.R_OK)
+        return {"error": f"the stack `local` cannot use the ROCm in {folder}: {error}. {_WAY_OUT}"}
 
 
 if __name__ == "__main__":
-    print(json.dumps(describe(Path(sys.argv[1])), ensure_ascii=False))
+    marks = {"content": sha256_of, "status": status_of}
+    print(json.dumps(describe(Path(sys.argv[1]), marks[sys.argv[2]]), ensure_ascii=False))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import zipfile
 
 import pytest
@@ -139,18 +140,20 @@ rocm_aotriton(name = "own", name_suffix = "_lab", python_bindings = True, triton
 def test_a_plain_checkout_is_built_watched_and_left_alone(therock, tmp_path):
     """Field case 10."""
     tree = vision.tree() | {"csrc/vision.cpp": "#error from the checkout\n"}
-    checkout = write_tree(tmp_path / "my vision", tree)
+    checkout = write_tree(tmp_path / "my vision", tree | {"deleted/file": ""})
     command = ("build", "//wheels:torchvision", GFX942, f"--override_repository=vision={checkout}")
     assert "error: #error from the checkout" in therock.run(*command, fails=True).stderr
 
     edits = {"csrc/vision.cpp": "int vision;\n", "torchvision/added.py": "MARKER = 1\n"}
     write_tree(checkout, edits)
+    shutil.rmtree(checkout / "deleted")
     assert built(therock.run(*command).stderr) == ["wheels:torchvision"]
     assert read(*therock.wheels("wheels/torchvision"), "added.py") == "MARKER = 1\n"
     assert "source: the checkout my vision, outside git" in report(therock, "torchvision")
     files = {str(file.relative_to(checkout)): file.read_text() for file in checkout.rglob("*") if file.is_file()}
     assert files == tree | edits
 
+    shutil.rmtree(checkout)
     therock.run(*command[:-1])
     assert "source: pytorch/vision at" in report(therock, "torchvision")
 

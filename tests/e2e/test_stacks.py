@@ -105,6 +105,7 @@ def test_an_installed_rocm_is_known_by_its_content(bazel, amd_sdk, tmp_path):
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
         assert build(copy) == ["0"], file
     shutil.rmtree(copy)
+    assert "there is no such folder" in refusal(bazel, "//tiny", GFX942, LOCAL, f"--repo_env=ROCM_PATH={copy}")
 
 
 @pytest.mark.parametrize("cache", ["sccache", "sccache-host"])

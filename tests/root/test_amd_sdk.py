@@ -106,18 +106,13 @@ def test_each_fingerprint_pattern_of_gcc_names_a_file(amd_builder):
 @pytest.fixture
 def fetch_local(checkout):
     """Returns a function that has Bazel read the ROCm in a folder, and gives the repository and its facts."""
-    module = checkout.workspace / "MODULE.bazel"
-    original = module.read_text()
-    rule = 'use_repo_rule("//rules_rocm/private/repositories:local.bzl", "local_rocm")'
-    module.write_text(f'{original}local_rocm = {rule}\nlocal_rocm(name = "installed")\n')
 
     def fetch(folder):
-        checkout.run("build", "@installed//:layer", f"--repo_env=ROCM_PATH={folder}")
-        (repository,) = checkout.info("output_base").glob("external/*+installed")
+        checkout.run("build", "@@+rocm+rocm_local//:layer", f"--repo_env=ROCM_PATH={folder}")
+        repository = checkout.info("output_base") / "external/+rocm+rocm_local"
         return repository, runpy.run_path(str(repository / "facts.bzl"))
 
-    yield fetch
-    module.write_text(original)
+    return fetch
 
 
 def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system_layer, amd_sdk, fetch_local):

@@ -1,12 +1,13 @@
 """What is taken from a developer's checkout (field case 10)."""
 
 import os
+import shutil
 import subprocess
 import tarfile
 
 import pytest
 
-from rocm_wheels.checkouts.main import snapshot, watch
+from rocm_wheels.checkouts.main import probe, snapshot
 from rocm_wheels.errors import UserError
 from tests.stand_ins.aotriton import aotriton_tree
 from tests.support.files import REPOSITORY, write_tree
@@ -39,21 +40,33 @@ def test_a_git_checkout_gives_its_edits_and_submodules_but_not_what_git_ignores(
     assert taken(top)[0]["description"] == f"source: the checkout top, at {commit}, without local changes"
 
     write_tree(top, {"build/CMakeCache.txt": "", "new file é": "n", "sub/a": "edited", "version.txt": "\ufeff2\r\n"})
-    write_tree(top, {"objects/a.o": ""})
     (top / "gone").unlink()
-    (top / "empty/inner").mkdir(parents=True)
     before = state(top)
     facts, members = taken(top)
     assert sorted(members) == [".gitignore", "new file é", "sub/a", "version.txt"]
     assert members["sub/a"] == "edited"
     assert (facts["commit"], facts["version"], facts["kind"]) == (commit, "2", "upstream")
     assert facts["description"].endswith(", with local changes")
-    watched = watch(top)
-    assert watched["folders"] == [
-        str(top / name) for name in ("", "empty", "empty/inner", "objects", "sub", "torchvision")
-    ]
-    assert {str(top / "sub/a"), str(top / ".git/logs/HEAD")} <= set(watched["files"])
+    assert probe(top) == probe(top)
     assert state(top) == before
+
+
+def test_the_probe_follows_each_kind_of_change_and_no_ignored_one(tmp_path):
+    top = write_tree(tmp_path, {".gitignore": "*.o\n", "objects/a.o": "", "old/a": "1"})
+    commit_all(top)
+    digests = [probe(top)]
+    write_tree(top, {"objects/b.o": ""})
+    assert probe(top) == digests[0]
+    for change in [
+        lambda: write_tree(top, {"objects/new.cpp": ""}),
+        lambda: commit_all(top),
+        lambda: (top / "old/a").chmod(0o755),
+        lambda: write_tree(top, {"old/a": "2"}),
+        lambda: shutil.rmtree(top / "old"),
+    ]:
+        change()
+        digests.append(probe(top))
+    assert len(set(digests)) == len(digests)
 
 
 def test_inner_links_are_kept_and_outer_ones_followed(tmp_path):

@@ -1,8 +1,10 @@
 import os
 import shutil
+import time
 
 import pytest
 
+from rocm_wheels.file_status import status_of
 from rocm_wheels.local_rocm import describe
 from tests.support.files import write_tree
 
@@ -40,12 +42,14 @@ def test_targets_are_processors(tmp_path):
 @pytest.mark.parametrize("name", [*(f"lib/llvm/{name}" for name in [*COMPILER, "amdgcn/bitcode/ocml.bc"]), *REST])
 def test_a_change_that_keeps_size_and_time_is_seen(tmp_path, name):
     """Field case 12."""
-    before = describe(install(tmp_path))
+    before, probed = describe(install(tmp_path)), describe(tmp_path, status_of)
+    # The clock behind file times moves in steps.
+    time.sleep(0.02)
     status = (tmp_path / name).stat()
     (tmp_path / name).write_text("new")
     os.utime(tmp_path / name, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert describe(tmp_path)["fingerprint"] != before["fingerprint"]
-    assert str(tmp_path / name) in before["watched"]
+    assert describe(tmp_path, status_of) != probed
 
 
 def test_neither_the_folder_nor_other_files_count(tmp_path):
@@ -70,12 +74,11 @@ def test_neither_the_folder_nor_other_files_count(tmp_path):
         (".info", "no file .info/version"),
     ],
 )
-def test_a_missing_part_is_named_and_watched_for(tmp_path, name, cause):
+def test_a_missing_part_is_named(tmp_path, name, cause):
     rocm = install(tmp_path / "rocm")
     (rocm / name).rename(tmp_path / "elsewhere")
     found = describe(rocm)
     assert all(part in found["error"] for part in (str(rocm), cause, "Set ROCM_PATH"))
-    assert any(path.startswith(str(rocm / name.removesuffix("-19"))) for path in found["watched"])
 
 
 def test_a_compiler_outside_the_folder_is_refused(tmp_path):

@@ -62,25 +62,3 @@ def _files(folder: Path, top: Path) -> Iterator[Path]:
             yield path
         elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
             yield from _files(path, top)
-
-
-def folders_to_watch(top: Path, files: list[Path]) -> list[Path]:
-    """Returns the folders in which a new file would join the checkout."""
-    folders = {top}
-    for file in files:
-        folders.update(itertools.takewhile(lambda parent: parent not in folders, file.parents))
-    pending = list(folders)
-    while pending:
-        for entry in os.scandir(pending.pop()):
-            child = Path(entry.path)
-            if entry.is_dir(follow_symlinks=False) and child not in folders and not _is_left_out(child, top):
-                folders.add(child)
-                pending.append(child)
-    return sorted(folders)
-
-
-def _is_left_out(folder: Path, top: Path) -> bool:
-    if folder.name in _LEFT_OUT:
-        return True
-    repository = next((parent for parent in folder.parents if parent.is_relative_to(top) and is_git(parent)), None)
-    return repository is not None and bool(git(repository, "check-ignore", "--", str(folder), may_fail=True))

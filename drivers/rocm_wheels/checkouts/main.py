@@ -1,32 +1,35 @@
 """Answers repositories/sources.bzl in JSON.
 
-usage: main watch CHECKOUT               what Bazel must watch
+usage: main probe CHECKOUT               prints a digest that follows every change
        main snapshot CHECKOUT NAME TAR   writes the archive, and prints the attributes of source_facts
 """
 
+import hashlib
 import json
 import os
 import sys
 import tarfile
 from pathlib import Path
 
-from rocm_wheels.checkouts.listing import folders_to_watch, git, is_git, list_files, stays_inside
+from rocm_wheels.checkouts.listing import git, is_git, list_files, stays_inside
 from rocm_wheels.errors import UserError, report_failures
 from rocm_wheels.source_versions import stated_obstacle, stated_version
+from rocm_wheels.file_status import status_of
 
 # These all keep their version in version.txt, so it takes a package's folder to tell them apart.
 _PACKAGES = {"apex": "apex", "audio": "torchaudio", "pytorch": "torch", "vision": "torchvision"}
 
 
-def watch(top: Path) -> dict[str, list[str]]:
-    files = list_files(top)
-    folders = folders_to_watch(top, files)
-    # A link's own text shows in no listing, and Bazel cannot watch a loop of links.
-    files = [file for file in files if file.exists()]
-    if is_git(top):
-        state = [f for name in ("HEAD", "index", "info/exclude", "logs/HEAD") for f in ("--git-path", name)]
-        files += [top / line for line in git(top, "rev-parse", *state).splitlines()]
-    return {"files": list(map(str, files)), "folders": list(map(str, folders))}
+def probe(top: Path) -> str:
+    marks = [_commit(top)]
+    for file in list_files(top):
+        is_link = file.is_symlink() and stays_inside(file, top)
+        marks += [str(file), str(file.readlink()) if is_link else status_of(file)]
+    return hashlib.sha256(json.dumps(marks).encode()).hexdigest()
+
+
+def _commit(top: Path) -> str:
+    return git(top, "rev-parse", "--verify", "--quiet", "HEAD", may_fail=True).strip() if is_git(top) else ""
 
 
 def snapshot(top: Path, name: str, archive: Path) -> dict[str, str]:
@@ -54,7 +57,7 @@ def _facts(top: Path, name: str) -> dict[str, str]:
         raise UserError(f"{top / file} is missing or states no version. Name the top of a checkout of {name}.")
     if (package := _PACKAGES.get(name)) and not any((top / parent / package).is_dir() for parent in (".", "src")):
         raise UserError(f"{top} has no folder {package}. Name the top of a checkout of {name}.")
-    commit = git(top, "rev-parse", "--verify", "--quiet", "HEAD", may_fail=True).strip() if is_git(top) else ""
+    commit = _commit(top)
     state = "outside git"
     if commit:
         state = f"at {commit}, {'with' if git(top, 'status', '--porcelain') else 'without'} local changes"
@@ -69,8 +72,8 @@ def _facts(top: Path, name: str) -> dict[str, str]:
 
 def main() -> None:
     match sys.argv[1:]:
-        case ["watch", top]:
-            print(json.dumps(watch(Path(top)), ensure_ascii=False))
+        case ["probe", top]:
+            print(json.dumps(probe(Path(top))))
         case ["snapshot", top, name, archive]:
             print(json.dumps(snapshot(Path(top), name, Path(archive)), ensure_ascii=False))
         case _:

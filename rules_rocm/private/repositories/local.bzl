@@ -5,6 +5,7 @@ is in `location` beside it, which is no input, so the same ROCm in another folde
 """
 
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk")
+load(":probe.bzl", "ask_driver", "read_state", "run_with_next_command", "state_label", "watch_driver", "write_state")
 
 _DEFAULT_FOLDER = "/opt/rocm"
 
@@ -17,26 +18,23 @@ rocm_layer(name = "layer", manifest = "layer.json", needs = {needs}, visibility 
 # What stands in facts.bzl beside an error.
 _NO_FACTS = {"fingerprint": "", "llvm": 0, "sdk": {"version": "0.0.0"}, "targets": []}
 
-def _describe(ctx, folder):
+def _describe(ctx, folder, mode):
     if not folder.startswith("/"):
         return {"error": "ROCM_PATH is {}. Give it an absolute path, such as {}.".format(repr(folder), _DEFAULT_FOLDER)}
-    reader = ctx.path(Label("//drivers:rocm_wheels/local_rocm.py"))
-    ctx.watch(reader)
-    start = ctx.path(Label("@rocm_runtime//:start_program"))
-    ctx.report_progress("Reading the ROCm in " + folder)
-    result = ctx.execute([start, "python3", "-I", "-S", "-B", "-X", "utf8", reader, folder], timeout = 3600)
-    if result.return_code:
-        fail("cannot read the ROCm in {}: {}".format(folder, result.stderr.strip()))
-    found = json.decode(result.stdout)
-    for path in found["listed"]:
-        ctx.path(path).readdir(watch = "yes")
-    for path in found["watched"]:
-        ctx.watch(path)
-    return found
+    return ask_driver(ctx, "local_rocm", [folder, mode], "cannot read the ROCm in " + folder)
+
+def _probe_impl(ctx):
+    run_with_next_command(ctx)
+    folder = ctx.getenv("ROCM_PATH", "").strip() or _DEFAULT_FOLDER
+    write_state(ctx, {"folder": folder, "found": _describe(ctx, folder, "status")})
+
+_probe = repository_rule(implementation = _probe_impl)
 
 def _local_rocm_impl(ctx):
-    folder = ctx.getenv("ROCM_PATH", "").strip() or _DEFAULT_FOLDER
-    found = _NO_FACTS | _describe(ctx, folder)
+    folder = read_state(ctx)["folder"]
+    watch_driver(ctx, "local_rocm.py")
+    ctx.report_progress("Reading the ROCm in " + folder)
+    found = _NO_FACTS | _describe(ctx, folder, "content")
     facts = {"ERROR": found["error"], "LLVM": found["llvm"], "SDK": amd_sdk(**found["sdk"]), "TARGETS": found["targets"]}
     layer = {"archives": [], "files": {}, "installed": found["fingerprint"], "links": {}}
     ctx.file("facts.bzl", "".join(["{} = {}\n".format(name, repr(value)) for name, value in facts.items()]), executable = False)
@@ -47,8 +45,17 @@ def _local_rocm_impl(ctx):
         needs = ctx.attr.needs,
     ))
 
-local_rocm = repository_rule(
-    doc = "Gives `:layer` and facts.bzl for the ROCm at ROCM_PATH. If none is there, ERROR in facts.bzl says so.",
+_local_rocm = repository_rule(
     implementation = _local_rocm_impl,
-    attrs = {"needs": attr.string_list(doc = "The layers below this one.")},
+    attrs = {"needs": attr.string_list(), "state": attr.label(mandatory = True)},
 )
+
+def local_rocm(name, needs):
+    """Declares `:layer` and facts.bzl for the ROCm at ROCM_PATH. If none is there, ERROR in facts.bzl says so.
+
+    Args:
+      name: the repository's name.
+      needs: the layers below this one.
+    """
+    _probe(name = name + "_probe")
+    _local_rocm(name = name, needs = needs, state = state_label(name + "_probe"))

@@ -6,9 +6,9 @@ the flag into a variable, which serves for any folder.
 """
 
 load("//rules_rocm/private:names.bzl", "DOWNLOADS", "SOURCES")
+load(":probe.bzl", "ask_driver", "read_state", "run_with_next_command", "state_label", "watch_driver", "write_state")
 
 _SIGNPOST = "not-overridden-rules-rocm"
-_SNAPSHOT_SECONDS = 3600
 _VARIABLE = "ROCM_WHEELS_SOURCE_"
 
 _HEAD = """\
@@ -49,7 +49,6 @@ def _checkout(ctx):
         if not folder.startswith("/"):
             fail("{} is \"{}\". Give it an absolute path.".format(variable, folder))
         path = ctx.path(folder)
-        ctx.watch(path)
         if not path.is_dir:
             fail("the checkout for {}, {}, is not a folder. Correct {}.".format(ctx.attr.source, folder, variable))
         return path.realpath
@@ -59,31 +58,28 @@ def _checkout(ctx):
     ctx.watch(top.get_child(_SIGNPOST))
     return None if top.get_child(_SIGNPOST).exists else top.realpath
 
-def _run(ctx, *arguments):
-    start = ctx.path(Label("@rocm_runtime//:start_program"))
-    launch = ctx.path(Label("//drivers:launch.py"))
-    ctx.watch_tree(launch.dirname.get_child("rocm_wheels/checkouts"))
-    ctx.watch(launch.dirname.get_child("rocm_wheels/source_versions.py"))
-    command = [start, "python3", "-I", "-S", "-B", "-X", "utf8", launch, "rocm_wheels.checkouts.main"]
-    result = ctx.execute(command + list(arguments), timeout = _SNAPSHOT_SECONDS)
-    if result.return_code:
-        fail("the checkout for {}: {}".format(ctx.attr.source, result.stderr.strip().removeprefix("error: ")))
-    return json.decode(result.stdout)
+def _ask(ctx, *arguments):
+    return ask_driver(ctx, "checkouts.main", list(arguments), "the checkout for " + ctx.attr.source)
+
+def _probe_impl(ctx):
+    checkout = _checkout(ctx)
+    if checkout:
+        run_with_next_command(ctx)
+    write_state(ctx, {"checkout": str(checkout), "digest": _ask(ctx, "probe", checkout)} if checkout else {})
+
+_probe = repository_rule(
+    implementation = _probe_impl,
+    attrs = {"signpost": attr.label(mandatory = True), "source": attr.string(mandatory = True)},
+)
 
 def _snapshot(ctx, checkout):
     """Copies the checkout into one archive, and returns the attributes of source_facts."""
     ctx.report_progress("Reading {}".format(checkout))
-
-    # Watching comes first, so that an edit during the copy is seen by the next build.
-    watch = _run(ctx, "watch", checkout)
-    for path in watch["folders"]:
-        ctx.path(path).readdir(watch = "yes")
-    for path in watch["files"]:
-        ctx.watch(path)
-    return _run(ctx, "snapshot", checkout, ctx.attr.source, "{}-checkout.tar".format(ctx.attr.source))
+    watch_driver(ctx, "checkouts/listing.py", "checkouts/main.py", "source_versions.py")
+    return _ask(ctx, "snapshot", checkout, ctx.attr.source, "{}-checkout.tar".format(ctx.attr.source))
 
 def _source_choice_impl(ctx):
-    checkout = _checkout(ctx)
+    checkout = read_state(ctx).get("checkout")
     build = _HEAD.format(**{name + "_bzl": repr(str(Label("//rules_rocm/private/rules:{}.bzl".format(name)))) for name in ["settings", "sources"]})
     if checkout:
         facts = ", ".join(["{} = {}".format(name, repr(value)) for name, value in _snapshot(ctx, checkout).items()])
@@ -94,10 +90,11 @@ def _source_choice_impl(ctx):
 
 _source_choice = repository_rule(
     implementation = _source_choice_impl,
-    attrs = {"signpost": attr.label(mandatory = True), "source": attr.string(mandatory = True)},
+    attrs = {"source": attr.string(mandatory = True), "state": attr.label(mandatory = True)},
 )
 
 def source_choice(name):
     """Declares `@NAME`, for users to override, and `@rocm_source_NAME`, for the graph to use."""
     _signpost(name = name)
-    _source_choice(name = "rocm_source_" + name, signpost = "@{}//:BUILD.bazel".format(name), source = name)
+    _probe(name = "rocm_probe_" + name, signpost = "@{}//:BUILD.bazel".format(name), source = name)
+    _source_choice(name = "rocm_source_" + name, source = name, state = state_label("rocm_probe_" + name))
