@@ -10,7 +10,8 @@ from rocm_wheels.files import sha256_of
 from tests.support.bazel import bazel_in, copy_repository
 from tests.support.files import write_tree
 from tests.support.git import GitHost, Submodule
-from tests.support.index import index_pages, links_page, serve_pages, tiny_release
+from tests.support.index import index_pages, links_page, tiny_release
+from tests.support.servers import serve
 
 RULES = "//rules_rocm/private/repositories:therock.bzl"
 NUMBERS = itertools.count()
@@ -67,7 +68,7 @@ def fetch(bazel, rule, cache, fails=False, again=False, **settings):
 
 
 def test_the_repository_cache_and_the_kept_downloads_come_before_any_index(locked, tmp_path):
-    with serve_pages({}) as site:
+    with serve({}) as site:
         fetch(locked, "therock_layer", tmp_path, INDEX=site.url, CACHE=locked.folder / "kept")
         log, (manifest,) = fetch(locked, "therock_layer", tmp_path, INDEX=site.url)
     assert site.requests == []
@@ -82,7 +83,7 @@ def test_each_file_comes_from_the_first_place_that_has_it_whole(locked, tmp_path
     shutil.copy(devel, write_tree(locked.workspace / "my wheels", {core.name: "changed"}))
     kept = write_tree(tmp_path / "kept", {f"downloads/{sha256_of(sdist)}": "changed"})
     pages = index_pages([sdist], "/index", as_json=True) | {"/links/": links_page([f"../{core.name}"])}
-    with serve_pages(pages | {f"/{core.name}": core}) as site:
+    with serve(pages | {f"/{core.name}": core}) as site:
         url = site.url.replace("//", "//me:secret@")
         log, _ = fetch(locked, "therock_layer", tmp_path, INDEX=f"my wheels,{url}/index {url}/links", CACHE=kept)
     assert {f"/index/{sdist.name}", f"/{core.name}"} <= set(site.requests)
@@ -95,7 +96,7 @@ def test_a_changed_or_missing_file_is_named_with_the_way_out(locked, tmp_path):
     sdist, core, _ = locked.release[:3]
     changed = write_tree(tmp_path, {"changed": "changed"}) / "changed"
     assert "ROCM_WHEELS_INDEX is not set" in fetch(locked, "therock_layer", tmp_path, fails=True, INDEX="")[0]
-    with serve_pages({f"/{sdist.name}": changed}) as site:
+    with serve({f"/{sdist.name}": changed}) as site:
         log, _ = fetch(locked, "therock_layer", tmp_path, fails=True, INDEX=site.url)
     print(log)
     assert f"cannot fetch {sdist.name} with the SHA-256 {sha256_of(sdist)}" in log
@@ -104,7 +105,7 @@ def test_a_changed_or_missing_file_is_named_with_the_way_out(locked, tmp_path):
 
 
 def test_a_download_keeps_its_name(locked, tmp_path):
-    with serve_pages({"/v3.11.3/include.zip": b"json"}) as site:
+    with serve({"/v3.11.3/include.zip": b"json"}) as site:
         _, (file,) = fetch(locked, "locked_download", tmp_path, JSON_BASE=site.url)
     assert (file.name, file.read_text()) == ("include.zip", "json")
 

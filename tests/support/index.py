@@ -2,20 +2,13 @@
 
 import contextlib
 import html
-import io
 import json
-import shutil
-import threading
 import urllib.parse
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 from rocm_wheels.files import sha256_of
 from tests.support.files import tar_bytes
-from tests.support.servers import Site
-
-_JSON = "application/vnd.pypi.simple.v1+json"
+from tests.support.servers import serve
 
 
 def links_page(links):
@@ -48,50 +41,10 @@ def _anchor(row):
 
 
 @contextlib.contextmanager
-def serve_pages(pages):
-    """Serves {path: content}: a Path, which is streamed; bytes; a dict as JSON; or (bytes, the length to claim)."""
-    site = Site(pages)
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = urllib.parse.unquote(self.path.partition("?")[0])
-            site.requests.append(path)
-            site.logins.append(self.headers["Authorization"])
-            content = site.files.get(path)
-            if content is None:
-                is_folder = f"{path}/" in site.files
-                self.send_response(301 if is_folder else 404)
-                self.send_header("Location", f"{path}/")
-                self.send_header("Content-Length", "0")
-                self.end_headers()
-                return
-            self.send_response(200)
-            self.send_header("Content-Type", _JSON if isinstance(content, dict) else "text/html")
-            content = json.dumps(content).encode() if isinstance(content, dict) else content
-            content = (content, len(content)) if isinstance(content, bytes) else content
-            is_file = isinstance(content, Path)
-            self.send_header("Content-Length", str(content.stat().st_size if is_file else content[1]))
-            self.end_headers()
-            with content.open("rb") if is_file else io.BytesIO(content[0]) as body:
-                shutil.copyfileobj(body, self.wfile)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        site.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
-        try:
-            yield site
-        finally:
-            server.shutdown()
-
-
-@contextlib.contextmanager
 def serve_index(files, family="", **options):
     """Yields a site whose `url` is the index: the multi-arch one, or one family's."""
     prefix = f"/v2/{family}" if family else "/whl-multi-arch"
-    with serve_pages(index_pages(files, prefix, **options)) as site:
+    with serve(index_pages(files, prefix, **options)) as site:
         site.url += prefix
         yield site
 

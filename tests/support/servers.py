@@ -1,16 +1,22 @@
 """Servers on loopback."""
 
 import contextlib
+import io
 import json
+import shutil
 import socket
 import subprocess
 import threading
 import time
+import urllib.parse
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from rocm_wheels.debian.bazel_modules import unpack_locked
 from tests.support.files import REPOSITORY
+
+_JSON = "application/vnd.pypi.simple.v1+json"
 
 
 @dataclass
@@ -22,20 +28,32 @@ class Site:
 
 
 @contextlib.contextmanager
-def serve(files):
-    """Serves {path: bytes}, and remembers what was asked for."""
-    site = Site(files)
+def serve(pages):
+    """Serves {path: content}: a Path, which is streamed; bytes; a dict as JSON; or (bytes, the length to claim)."""
+    site = Site(pages)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            site.requests.append(self.path)
+            path = urllib.parse.unquote(self.path.partition("?")[0])
+            site.requests.append(path)
             site.logins.append(self.headers["Authorization"])
-            content = site.files.get(self.path)
-            self.send_response(404 if content is None else 200)
-            self.send_header("Content-Type", "text/html" if self.path.endswith("/") else "application/octet-stream")
-            self.send_header("Content-Length", str(len(content or b"")))
+            content = site.files.get(path)
+            if content is None:
+                is_folder = f"{path}/" in site.files
+                self.send_response(301 if is_folder else 404)
+                self.send_header("Location", f"{path}/")
+                self.send_header("Content-Length", "0")
+                self.end_headers()
+                return
+            self.send_response(200)
+            self.send_header("Content-Type", _JSON if isinstance(content, dict) else "text/html")
+            content = json.dumps(content).encode() if isinstance(content, dict) else content
+            content = (content, len(content)) if isinstance(content, bytes) else content
+            is_file = isinstance(content, Path)
+            self.send_header("Content-Length", str(content.stat().st_size if is_file else content[1]))
             self.end_headers()
-            self.wfile.write(content or b"")
+            with content.open("rb") if is_file else io.BytesIO(content[0]) as body:
+                shutil.copyfileobj(body, self.wfile)
 
         def log_message(self, *_):
             pass

@@ -7,7 +7,7 @@ import zipfile
 from tests.stand_ins import aotriton, apex, audio, torch, triton, vision
 from tests.support.files import tar_bytes
 from tests.support.git import GitHost, Submodule
-from tests.support.index import serve_pages
+from tests.support.servers import serve
 
 TORCH_BRANCH = "release/2.9"
 
@@ -48,7 +48,7 @@ def published_family(folder):
         f"/llvm/{triton.llvm_name()}.tar.gz": tar_bytes(triton.llvm_files()),
         f"/json/{triton.JSON_VERSION}/include.zip": _json_archive(),
     }
-    with serve_pages(downloads) as site:
+    with serve(downloads) as site:
         yield {
             "ROCM_WHEELS_GIT_HOST": host.url,
             "ROCM_WHEELS_JSON_BASE": f"{site.url}/json",

@@ -13,10 +13,10 @@ from tests.support.index import (
     index_pages,
     links_page,
     serve_index,
-    serve_pages,
     tiny_release,
     tiny_wheel,
 )
+from tests.support.servers import serve
 
 FAMILIES = ["gfx94X-dcgpu", "gfx110X-all", "gfx110X-dgpu"]
 TARBALL = "therock-dist-linux-gfx110X-all-7.13.0a20260630.tar.gz"
@@ -53,7 +53,7 @@ def test_a_multi_arch_index_is_locked_whole_and_its_host_is_only_printed(run_loc
 def test_a_folder_a_page_and_an_index_that_lists_no_projects_give_the_same_lock(run_lock, release, tmp_path):
     pages = index_pages(release, "/i") | {"/all.html": links_page(f"i/{file.name}" for file in release)}
     del pages["/i/"]
-    with serve_pages(pages) as site:
+    with serve(pages) as site:
         assert run_lock("--find-links", f"{site.url}/all.html") == (lock := run_lock("--index-url", f"{site.url}/i/"))
         pages["/i/"] = {"error": "listing is off"}
         assert run_lock("--index-url", f"{site.url}/i/") == lock
@@ -155,7 +155,7 @@ def test_gfx_picks_a_familys_index_or_folder_below_the_one_given(run_lock, tmp_p
     for family in FAMILIES:
         files = tiny_release(tmp_path / "dist" / family, "7.9.0", ["gfx942", "gfx1100"], [family])
         pages |= index_pages(files, f"/v2/{family}")
-    with serve_pages(pages) as site:
+    with serve(pages) as site:
         lock = run_lock("--index-url", f"{site.url}/v2", "--gfx=MI300X")
     assert lock["sdk"]["family"] == "gfx94X-dcgpu"
     assert f"ROCM_WHEELS_INDEX={site.url}/v2/gfx94X-dcgpu/\n" in run_lock.printed
@@ -168,7 +168,7 @@ def test_gfx_picks_a_familys_index_or_folder_below_the_one_given(run_lock, tmp_p
 def test_a_tarball_is_locked_from_a_url_or_a_file(run_lock, tmp_path):
     members = compiler_members(["gfx942", "gfx1100:xnack-"], "./") | {"./.info/version": "7.13.0-1\n"}
     write_tree(tmp_path, dict.fromkeys([TARBALL, "mine.tar.gz"], tar_bytes(members)))
-    with serve_pages({f"/t/{TARBALL}": tmp_path / TARBALL}) as site:
+    with serve({f"/t/{TARBALL}": tmp_path / TARBALL}) as site:
         sdk = run_lock("--tarball", f"{site.url}/t/{TARBALL}")["sdk"]
     assert f"ROCM_WHEELS_INDEX={site.url}/t\n" in run_lock.printed
     assert (sdk["kind"], sdk["version"], sdk["llvm"], sdk["targets"]) == ("tarball", "7.13.0a20260630", 21, ["gfx1100"])
@@ -182,7 +182,7 @@ def test_a_tarball_is_locked_from_a_url_or_a_file(run_lock, tmp_path):
 
 
 def test_a_login_reaches_its_server_and_nothing_else(run_lock, release, tmp_path):
-    with serve_pages({f"/{release[1].name}": release[1]}) as elsewhere, serve_index(release) as site:
+    with serve({f"/{release[1].name}": release[1]}) as elsewhere, serve_index(release) as site:
         site.files["/whl-multi-arch/rocm-sdk-core/"] = links_page([f"{elsewhere.url}/{release[1].name}"])
         url = site.url.replace("//", "//me:s%40cret@")
         texts = [json.dumps(run_lock("--index-url", url)), run_lock.printed]

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from rocm_wheels.checkouts.listing import git, is_git, list_files, stays_inside
 from rocm_wheels.errors import UserError, report_failures
-from rocm_wheels.source_versions import stated_obstacle, stated_version
 from rocm_wheels.file_status import status_of
+from rocm_wheels.source_versions import stated_obstacle, stated_version
 
 # These all keep their version in version.txt, so it takes a package's folder to tell them apart.
 _PACKAGES = {"apex": "apex", "audio": "torchaudio", "pytorch": "torch", "vision": "torchvision"}

@@ -5,7 +5,8 @@ is in `location` beside it, which is no input, so the same ROCm in another folde
 """
 
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk")
-load(":probe.bzl", "ask_driver", "read_state", "run_with_next_command", "state_label", "watch_driver", "write_state")
+load(":drivers.bzl", "ask_driver", "watch_driver")
+load(":probe.bzl", "read_state", "run_with_next_command", "state_label", "write_state")
 
 _DEFAULT_FOLDER = "/opt/rocm"
 

@@ -6,33 +6,13 @@ and the repository that does the costly work runs again only when that file chan
 """
 
 _STATE = "state.json"
-_TIMEOUT_SECONDS = 3600
-
-def ask_driver(ctx, module, arguments, subject):
-    """Runs a module of rocm_wheels, and returns the JSON that it prints.
-
-    Args:
-      ctx: of a repository rule.
-      module: the module's name.
-      arguments: its arguments.
-      subject: what an error is about.
-
-    Returns:
-      The decoded answer.
-    """
-    python = [ctx.path(Label("@rocm_runtime//:start_program")), "python3", "-I", "-S", "-B", "-X", "utf8"]
-    result = ctx.execute(python + [ctx.path(Label("//drivers:launch.py")), "rocm_wheels." + module] + arguments, timeout = _TIMEOUT_SECONDS)
-    if result.return_code:
-        fail("{}: {}".format(subject, result.stderr.strip().removeprefix("error: ")))
-    return json.decode(result.stdout)
-
-def watch_driver(ctx, *files):
-    """Has the rule run again when one of these files of rocm_wheels changes."""
-    for file in files:
-        ctx.watch(Label("//drivers:rocm_wheels/" + file))
 
 def run_with_next_command(ctx):
-    """Watches a file and then changes it, so that the next command finds this repository out of date."""
+    """Watches a file and then changes it, so that the next command finds this repository out of date.
+
+    Args:
+      ctx: of a probe.
+    """
     counter = ctx.path("../..").realpath.get_child("rocm-wheels-probes", ctx.name)
     ctx.watch(counter)
     result = ctx.execute(["sh", "-c", 'mkdir -p "${1%/*}" && n=$(cat "$1" 2>/dev/null); echo $((n + 1)) >"$1"', "sh", counter])

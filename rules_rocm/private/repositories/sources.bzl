@@ -6,7 +6,8 @@ the flag into a variable, which serves for any folder.
 """
 
 load("//rules_rocm/private:names.bzl", "DOWNLOADS", "SOURCES")
-load(":probe.bzl", "ask_driver", "read_state", "run_with_next_command", "state_label", "watch_driver", "write_state")
+load(":drivers.bzl", "ask_driver", "watch_driver")
+load(":probe.bzl", "read_state", "run_with_next_command", "state_label", "write_state")
 
 _SIGNPOST = "not-overridden-rules-rocm"
 _VARIABLE = "ROCM_WHEELS_SOURCE_"

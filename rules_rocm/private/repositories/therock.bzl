@@ -4,23 +4,16 @@ Hashes and commits fix their content, so a change of index or git host is no rea
 The helper reads those settings from its environment, which has --repo_env and which Bazel does not track.
 """
 
+load(":drivers.bzl", "ask_driver")
 load(":layer.bzl", "write_layer")
 
 _FILEGROUP = 'filegroup(name = "{}", srcs = {}, visibility = ["//visibility:public"])\n'
 
-# PyTorch with its submodules is gigabytes. git itself gives up on a transfer that stalls.
-_TIMEOUT_SECONDS = 6 * 3600
-
 def _ask_helper(ctx, verb, request):
-    start = ctx.path(Label("@rocm_runtime//:start_program"))
-    launch = ctx.path(Label("//drivers:launch.py"))
     ctx.file("request.json", json.encode(request), executable = False)
-    python = [start, "python3", "-I", "-S", "-B", "-X", "utf8"]
-    result = ctx.execute(python + [launch, "rocm_wheels.locking.fetch", verb, "request.json", ctx.workspace_root], timeout = _TIMEOUT_SECONDS)
+    answer = ask_driver(ctx, "locking.fetch", [verb, "request.json", ctx.workspace_root])
     ctx.delete("request.json")
-    if result.return_code:
-        fail(result.stderr.strip().removeprefix("error: "))
-    return json.decode(result.stdout)
+    return answer
 
 def _path(file):
     return "archives/" + file["file"]

@@ -1,0 +1,27 @@
+"""How repository rules use the drivers' code."""
+
+# PyTorch with its submodules is gigabytes. git itself gives up on a transfer that stalls.
+_TIMEOUT_SECONDS = 6 * 3600
+
+def ask_driver(ctx, module, arguments, subject = None):
+    """Runs a module of rocm_wheels, and returns the JSON that it prints.
+
+    Args:
+      ctx: of a repository rule.
+      module: the module's name.
+      arguments: its arguments.
+      subject: what an error is about, if it does not say so itself.
+
+    Returns:
+      The decoded answer.
+    """
+    python = [ctx.path(Label("@rocm_runtime//:start_program")), "python3", "-I", "-S", "-B", "-X", "utf8"]
+    result = ctx.execute(python + [ctx.path(Label("//drivers:launch.py")), "rocm_wheels." + module] + arguments, timeout = _TIMEOUT_SECONDS)
+    if result.return_code:
+        fail((subject + ": " if subject else "") + result.stderr.strip().removeprefix("error: "))
+    return json.decode(result.stdout)
+
+def watch_driver(ctx, *files):
+    """Has the rule run again when one of these files of rocm_wheels changes."""
+    for file in files:
+        ctx.watch(Label("//drivers:rocm_wheels/" + file))
