@@ -21,7 +21,8 @@ def _toolchains_repository_impl(ctx):
 
     ctx.file("BUILD.bazel", _head("") + "declare_choices(LAYERS, PYTHONS)\n")
     for name in stacks:
-        loads, stack = (_LOCAL_LOADS, _LOCAL_STACK) if name == "local" else ("", "STACKS[{}]".format(repr(name)))
+        is_installed = name == "local" and "error" not in stacks[name]
+        loads, stack = (_LOCAL_LOADS, _LOCAL_STACK) if is_installed else ("", "STACKS[{}]".format(repr(name)))
         ctx.file(name + "/BUILD.bazel", _head(loads) + "declare_stack({}, {}, LAYERS)\n".format(repr(name), stack))
 
 toolchains_repository = repository_rule(
