@@ -39,7 +39,7 @@ def _amd_stack(ctx, name, declare):
     file = ctx.path(tag.lock) if tag else ctx.path(Label("//:MODULE.bazel")).dirname.get_child(place)
 
     # Outside the root module the default place lies in a download, where nobody writes a lock.
-    is_own = tag or ctx.modules[0].name == "rules_rocm"
+    is_own = tag or any([module.is_root and module.name == "rules_rocm" for module in ctx.modules])
     if is_own:
         ctx.watch(file)
     if not (is_own and file.exists):
