@@ -44,6 +44,7 @@ def test_progress_counts_compiles_and_expects_the_rest_to_miss(tmp_path, monkeyp
             "FAILED: l\nld a.o\na.o: undefined reference to `f'\nclang: error: linker failed",
             "a.o: undefined reference to `f'",
         ),
+        ("FAILED: a.o\nclang -c a.c\nStack dump:\nclang++: error: Segmentation fault", "FAILED: a.o"),
         ("-- Test HAS_WERROR - Failed\nCMake Error at x:1\n  why", "CMake Error at x:1"),
         ("noise\n" * 50 + "Traceback\n" + "  frame\n" * 10 + "KeyError: 'x'", "Traceback"),
     ],

@@ -59,6 +59,9 @@ def first_error(lines: Sequence[str]) -> list[str]:
     excerpt = [first, *itertools.takewhile(lambda line: not _AFTERMATH.match(line), following)]
     # Without ninja to mark it, the error may be a check's, with the real one at the very end.
     ending = [] if failed is not None else lines[(start or 0) + len(excerpt) :][-_ENDING_LINES:]
+    # A compiler that crashed names no file.
+    if failed is not None and start and _ERRORS[1].search(first):
+        excerpt.insert(0, lines[0])
     return [*excerpt, "[...]", *ending] if ending else excerpt
 
 
