@@ -74,8 +74,10 @@ def with_compilers(
         wrappers |= {f"sccache/{name}": FROM_SCCACHE for name in compilers}
         hidden.append("sccache")
     python = f"{sdk.python} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
+    # Some build systems, such as Bazel, clear the environment.
+    exports = "export " + " ".join(f"{name}={value}" for name, value in _ccache_environment(host).items())
     for name, tool in wrappers.items():
-        _write_script(tools / name, f'exec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
+        _write_script(tools / name, f'{exports}\nexec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
     for name in hidden:
         script = f'case $1 in "" | -*) exec /usr/bin/{name} "$@" ;; esac\nexec {_LAUNCHER} "$@"'
         _write_script(tools / "bin" / name, script)
@@ -134,6 +136,12 @@ def _environment(host: Host, jobs: int) -> dict[str, str]:
         # Many projects put ccache in front of the compiler if they find it, and it would take the
         # wrapper for the compiler. The launcher turns it on again for its own calls.
         "CCACHE_DISABLE": "1",
+        **_ccache_environment(host),
+    }
+
+
+def _ccache_environment(host: Host) -> dict[str, str]:
+    return {
         "CCACHE_DIR": f"{layout.CACHE}/ccache",
         "CCACHE_MAXSIZE": f"{host.compile_cache_gib}GiB",
         "CCACHE_TEMPDIR": "/tmp/ccache",

@@ -49,8 +49,8 @@ def declare_debian_stack(lock):
             downloads = downloads(lock, layer["packages"]),
             files = layer_files(lock, name),
             links = layer["links"],
-            # Both bases hold what `driver` would add.
-            needs = [] if layer["needs"] in ("", "driver") else [_layer(layer["needs"])],
+            # Both bases hold what `driver` would add. A layer on `system` suits either base too.
+            needs = [] if layer["needs"] in ("", "driver", "system") else [_layer(layer["needs"])],
         )
     layers = root_layers(lock)
     return {
