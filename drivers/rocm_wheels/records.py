@@ -3,6 +3,7 @@
 import codecs
 import dataclasses
 import json
+import types
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
@@ -48,6 +49,9 @@ def from_plain(kind: type[Record], plain: object, where: str) -> Record:
 def _convert(kind: Any, plain: object, where: str) -> object:
     if dataclasses.is_dataclass(kind):
         return _record(kind, _expect(dict, "a table", plain, where), where)
+    if get_origin(kind) is types.UnionType:
+        # The only unions are `X | None`.
+        return None if plain is None else _convert(get_args(kind)[0], plain, where)
     if get_origin(kind) is Mapping:
         items = _expect(dict, "a table", plain, where).items()
         return {key: _convert(get_args(kind)[1], value, f"{where}: {key}") for key, value in items}

@@ -40,7 +40,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
         build_step(
             triton,
             recipe = "triton",
-            outs = [".zip", ".name"],
+            outs = [".zip", ".name", ".json"],
             common = step,
             archives = downloads_of("aotriton"),
             options = {"folder": "third_party/triton"},

@@ -22,7 +22,7 @@ def _file_error(lock, file, example, where):
 def _content_error(lock):
     error = shape_error(lock, _LOCK, "the lock")
     error = error or shape_error(lock["versions"], {"llvm": "", "python": "", "rocm": ""}, "versions")
-    error = error or shape_error(lock["layers"], {_BASE_LAYER: {}, "driver": {}, "pip": {}, "sccache": {}, "system": {}}, "layers")
+    error = error or shape_error(lock["layers"], {_BASE_LAYER: {}, "driver": {}, "pip": {}, "repair": {}, "sccache": {}, "system": {}}, "layers")
     if error:
         return error
     if lock["architecture"] != "amd64":

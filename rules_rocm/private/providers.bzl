@@ -47,7 +47,10 @@ RocmSourceInfo = provider(
     fields = {
         "commit": "str: empty if the source is not from git.",
         "description": "str: the tree that is really used, for the audit's report.",
+        "dirty": "bool: whether a checkout differs from its commit.",
         "obstacle": "str: what keeps this AOTriton from being built, worded to follow its name; else empty.",
+        "origin": "str: the description, with nothing of this machine in it, for the wheel's provenance.",
+        "project": "str: the name by which it is overridden.",
         "release": "str: the version to build, where the tree's own is not that of its release; else empty.",
         "version": "str: empty if the stack lacks the source.",
     },

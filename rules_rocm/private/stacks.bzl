@@ -81,7 +81,7 @@ def declare_stack(name, stack, layers):
 
 def _declare_source(name, source, stack):
     if source:
-        source_facts(name = name + ".facts", **source["facts"])
+        source_facts(name = name + ".facts", project = name, **source["facts"])
         passed(name = name + ".required")
         native.filegroup(name = name + ".archives", srcs = source["archives"])
         for download in DOWNLOADS:

@@ -6,6 +6,9 @@ A recipe is a module of rocm_wheels.recipes, or {condition: module}.
 load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
 
+# What a build leaves for a wheel: the file, its real name, and rocm_wheels/build_facts.py's record.
+BUILT_WHEEL = [".unaudited.zip", ".unaudited.name", ".unaudited.json"]
+
 def label_text(name):
     """Returns a target of the current package as messages name it."""
     package = native.package_name()

@@ -5,7 +5,7 @@ load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "finished_wheel")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load(":settings.bzl", "variables_error")
-load(":steps.bzl", "build_step", "label_text", "layer_labels", "prepare_step", "private_step", "settings_checked")
+load(":steps.bzl", "BUILT_WHEEL", "build_step", "label_text", "layer_labels", "prepare_step", "private_step", "settings_checked")
 load(":suggestions.bzl", "did_you_mean")
 
 def declaration_error(*, gpu_libraries, layers, env):
@@ -65,7 +65,7 @@ def recipe_wheel(
 
     prepare_step(name, recipe = recipe, common = step, **(shared | source))
     shared |= {"deps": deps, "gpu_targets": gpu_targets}
-    build_step(name, recipe = recipe, outs = [".unaudited.zip", ".unaudited.name"], common = step, source = name + ".prepare", **(shared | build))
+    build_step(name, recipe = recipe, outs = BUILT_WHEEL, common = step, source = name + ".prepare", **(shared | build))
     finished_wheel(name = name, built = name + ".build", checked = checked, gpu_libraries = gpu_libraries, **(shared | finish | kwargs))
     wheel_python(
         name = name + ".python",

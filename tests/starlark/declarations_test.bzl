@@ -13,7 +13,7 @@ def _lock(**changes):
     return {
         "architecture": "amd64",
         "format": 1,
-        "layers": {"above": _layer("math"), "compiler": _layer(**changes), "driver": _layer(), "math": _layer("compiler"), "pip": _layer("driver"), "sccache": _layer("driver"), "system": _layer()},
+        "layers": {"above": _layer("math"), "compiler": _layer(**changes), "driver": _layer(), "math": _layer("compiler"), "pip": _layer("driver"), "repair": _layer("driver"), "sccache": _layer("driver"), "system": _layer()},
         "snapshots": {"sid": ["20260101T000000Z"]},
         "sources": {},
         "versions": {"llvm": "21", "python": "3.13", "rocm": "6.4.3"},

@@ -13,9 +13,9 @@ from packaging.version import Version
 
 from rocm_wheels.audit.coverage import find_faults
 from rocm_wheels.errors import UserError
+from rocm_wheels.finishing.requests import Stamp
 from rocm_wheels.finishing.sets import conflicts
 from rocm_wheels.finishing.stamp import stamp_wheel, stamped_version
-from rocm_wheels.requests import Stamp
 from tests.support.files import write_wheel
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
+from rocm_wheels.build_facts import BuildFacts, facts_file
 from rocm_wheels.building.archives import drop_wrapping_folder, pack, unpack
 from rocm_wheels.building.checks import check_sdk_serves_targets, check_torch_has_rocm
 from rocm_wheels.building.failure import where_to_look
@@ -20,7 +21,8 @@ from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked, Wheel, load_recipe
-from rocm_wheels.requests import BuildRequest, name_file
+from rocm_wheels.records import to_json
+from rocm_wheels.requests import BuildRequest, name_file, real_name
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
@@ -59,6 +61,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
         else:
             wheel = _only_wheel(request, plan, workspace)
             name_file(output).write_text(wheel.name, encoding="utf-8")
+            facts_file(output).write_text(to_json(_facts(request, plan)), encoding="utf-8")
             shutil.move(wheel, output)
         expect_hip = cached and bool(request.gfx) and plan.expects_hip
         print(f"{request.label}: {summarise(read_record(workspace.record), expect_hip=expect_hip)}", file=sys.stderr)
@@ -88,6 +91,15 @@ def _set_up_project(request: BuildRequest, sandbox: Sandbox) -> Project:
         options=request.options,
         wheels=wheels,
         archives=archives,
+    )
+
+
+def _facts(request: BuildRequest, plan: Plan) -> BuildFacts:
+    return BuildFacts(
+        environment=plan.environment,
+        settings=request.config_settings,
+        inputs=sorted([*map(real_name, request.wheels), *(archive.name for archive in request.archives.values())]),
+        required_members=plan.required_members,
     )
 
 

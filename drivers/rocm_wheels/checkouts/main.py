@@ -32,7 +32,7 @@ def _commit(top: Path) -> str:
     return git(top, "rev-parse", "--verify", "--quiet", "HEAD", may_fail=True).strip() if is_git(top) else ""
 
 
-def snapshot(top: Path, name: str, archive: Path) -> dict[str, str]:
+def snapshot(top: Path, name: str, archive: Path) -> dict[str, str | bool]:
     facts = _facts(top, name)
     with tarfile.open(archive, "w") as tar:
         for file in list_files(top):
@@ -48,7 +48,7 @@ def snapshot(top: Path, name: str, archive: Path) -> dict[str, str]:
     return facts
 
 
-def _facts(top: Path, name: str) -> dict[str, str]:
+def _facts(top: Path, name: str) -> dict[str, str | bool]:
     def read(file: str) -> str:
         return (top / file).read_text(encoding="utf-8-sig", errors="replace") if (top / file).is_file() else ""
 
@@ -58,13 +58,15 @@ def _facts(top: Path, name: str) -> dict[str, str]:
     if (package := _PACKAGES.get(name)) and not any((top / parent / package).is_dir() for parent in (".", "src")):
         raise UserError(f"{top} has no folder {package}. Name the top of a checkout of {name}.")
     commit = _commit(top)
-    state = "outside git"
-    if commit:
-        state = f"at {commit}, {'with' if git(top, 'status', '--porcelain') else 'without'} local changes"
+    dirty = bool(commit and git(top, "status", "--porcelain"))
+    state = f"at {commit}, {'with' if dirty else 'without'} local changes" if commit else "outside git"
     return {
         "commit": commit,
         "description": f"source: the checkout {top.name}, {state}",
+        "dirty": dirty,
         "kind": "debian" if name == "pytorch" and (top / "debian/patches/series").is_file() else "upstream",
+        "origin": f"a checkout {state}",
+        "project": name,
         "version": version,
         **stated_obstacle(name, read),
     }

@@ -11,9 +11,10 @@ from rocm_wheels.audit.wheel import read_gpu_code
 from rocm_wheels.drivers.program import run_driver
 from rocm_wheels.errors import UserError, printable
 from rocm_wheels.finishing.metadata import wheel_in
+from rocm_wheels.finishing.requests import FinishRequest, Stamp
 from rocm_wheels.finishing.sets import conflicts
 from rocm_wheels.finishing.stamp import stamp_wheel
-from rocm_wheels.requests import FinishRequest, Stamp, real_name
+from rocm_wheels.requests import real_name
 
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the wheel.", required=True)
 _REPORT = flags.DEFINE_string("report", None, "Where to write what the audit found.", required=True)

@@ -8,8 +8,8 @@ from absl import flags
 from rocm_wheels.drivers.program import run_driver
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.metadata import wheel_in
+from rocm_wheels.finishing.requests import GatherRequest
 from rocm_wheels.finishing.sets import conflicts
-from rocm_wheels.requests import GatherRequest
 
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the wheels.", required=True)
 

@@ -13,9 +13,9 @@ from packaging.version import Version
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.metadata import Metadata, name_and_version, wheel_in
+from rocm_wheels.finishing.requests import Stamp
 from rocm_wheels.finishing.sets import unmet_pins
 from rocm_wheels.finishing.zips import copy_with_changes
-from rocm_wheels.requests import Stamp
 
 # Triton's own __version__ is left alone: upstream keeps it plain too, and its users split it at dots.
 _VERSION_FILE = re.compile(r"[^/]+/(version|git_version_info_installed)\.py")

@@ -58,9 +58,13 @@ class Store:
         self._packages = cache / "packages"
         self._roots = cache / "roots"
 
+    def unpacked(self, archive: Archive) -> Path:
+        """Returns the folder with one archive's files, which is there once a root holds the archive."""
+        return self._packages / archive.key
+
     def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
         archives = (archive for layer in layers for archive in layer.archives)
-        return sum(a.unpacked_kib << 10 for a in archives if not (self._packages / a.key).exists())
+        return sum(a.unpacked_kib << 10 for a in archives if not self.unpacked(a).exists())
 
     def root(self, layers: Sequence[Layer]) -> Path:
         """Returns the root that holds these layers, later ones over earlier ones."""
@@ -77,7 +81,7 @@ class Store:
         return root
 
     def _unpack(self, archive: Archive) -> None:
-        with created_once(self._packages / archive.key) as partial:
+        with created_once(self.unpacked(archive)) as partial:
             if partial:
                 if (found := sha256_of(archive.file)) != archive.sha256:
                     raise UserError(
@@ -95,7 +99,7 @@ class Store:
             (root / name).symlink_to(f"usr/{name}")
         for layer in layers:
             for archive in layer.archives:
-                _link_tree(self._packages / archive.key, root, root)
+                _link_tree(self.unpacked(archive), root, root)
             for name, target in layer.links.items():
                 _vacate(root, name).symlink_to(target)
             for name, text in layer.files.items():

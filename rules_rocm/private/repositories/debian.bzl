@@ -73,7 +73,7 @@ filegroup(
             "usr/lib/python3*/**/*.py",
             "usr/lib/python3*/**/*.so",
             "usr/lib/x86_64-linux-gnu/*.so.*",
-        ],
+        ] + {further_files},
         exclude = ["**/sitecustomize.py"],
         allow_empty = True,
     ),
@@ -88,11 +88,11 @@ def _debian_runtime_impl(ctx):
     ctx.delete("archives")
     ctx.delete("usr/share")
     ctx.file("start_program", _START_PROGRAM)
-    ctx.file("BUILD.bazel", _RUNTIME_BUILD)
+    ctx.file("BUILD.bazel", _RUNTIME_BUILD.format(further_files = ctx.attr.further_files))
     return ctx.repo_metadata(reproducible = True)
 
 debian_runtime = repository_rule(
     doc = "Packages that run outside any root, unpacked by Bazel itself since there is no Python yet.",
     implementation = _debian_runtime_impl,
-    attrs = _DOWNLOADS,
+    attrs = _DOWNLOADS | {"further_files": attr.string_list(doc = "Patterns for what `:files` holds beside Python.")},
 )

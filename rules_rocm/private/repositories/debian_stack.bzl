@@ -43,6 +43,11 @@ def declare_debian_stack(lock):
     """
     debian_runtime(name = "rocm_runtime", downloads = downloads(lock, lock["layers"]["driver"]["packages"]))
     debian_runtime(name = "rocm_pip", downloads = downloads(lock, lock["layers"]["pip"]["packages"]))
+    debian_runtime(
+        name = "rocm_repair_runtime",
+        downloads = downloads(lock, lock["layers"]["driver"]["packages"] + lock["layers"]["repair"]["packages"]),
+        further_files = ["usr/bin/patchelf", "usr/lib/python3/dist-packages/auditwheel/policy/*.json"],
+    )
     for name, layer in lock["layers"].items():
         debian_layer(
             name = "rocm_debian_layer_" + name,

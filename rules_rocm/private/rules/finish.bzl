@@ -49,7 +49,7 @@ def _finished_wheel_impl(ctx):
             finished = depset([folder], transitive = [_finished_of(ctx.attr.deps)]),
             layers = layers_of(ctx.attr.layers, ctx.attr.deps),
             stamped = [folder] if ctx.attr.stamp else [],
-            wheels = depset(ctx.files.built, transitive = [wheels_of(ctx.attr.deps)]),
+            wheels = depset(ctx.files.built[:2], transitive = [wheels_of(ctx.attr.deps)]),
         ),
     ]
 

@@ -133,7 +133,7 @@ def _build_request_impl(ctx):
         "gfx": targets,
         "options": ctx.attr.options | facts,
         "source": ctx.file.source.path,
-        "wheels": [file.path for file in wheels.to_list() if file.extension != "name"],
+        "wheels": [file.path for file in wheels.to_list() if file.extension in ("whl", "zip")],
     }
     inputs = depset([ctx.file.source] + archives.values(), transitive = [wheels])
     return _write_request(ctx, dependencies, fields, inputs, [ctx.attr._compile_cache_layer])

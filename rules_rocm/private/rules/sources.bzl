@@ -3,7 +3,16 @@
 load("//rules_rocm/private:providers.bzl", "RocmSourceInfo")
 
 def _source_facts_impl(ctx):
-    info = RocmSourceInfo(commit = ctx.attr.commit, description = ctx.attr.description, obstacle = ctx.attr.obstacle, release = ctx.attr.release, version = ctx.attr.version)
+    info = RocmSourceInfo(
+        commit = ctx.attr.commit,
+        description = ctx.attr.description,
+        dirty = ctx.attr.dirty,
+        obstacle = ctx.attr.obstacle,
+        origin = ctx.attr.origin or ctx.attr.description.removeprefix("source: "),
+        project = ctx.attr.project,
+        release = ctx.attr.release,
+        version = ctx.attr.version,
+    )
     return [info, config_common.FeatureFlagInfo(value = ctx.attr.kind)]
 
 source_facts = rule(
@@ -12,8 +21,11 @@ source_facts = rule(
     attrs = {
         "commit": attr.string(),
         "description": attr.string(),
+        "dirty": attr.bool(),
         "kind": attr.string(mandatory = True, values = ["absent", "debian", "upstream"], doc = "A `debian` tree has Debian's packaging in it."),
         "obstacle": attr.string(),
+        "origin": attr.string(doc = "Needed only where the description names a folder."),
+        "project": attr.string(),
         "release": attr.string(),
         "version": attr.string(),
     },
