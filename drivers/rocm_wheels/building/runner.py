@@ -2,7 +2,9 @@
 
 import shlex
 import subprocess
+from pathlib import Path
 
+from rocm_wheels.building import sorted_folders
 from rocm_wheels.building.failure import explain_failure
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.errors import UserError
@@ -10,10 +12,17 @@ from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 
+# Without these, compilers and archivers read the clock, and scripts walk their sets in a random order.
+_REPEATABLE = {"SOURCE_DATE_EPOCH": str(layout.FIXED_TIME), "PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0"}
+_PYTHON_START_UP = "python-start-up"
+
 
 def carry_out(plan: Plan, sandbox: Sandbox, workspace: Workspace) -> None:
-    sandbox = sandbox.plus(environment=plan.environment)
-    for name, text in plan.files.items():
+    sandbox = sandbox.plus(environment={**_REPEATABLE, **plan.environment})
+    python_path = [sandbox.environment.get("PYTHONPATH"), f"{layout.WORK}/{_PYTHON_START_UP}"]
+    sandbox = sandbox.plus(environment={"PYTHONPATH": ":".join(filter(None, python_path))})
+    start_up = {f"{_PYTHON_START_UP}/sitecustomize.py": Path(sorted_folders.__file__).read_text(encoding="utf-8")}
+    for name, text in {**start_up, **plan.files}.items():
         path = workspace.work / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)

@@ -60,8 +60,6 @@ def rocm_environment(project: Project) -> dict[str, str]:
         "ROCM_HOME": sdk.rocm_path,
         "HIP_PLATFORM": "amd",
         "HIP_DEVICE_LIB_PATH": sdk.device_libs,
-        "SOURCE_DATE_EPOCH": str(layout.FIXED_TIME),
-        "PYTHONHASHSEED": "0",
         "PYTHONUNBUFFERED": "1",
         "PIP_NO_INDEX": "1",
         # scikit-build-core's default is a random folder, in which no compile would ever hit.
