@@ -4,6 +4,15 @@ _START = Label("@rocm_runtime//:start_program")
 _LAUNCH = Label("//drivers:launch.py")
 _PYTHON = ["python3", "-I", "-S", "-B", "-X", "utf8"]
 
+# `rocm-wheels reproduce` lays out in this folder the outputs of the steps that it does not test. The
+# variable comes through --action_env, so such a copy never has the key of an ordinary step.
+_REUSE_OR_RUN = """\
+if [ -e "$${{ROCM_WHEELS_REUSE:-/dev/null}}/{first_output}" ]; then
+  for output in $(OUTS); do cp "$$ROCM_WHEELS_REUSE/$$output" "$$output"; done
+else
+  {command}
+fi"""
+
 HOST_ANCHOR = Label("@rocm_host//:anchor")
 
 DRIVER_ATTRS = {
@@ -63,7 +72,7 @@ def driver_genrule(name, *, module, code, request, outs, message, **kwargs):
         name = name,
         srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, Label("@rocm_runtime//:files")] + code,
         outs = outs,
-        cmd = " ".join(driver_argv(path(_START), path(_LAUNCH), module) + flags),
+        cmd = _REUSE_OR_RUN.format(first_output = path(outs[0]), command = " ".join(driver_argv(path(_START), path(_LAUNCH), module) + flags)),
         message = message,
         # bubblewrap isolates the build, and Bazel's own sandbox would hide the cache folder.
         **(kwargs | {"tags": kwargs["tags"] + ["no-sandbox", "no-remote-exec"]})
