@@ -2,6 +2,7 @@
 
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
+load("//rules_rocm/private/rules:install.bzl", "wheel_install")
 load(":names.bzl", "DOWNLOADS")
 load(":steps.bzl", "label_text", "settings_checked")
 load(":wheel.bzl", "recipe_wheel")
@@ -9,6 +10,9 @@ load(":wheel.bzl", "recipe_wheel")
 # They take hours, so //... leaves them out.
 _COMMON = {"tags": ["manual"], "visibility": ["//visibility:public"]}
 _SUITS_TORCH = Label("//rules_rocm/private/family:settings_suit_torch")
+
+# An older torch's companions: they pin it, or put files in its folder or in Triton's.
+_REPLACED = ["amd-torch-device-*", "amd-torchvision-device-*", "pytorch-triton*", "torchaudio", "torchvision", "triton", "triton-rocm", "triton-xpu"]
 
 def _of(source, target):
     return Label("@rocm_source_{}//:{}".format(source, target))
@@ -39,7 +43,7 @@ def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, **kwarg
     )
 
 def family_set(name, *, wheels, optional_wheels):
-    """Declares a folder of wheels, and NAME.python with all of them installed.
+    """Declares a folder of wheels, NAME.install, and NAME.python with all of them installed.
 
     Args:
       name: the target's name.
@@ -50,4 +54,5 @@ def family_set(name, *, wheels, optional_wheels):
         wheels = wheels + select({_of(source, "is_absent"): [], "//conditions:default": [wheel]})
     checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), _SUITS_TORCH])
     wheel_set(name = name, checked = checked, wheel = label_text(name), wheels = wheels, **_COMMON)
+    wheel_install(name = name + ".install", checked = checked, wheel = name, replaces = _REPLACED, **_COMMON)
     wheel_python(name = name + ".python", checked = checked, wheel = name, devices = Label("@rocm_toolchains//:devices"), **_COMMON)

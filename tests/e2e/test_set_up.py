@@ -83,7 +83,10 @@ def test_pip_installs_a_working_command(tmp_path):
     [
         ("prepare_source", "pep517"),
         *(("build_wheel", name) for name in ("aotriton", "apex", "audio", "debian_torch", "torch", "triton", "vision")),
-        *((driver, None) for driver in ("finish_wheel", "gather_wheels", "merge_prefix", "run_python")),
+        *(
+            (driver, None)
+            for driver in ("finish_wheel", "gather_wheels", "install_wheels", "merge_prefix", "run_python")
+        ),
     ],
 )
 def test_each_driver_declares_all_the_code_that_it_imports(checkout, tmp_path, driver, recipe):

@@ -48,6 +48,8 @@ def declare_debian_stack(lock):
         downloads = downloads(lock, lock["layers"]["driver"]["packages"] + lock["layers"]["repair"]["packages"]),
         further_files = ["usr/bin/patchelf", "usr/lib/python3/dist-packages/auditwheel/policy/*.json"],
     )
+    installer = [package for package in lock["layers"]["system"]["packages"] if package["name"] == "python3-installer"]
+    debian_runtime(name = "rocm_installer", downloads = downloads(lock, installer))
     for name, layer in lock["layers"].items():
         debian_layer(
             name = "rocm_debian_layer_" + name,

@@ -6,21 +6,38 @@ load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files"
 load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
-def _script(ctx, *, module, arguments, code, files):
+def run_script(ctx, *, module, arguments, code, files, links = {}):
+    """Writes the script that starts a module of rocm_wheels.
+
+    Args:
+      ctx: of an executable rule with DRIVER_ATTRS.
+      module: the module's name.
+      arguments: those that precede the user's.
+      code: the target that lists the module's files.
+      files: depsets of further runfiles.
+      links: {path in the runfiles: File}.
+
+    Returns:
+      The rule's providers.
+    """
     argv = driver_argv(ctx.file._start.short_path, ctx.file._launch.short_path, module) + arguments
     script = ctx.actions.declare_file(ctx.label.name)
+
+    # The locked Python has no bytecode, and compiling its library again would take most of a short run.
+    words = ['-X "pycache_prefix=$bytecode"' if word == "-B" else shell.quote(word) for word in argv]
     lines = [
         "#!/bin/sh",
         'export BUILD_WORKING_DIRECTORY="${BUILD_WORKING_DIRECTORY:-$PWD}"',
+        'bytecode=$(readlink -f "$0").pycache',
         'cd "$0.runfiles/{}" || exit'.format(ctx.workspace_name),
-        'exec {} "$@"'.format(" ".join([shell.quote(word) for word in argv])),
+        'exec {} "$@"'.format(" ".join(words)),
     ]
     ctx.actions.write(script, "\n".join(lines) + "\n", is_executable = True)
-    runfiles = ctx.runfiles(transitive_files = depset(transitive = [driver_files(ctx, code)] + files))
+    runfiles = ctx.runfiles(transitive_files = depset(transitive = [driver_files(ctx, code)] + files), root_symlinks = links)
     return [DefaultInfo(executable = script, runfiles = runfiles)]
 
 def _rocm_command_impl(ctx):
-    return _script(ctx, module = "commands.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [])
+    return run_script(ctx, module = "commands.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [])
 
 rocm_command = rule(
     doc = "The subcommand of rocm-wheels that has this target's name.",
@@ -38,7 +55,7 @@ def _wheel_python_impl(ctx):
         "root": root,
         "wheels": [file.short_path for file in wheels.to_list()],
     }))
-    return _script(
+    return run_script(
         ctx,
         module = "drivers.run_python",
         arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
