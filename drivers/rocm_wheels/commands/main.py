@@ -4,19 +4,23 @@ import argparse
 import os
 import sys
 
-from rocm_wheels.commands import cache_env, doctor, lock, progress
+from rocm_wheels.commands import cache_env, doctor, lock, progress, reproduce
 from rocm_wheels.errors import report_failures
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="rocm-wheels", description="Tools for building ROCm wheels.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"cache-env": cache_env, "doctor": doctor, "lock": lock, "progress": progress}
+    modules = {"cache-env": cache_env, "doctor": doctor, "lock": lock, "progress": progress, "reproduce": reproduce}
     for name, module in modules.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    arguments = parser.parse_args()
+    arguments, other_words = parser.parse_known_args()
+    if "other_words" in arguments:
+        arguments.other_words = other_words
+    elif other_words:
+        parser.error(f"unrecognized arguments: {' '.join(other_words)}")
     # `bazel run` starts a program far from the folder that the user's paths are relative to.
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY") or ".")
     return report_failures(lambda: arguments.run(arguments))

@@ -1,0 +1,1 @@
+"""Builds a target anew under other conditions, and compares the results."""
