@@ -3,6 +3,10 @@
 # PyTorch with its submodules is gigabytes. git itself gives up on a transfer that stalls.
 _TIMEOUT_SECONDS = 6 * 3600
 
+def kept_path(ctx, name):
+    """Returns a place in the output base that outlasts the repository's next fetch."""
+    return ctx.path("../..").realpath.get_child("rocm-wheels", name)
+
 def ask_driver(ctx, module, arguments, subject = None):
     """Runs a module of rocm_wheels, and returns the JSON that it prints.
 
@@ -15,7 +19,8 @@ def ask_driver(ctx, module, arguments, subject = None):
     Returns:
       The decoded answer.
     """
-    python = [ctx.path(Label("@rocm_runtime//:start_program")), "python3", "-I", "-S", "-B", "-X", "utf8"]
+    python = [ctx.path(Label("@rocm_runtime//:start_program")), "python3", "-I", "-S", "-X", "utf8"]
+    python += ["-X", "pycache_prefix={}".format(kept_path(ctx, "bytecode"))]
     result = ctx.execute(python + [ctx.path(Label("//drivers:launch.py")), "rocm_wheels." + module] + arguments, timeout = _TIMEOUT_SECONDS)
     if result.return_code:
         fail((subject + ": " if subject else "") + result.stderr.strip().removeprefix("error: "))

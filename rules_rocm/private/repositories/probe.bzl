@@ -5,6 +5,8 @@ So a probe, which is cheap, runs with every command that needs the folder. It wr
 and the repository that does the costly work runs again only when that file changes.
 """
 
+load(":drivers.bzl", "kept_path")
+
 _STATE = "state.json"
 
 def run_with_next_command(ctx):
@@ -13,14 +15,14 @@ def run_with_next_command(ctx):
     Args:
       ctx: of a probe.
     """
-    counter = ctx.path("../..").realpath.get_child("rocm-wheels-probes", ctx.name)
+    counter = kept_path(ctx, ctx.name + ".count")
     ctx.watch(counter)
     result = ctx.execute(["sh", "-c", 'mkdir -p "${1%/*}" && n=$(cat "$1" 2>/dev/null); echo $((n + 1)) >"$1"', "sh", counter])
     if result.return_code:
         fail("cannot write {}: {}".format(counter, result.stderr.strip()))
 
-def write_state(ctx, state):
-    ctx.file("BUILD.bazel", "")
+def write_state(ctx, state, exports = []):
+    ctx.file("BUILD.bazel", "exports_files({})\n".format(exports))
     ctx.file(_STATE, json.encode(state), executable = False)
 
 def state_label(probe):

@@ -20,11 +20,9 @@ def run_script(ctx, *, module, arguments, code, files, links = {}):
     Returns:
       The rule's providers.
     """
-    argv = driver_argv(ctx.file._start.short_path, ctx.file._launch.short_path, module) + arguments
+    argv = driver_argv(ctx.file._start.short_path, ctx.file._launch.short_path, module, bytecode = "") + arguments
     script = ctx.actions.declare_file(ctx.label.name)
-
-    # The locked Python has no bytecode, and compiling its library again would take most of a short run.
-    words = ['-X "pycache_prefix=$bytecode"' if word == "-B" else shell.quote(word) for word in argv]
+    words = ['"pycache_prefix=$bytecode"' if word == "pycache_prefix=" else shell.quote(word) for word in argv]
     lines = [
         "#!/bin/sh",
         'export BUILD_WORKING_DIRECTORY="${BUILD_WORKING_DIRECTORY:-$PWD}"',

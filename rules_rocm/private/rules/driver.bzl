@@ -2,7 +2,7 @@
 
 _START = Label("@rocm_runtime//:start_program")
 _LAUNCH = Label("//drivers:launch.py")
-_PYTHON = ["python3", "-I", "-S", "-B", "-X", "utf8"]
+_PYTHON = ["python3", "-I", "-S", "-X", "utf8"]
 
 # `rocm-wheels reproduce` lays out in this folder the outputs of the steps that it does not test. The
 # variable comes through --action_env, so such a copy never has the key of an ordinary step.
@@ -25,9 +25,12 @@ def driver_files(ctx, code):
     """Returns the files that a driver needs, given the target that lists its own code."""
     return depset([ctx.file._start, ctx.file._launch], transitive = [ctx.attr._runtime.files, code.files])
 
-def driver_argv(start, launch, module):
-    """Returns the command for a module of rocm_wheels, given the paths of the two starters."""
-    return [start] + _PYTHON + [launch, "rocm_wheels." + module]
+def driver_argv(start, launch, module, bytecode = "bazel-out/rocm-wheels-bytecode"):
+    """Returns the command for a module of rocm_wheels, given the paths of the two starters.
+
+    The locked Python has no bytecode, and compiling its library again would take most of a short run.
+    """
+    return [start] + _PYTHON + ["-X", "pycache_prefix=" + bytecode, launch, "rocm_wheels." + module]
 
 def run_driver(ctx, *, module, request, inputs, outputs, **kwargs):
     """Hands a request to a driver that needs no root.
