@@ -113,7 +113,7 @@ def _bitcode(rocm: Installation, llvm: str, major: int) -> str:
     raise UnusableError("it has no device bitcode amdgcn/bitcode/ocml.bc")
 
 
-def _version(rocm: Installation) -> str:
+def version_of(rocm: Installation) -> str:
     """AMD's system packages add a build number, as in 6.4.3-128."""
     if found := re.match(r"\s*([0-9]+\.[0-9]+\.[0-9]+((a|b|rc)[0-9]+)?)", rocm.text(".info/version")):
         return found[1]
@@ -134,7 +134,7 @@ def _facts(rocm: Installation) -> dict[str, object]:
     llvm, major = _compiler(rocm)
     bitcode = _bitcode(rocm, llvm, major)
     return {
-        "sdk": {"version": _version(rocm), "llvm": llvm, "bitcode": bitcode},
+        "sdk": {"version": version_of(rocm), "llvm": llvm, "bitcode": bitcode},
         "llvm": major,
         "targets": _targets(rocm),
         "fingerprint": rocm.fingerprint([bitcode, *_OF_ROCM, *(f"{llvm}/{pattern}" for pattern in _OF_LLVM)]),

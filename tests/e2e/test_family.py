@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import venv
 import zipfile
 
 import pytest
@@ -73,6 +74,20 @@ def test_the_set_is_built_stamped_pinned_and_imported(therock):
     assert f"source: ROCm/pytorch at {json.loads(lock)['sources']['pytorch']['commit']}" in report(therock, "torch")
     assert "127.0.0.1" not in lock
     assert "file:" not in lock
+
+
+def test_the_set_replaces_an_older_torch_and_its_companions_in_the_active_environment(therock, tmp_path):
+    venv.create(tmp_path, symlinks=True)
+    (site,) = tmp_path.glob("lib/*/site-packages")
+    old = {"torch": "torch/old.py", "pytorch_triton_rocm": "triton/old.py", "amd_torch_device_gfx11": "torch/old.kpack"}
+    for name, file in old.items():
+        write_tree(site, {file: "", f"{name}-1.dist-info/RECORD": f"{file},,\n"})
+    report = therock.run("run", "//wheels:pytorch.install", GFX942, env={"VIRTUAL_ENV": str(tmp_path)}).stdout
+    projects = sorted(path.name.partition("-")[0] for path in site.glob("*.dist-info"))
+    assert projects == ["apex", "torch", "torchaudio", "torchvision", "triton"]
+    assert not list(site.rglob("old.*"))
+    assert f"Installed torch 2.9.1{SUFFIX} in place of 1\n" in report
+    assert f"--index-url URL 'rocm[libraries]=={VERSION}'" in report
 
 
 def test_a_suffix_and_a_build_number_reach_the_wheels_and_compile_nothing(therock):

@@ -1,11 +1,16 @@
 """The rules as a stranger uses them."""
 
 import hashlib
+import os
+import shlex
+import subprocess
+import venv
 
 import pytest
 
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
-from tests.support.files import tar_bytes, write_tree
+from tests.support.files import tar_bytes, write_tree, write_wheel
+from tests.support.gpus import CPU, rocm_files, rocminfo_script
 from tests.support.index import tiny_release
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
 from tests.support.servers import serve
@@ -101,6 +106,46 @@ def test_a_project_is_built_from_its_sdist_on_pips_index(outside, tmp_path):
         environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
         outside.run("build", "//from_sdist:wheel", GFX, env=environment)
     assert [wheel.name for wheel in outside.wheels("from_sdist/wheel")] == ["tiny-1.0-py3-none-any.whl"]
+
+
+@pytest.mark.parametrize(("module", "rules"), [("checkout", ""), ("outside", "@rules_rocm")])
+def test_bazel_takes_what_detect_prints_as_flags_and_as_an_rc_file(request, tmp_path, module, rules):
+    bazel = request.getfixturevalue(module)
+    agents = [CPU, ("gfx1100", "GPU", "gfx1100", "gfx11-generic"), ("gfx90a", "GPU", "gfx90a:sramecc+:xnack-")]
+    rocm = write_tree(tmp_path / 'Zoë\'s "ROCm" #7', rocm_files() | {"bin/rocminfo": rocminfo_script(*agents)})
+    # This machine may have GPUs of its own.
+    detect = ["run", "--run_under=bwrap --dev-bind / / --tmpfs /sys", f"{rules}//:detect", "--", "--rocm-path"]
+    detect.append(os.path.relpath(rocm, bazel.workspace))
+    flags = shlex.split(bazel.run(*detect).stdout)
+    write_tree(tmp_path, {"detected.bazelrc": bazel.run(*detect, "--rc").stdout})
+
+    def targets(*flags):
+        bazel.run("build", f"{rules}//config:targets", *flags)
+        listing = "bazel-bin/external/rules_rocm+" if rules else "bazel-bin"
+        return (bazel.workspace / listing / "config/targets.txt").read_text().split()
+
+    assert targets(*flags) == ["gfx1100", "gfx90a"]
+    rc = bazel.workspace / ".bazelrc"
+    before = rc.read_text() if rc.exists() else ""
+    try:
+        rc.write_text(f"{before}import {tmp_path}/detected.bazelrc\n")
+        # Only the detected ROCm has an LLVM this old, and the command line wins over the file.
+        newer = f"--{rules}//config:gfx=gfx1250"
+        assert "this stack has LLVM 20" in bazel.run("build", f"{rules}//config:targets", newer, fails=True).stderr
+        assert targets(f"--{rules}//config:gfx=gfx942") == ["gfx942"]
+        assert targets() == ["gfx1100", "gfx90a"]
+    finally:
+        rc.write_text(before)
+
+
+def test_wheels_are_installed_on_the_host(outside):
+    rule = 'load("@rules_rocm//rules_rocm/private/rules:install.bzl", "wheel_install")\n'
+    rule += 'wheel_install(name = "install", wheel = "tiny-1.0-py3-none-any.whl")'
+    folder = write_tree(outside.workspace / "installs", {"BUILD": rule})
+    write_wheel(folder, "tiny", {"tiny.py": "print('imported')"})
+    venv.create(folder / "my env", symlinks=True)
+    assert outside.run("run", "//installs:install", "--", "--venv", "installs/my env").stdout == "Installed tiny 1.0\n"
+    assert subprocess.check_output([folder / "my env/bin/python", "-c", "import tiny"]) == b"imported\n"
 
 
 def test_the_root_module_names_its_own_locks_and_requirements(outside, tmp_path):

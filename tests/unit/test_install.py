@@ -80,7 +80,7 @@ class Place:
         return result.stderr
 
     def python(self, *arguments, env=None):
-        command = [self.prefix / "bin/python", "-B", *arguments]
+        command = [self.prefix / "bin/python", *arguments]
         return subprocess.check_output(command, text=True, cwd="/", env=os.environ | (env or {})).strip()
 
     def pip(self, *arguments):
@@ -93,7 +93,9 @@ class Place:
 
 
 @pytest.fixture
-def place(tmp_path):
+def place(tmp_path, monkeypatch):
+    # Without bytecode, which tools/test keeps in a folder of its own, starting Python is most of each test.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return Place(tmp_path.resolve())
 
 

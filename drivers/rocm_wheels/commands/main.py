@@ -4,14 +4,21 @@ import argparse
 import os
 import sys
 
-from rocm_wheels.commands import cache_env, doctor, lock, progress, reproduce
+from rocm_wheels.commands import cache_env, detect, doctor, lock, progress, reproduce
 from rocm_wheels.errors import report_failures
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="rocm-wheels", description="Tools for building ROCm wheels.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    modules = {"cache-env": cache_env, "doctor": doctor, "lock": lock, "progress": progress, "reproduce": reproduce}
+    modules = {
+        "cache-env": cache_env,
+        "detect": detect,
+        "doctor": doctor,
+        "lock": lock,
+        "progress": progress,
+        "reproduce": reproduce,
+    }
     for name, module in modules.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
