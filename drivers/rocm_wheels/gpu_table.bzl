@@ -47,6 +47,34 @@ PROCESSORS = {
     "gfx12-generic": {"machine": 0x59, "llvm": 19},
 }
 
+# Processors that the audit knows in other people's wheels, and that no stack builds for.
+OTHER_PROCESSORS = {
+    "gfx940": {"machine": 0x40, "features": ["sramecc", "xnack"]},
+    "gfx941": {"machine": 0x4b, "features": ["sramecc", "xnack"]},
+    "gfx1154": {"machine": 0x57},
+    "gfx1170": {"machine": 0x5d},
+    "gfx1171": {"machine": 0x5e},
+    "gfx1172": {"machine": 0x5c},
+    "gfx1251": {"machine": 0x5a},
+    "gfx1310": {"machine": 0x50},
+    "gfx11-7-generic": {"machine": 0x62},
+    "gfx12-5-generic": {"machine": 0x5b},
+    "gfx13-generic": {"machine": 0x63},
+}
+
+# The processors that run a generic target's code.
+GENERIC = {
+    "gfx9-generic": ["gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"],
+    "gfx9-4-generic": ["gfx942", "gfx950"],
+    "gfx10-1-generic": ["gfx1010", "gfx1011", "gfx1012", "gfx1013"],
+    "gfx10-3-generic": ["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"],
+    "gfx11-generic": ["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1154"],
+    "gfx11-7-generic": ["gfx1170", "gfx1171", "gfx1172"],
+    "gfx12-generic": ["gfx1200", "gfx1201"],
+    "gfx12-5-generic": ["gfx1250", "gfx1251"],
+    "gfx13-generic": ["gfx1310"],
+}
+
 # AMD's families, by kind: data centre, discrete and integrated. "gfx110X-dgpu" names one row's kind,
 # "gfx110X" and "gfx110X-all" a whole row, and "dgpu-all" one kind in every row.
 FAMILIES = {

@@ -18,6 +18,21 @@ def processors_by_machine() -> dict[int, str]:
     return {facts["machine"]: name for name, facts in read_literals("gpu_table.bzl")["PROCESSORS"].items()}
 
 
+@functools.cache
+def every_processor() -> dict[str, dict[str, Any]]:
+    """Includes those that no stack builds for."""
+    table = read_literals("gpu_table.bzl")
+    return {**table["PROCESSORS"], **table["OTHER_PROCESSORS"]}
+
+
+def features_of(processor: str) -> list[str]:
+    return list(every_processor().get(processor, {}).get("features", []))
+
+
+def generic_members() -> dict[str, list[str]]:
+    return dict(read_literals("gpu_table.bzl")["GENERIC"])
+
+
 def processors_by_name() -> dict[str, list[str]]:
     """Returns what each target, family and product stands for."""
     table = read_literals("gpu_table.bzl")

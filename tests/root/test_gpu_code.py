@@ -62,9 +62,7 @@ def test_a_target_that_the_project_adds_is_reported(builder):
 def test_one_file_that_lacks_a_target_is_reported(builder):
     other = "hipcc -nogpuinc -fPIC --offload-arch=gfx942 -Dkernel=k2 -Dhost_value=h2 -c kernel.hip -o other.o"
     built = builder.build(f"{other}; {LIBRARY} other.o", gfx=["gfx942", "gfx950"])
-    assert "has 2 code objects for one target, and fewer for gfx950 (1)" in built.faults(
-        ["gpu.so"], ["gfx942", "gfx950"]
-    )
+    assert "lacks 1 of its 2 kernels for gfx950, such as k2." in built.faults(["gpu.so"], ["gfx942", "gfx950"])
 
 
 def test_each_consumer_gets_the_list_in_its_own_syntax_whatever_the_host_says(builder, monkeypatch):

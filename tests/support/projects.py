@@ -6,8 +6,8 @@ import itertools
 import subprocess
 import zipfile
 
-from rocm_wheels.audit.coverage import find_faults
-from rocm_wheels.audit.wheel import read_gpu_code
+from rocm_wheels.audit.findings import Code, Expected
+from rocm_wheels.audit.report import audit_wheel
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.building.workspace import Workspace
@@ -90,11 +90,14 @@ class Built:
             return wheel.read(member)
 
     def gpu_code(self):
-        code = read_gpu_code(self.wheel, real_name(self.wheel))
-        return {member: dict(found) for member, found in code.items() if found}
+        libraries = audit_wheel(self.wheel, real_name(self.wheel), Expected()).libraries
+        return {it.name: {gfx: amount.code_objects for gfx, amount in it.tally.targets.items()} for it in libraries}
 
     def faults(self, gpu_libraries, gfx):
-        return "\n".join(find_faults(read_gpu_code(self.wheel, real_name(self.wheel)), gpu_libraries, gfx))
+        """Leaves out what the finish step is yet to mend."""
+        mended = (Code.RECORD, Code.METADATA, Code.PLATFORM_TAG, Code.RUNPATH, Code.MISSING_LIBRARY)
+        report = audit_wheel(self.wheel, real_name(self.wheel), Expected(gfx, gpu_libraries))
+        return "\n".join(it.message for it in report.findings if it.is_fault and it.code not in mended)
 
     def results(self, kind):
         return [call.result for call in self.calls if call.kind == kind]

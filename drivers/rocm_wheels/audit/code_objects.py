@@ -1,104 +1,115 @@
-"""Finds AMD GPU code objects in offload bundles, and reads their targets."""
+"""Reads what an AMD code object states of itself: its target and its kernels."""
 
+import hashlib
 import struct
-import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-import zstandard
+from rocm_wheels.audit import elf
+from rocm_wheels.audit.regions import MAX_TABLE_BYTES, FormatError, Region, as_name
+from rocm_wheels.gpu_table import every_processor
 
-from rocm_wheels.gpu_table import processors_by_machine
-
-MAX_BUNDLE_BYTES = 4 << 30
-MAX_BUNDLE_ENTRIES = 1024
-
-ELF_MAGIC = b"\x7fELF"
-BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
-COMPRESSED_MAGIC = b"CCOB"
-_EM_AMDGPU = 224
+SPIRV = "amdgcnspirv"
+_PROCESSORS = {facts["machine"]: name for name, facts in every_processor().items()}
+_EM_AMDGPU = struct.pack("<H", 224)
 _FIRST_ABI_WITH_TARGET_IDS = 2
-# The layout of a compressed bundle's sizes and hash, by version. The first has no total size.
-_COMPRESSED_HEADERS = {1: struct.Struct("<IQ"), 2: struct.Struct("<IIQ"), 3: struct.Struct("<QQQ")}
-_ZLIB, _ZSTD = 0, 1
 _SIGNS = {2: "-", 3: "+"}
+_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
+# The name, the type and binding, the section, the address and the size.
+_SYMBOL = struct.Struct("<IBxHQQ")
+_STT_OBJECT, _STT_FUNC = 1, 2
+# Before version 3, a kernel has a type of its own and no descriptor.
+_STT_HSA_KERNEL = 10
+_DESCRIPTOR = b".kd"
 
 
-class FormatError(Exception):
-    """The bytes are not what their magic number promised."""
+@dataclass(frozen=True)
+class CodeObject:
+    target: str
+    kernels: Sequence[str]
+    # Readable only until its container's next group is asked for.
+    data: Region
 
 
-def code_object_target(content: bytes | memoryview) -> str | None:
-    """Returns the target ID that an AMD code object states of itself, or None for other content."""
-    header = bytes(content[:52])
-    if len(header) < 52 or header[:4] != ELF_MAGIC or struct.unpack_from("<H", header, 18)[0] != _EM_AMDGPU:
+@dataclass(frozen=True)
+class Group:
+    """The code objects that one source file gave."""
+
+    objects: Sequence[CodeObject]
+    # A phrase for each entry whose label is untrue.
+    wrong_labels: Sequence[str] = ()
+    # In a kpack archive, the binary that they were taken from.
+    owner: str = ""
+
+
+def is_code_object(start: bytes) -> bool:
+    return start.startswith(elf.MAGIC) and start[18:20] == _EM_AMDGPU
+
+
+def read_code_object(data: Region) -> CodeObject | None:
+    """Returns None for other content."""
+    header = elf.read_header(data) if is_code_object(data.peek(0, 20)) else None
+    if not header:
         return None
-    (flags,) = struct.unpack_from("<I", header, 48)
-    target = processors_by_machine().get(flags & 0xFF, f"unknown-{flags & 0xFF:#x}")
+    machine = header.flags & 0xFF
+    target = _PROCESSORS.get(machine, f"unknown-{machine:#x}")
     for feature, shift in (("sramecc", 10), ("xnack", 8)):
-        if header[8] >= _FIRST_ABI_WITH_TARGET_IDS and (sign := _SIGNS.get(flags >> shift & 3)):
+        if header.abi_version >= _FIRST_ABI_WITH_TARGET_IDS and (sign := _SIGNS.get(header.flags >> shift & 3)):
             target += f":{feature}{sign}"
-    return target
+    symbols = _symbols(data, elf.read_sections(data, header), (_STT_OBJECT, _STT_HSA_KERNEL))
+    kernels = [
+        as_name(name.removesuffix(_DESCRIPTOR))
+        for name, kind, *_ in symbols
+        if kind == _STT_HSA_KERNEL or name.endswith(_DESCRIPTOR)
+    ]
+    return CodeObject(target, kernels, data)
 
 
-def bundled_targets(section: bytes) -> Iterator[str]:
-    """Yields the target of each code object in a run of bundles with zero padding between them."""
-    view = memoryview(section)
-    offset = 0
-    try:
-        while (offset := _skip_padding(section, offset)) < len(section):
-            if section.startswith(COMPRESSED_MAGIC, offset):
-                bundle, length = _decompress(view[offset:])
-                payloads, _ = _entries(memoryview(bundle))
-            else:
-                payloads, length = _entries(view[offset:])
-            yield from filter(None, map(code_object_target, payloads))
-            offset += length
-    except (FormatError, struct.error, zlib.error, zstandard.ZstdError) as error:
-        raise FormatError(f"the offload bundle at offset {offset} is damaged ({error})") from error
+def wrong_labels(label: str, code: CodeObject | None) -> list[str]:
+    """The runtime chooses by the label, and then loads the content."""
+    if not code:
+        return [f"an entry labelled {label[:80]} holds no code object"]
+    # Old code objects state no features, and a label may leave them out.
+    stated, found = label.split(":"), code.target.split(":")
+    agrees = stated[0] == found[0] and (1 in (len(stated), len(found)) or sorted(stated) == sorted(found))
+    if agrees or code.target.startswith("unknown"):
+        return []
+    return [f"an entry labelled {label[:80]} holds code for {code.target}"]
 
 
-def _skip_padding(section: bytes, offset: int) -> int:
-    while (page := section[offset : offset + 4096]) and page[0] == 0:
-        offset += len(page) - len(page.lstrip(b"\0"))
-    return offset
+def kernel_digests(code: CodeObject) -> Iterator[tuple[str, bytes]]:
+    """Yields each kernel with a digest of its instructions and its descriptor."""
+    header = elf.read_header(code.data) if code.kernels else None
+    sections = elf.read_sections(code.data, header) if header else []
+    digests = {name: hashlib.sha256() for name in code.kernels}
+    for name, _, index, address, size in sorted(
+        _symbols(code.data, sections, (_STT_OBJECT, _STT_FUNC, _STT_HSA_KERNEL))
+    ):
+        digest = digests.get(as_name(name.removesuffix(_DESCRIPTOR)))
+        if digest and index < len(sections):
+            content = sections[index].content(code.data).read(address - sections[index].address, size, "a kernel")
+            # A descriptor holds the distance to its instructions, which moves with every other kernel.
+            digest.update(content[:16] + content[24:] if name.endswith(_DESCRIPTOR) else content)
+    return ((name, digest.digest()) for name, digest in digests.items())
 
 
-def _entries(bundle: memoryview) -> tuple[list[memoryview], int]:
-    """Returns a plain bundle's payloads, and its length."""
-    if bundle[: len(BUNDLE_MAGIC)] != BUNDLE_MAGIC:
-        raise FormatError("unknown magic number")
-    (count,) = struct.unpack_from("<Q", bundle, len(BUNDLE_MAGIC))
-    if count > MAX_BUNDLE_ENTRIES:
-        raise FormatError(f"{count} entries, over the limit of {MAX_BUNDLE_ENTRIES}")
-    cursor = length = len(BUNDLE_MAGIC) + 8
-    payloads = []
-    for _ in range(count):
-        start, size, label_length = struct.unpack_from("<QQQ", bundle, cursor)
-        cursor += 24 + label_length
-        length = max(length, cursor, start + size)
-        if length > len(bundle):
-            raise FormatError("an entry runs past its end")
-        payloads.append(bundle[start : start + size])
-    return payloads, length
-
-
-def _decompress(data: memoryview) -> tuple[bytes, int]:
-    """Returns the plain bundle inside a compressed one, and the compressed one's length."""
-    version, method = struct.unpack_from("<HH", data, 4)
-    if version not in _COMPRESSED_HEADERS or method not in (_ZLIB, _ZSTD):
-        raise FormatError(f"unknown version {version} or compression {method}")
-    header = _COMPRESSED_HEADERS[version]
-    *total, size, _ = header.unpack_from(data, 8)
-    if size > MAX_BUNDLE_BYTES:
-        raise FormatError(f"{size} bytes, over the limit of {MAX_BUNDLE_BYTES >> 30} GiB")
-    decompressor = zlib.decompressobj() if method == _ZLIB else zstandard.ZstdDecompressor().decompressobj()
-    end = min([*total, len(data)])
-    cursor = 8 + header.size
-    bundle = bytearray()
-    # Small steps stop a stream that expands past its stated size before it fills the memory.
-    while not decompressor.eof and cursor < end and len(bundle) <= size:
-        step = data[cursor : min(cursor + 4096, end)]
-        bundle += decompressor.decompress(step)
-        cursor += len(step)
-    if not decompressor.eof or len(bundle) != size:
-        raise FormatError(f"it should expand to {size} bytes, and does not")
-    return bytes(bundle), cursor - len(decompressor.unused_data)
+def _symbols(
+    data: Region, sections: list[elf.Section], kinds: tuple[int, ...]
+) -> Iterator[tuple[bytes, int, int, int, int]]:
+    """Yields the name, type, section, address and size of the defined symbols of some types."""
+    tables = [section for kind in (_SHT_DYNSYM, _SHT_SYMTAB) for section in sections if section.type == kind]
+    if not tables:
+        return
+    table = tables[0]
+    names = elf.section_at(sections, table.link).content(data).whole("a string table")
+    # Names may share their bytes, but not without bound.
+    left = min(8 * len(names), MAX_TABLE_BYTES)
+    for start, info, index, address, size in data.rows(
+        _SYMBOL, table.offset, table.size // _SYMBOL.size, "a symbol table"
+    ):
+        if index and info & 0xF in kinds:
+            end = names.find(b"\0", start)
+            left -= end - start
+            if end < 0 or left < 0:
+                raise FormatError("a code object's symbol names are damaged")
+            yield names[start:end], info & 0xF, index, address, size

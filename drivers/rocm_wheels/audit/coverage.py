@@ -1,11 +1,202 @@
 """Compares the GPU code in a wheel with what was asked for."""
 
 import fnmatch
+import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from rocm_wheels.audit.wheel import GpuCode
+from rocm_wheels.aotriton_table import packs_of
+from rocm_wheels.audit.code_objects import SPIRV
+from rocm_wheels.audit.findings import Code, Expected, Finding, counted, listed
+from rocm_wheels.audit.members import Kind
+from rocm_wheels.audit.supplied import is_rocm_library
+from rocm_wheels.audit.targets import in_order, modes_of, modes_of_all, processor_of
+from rocm_wheels.audit.wheel import LIBRARY_NAME, GpuCode, Library, Wheel
 from rocm_wheels.errors import printable
+
+# These belong to a ROCm build, and neither hold GPU code nor link to ROCm.
+_HOST_ONLY_PROJECTS = re.compile(r"jaxlib|(pytorch-)?triton(-rocm|-windows)?")
+_ROCM_DATA = re.compile(r"(^|/)(rocblas|hipblaslt|hipsparselt|miopen)/")
+_TORCH_WITHOUT_HIP = re.compile(rb"^hip\b[^=\n]*= *None", re.M)
+_FELL_BACK = "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
+_MAX_TARGETS_SHOWN = 64
+
+
+def check_coverage(
+    wheel: Wheel, libraries: Sequence[Library], expected: Expected, companions: Sequence[Wheel], is_alone: bool
+) -> Iterator[Finding]:
+    """`libraries` are the wheel's rows, joined with their kpack archives."""
+    if _TORCH_WITHOUT_HIP.search(wheel.torch_version_file):
+        yield Finding(Code.NO_GPU_CODE, "This torch was built without ROCm: its version.py has `hip = None`.")
+    for library in libraries:
+        for phrase, count in sorted(library.tally.wrong_labels.items()):
+            times = f" ({count} times)" if count > 1 else ""
+            message = f"In {library.name}, {phrase}{times}. The runtime chooses by the label, and will fail to load it."
+            yield Finding(Code.WRONG_LABEL, message, library.name)
+        if library.marker and not library.tally.targets:
+            message = (
+                f"{library.name} keeps its GPU code in {listed(library.marker.search_paths)}, "
+                "and no wheel here has it. Audit it together with its device wheels."
+            )
+            yield Finding(Code.MISSING_KPACK, message, library.name)
+    rows = [library for library in libraries if library.tally.targets and library.kind != Kind.IMAGES]
+    if not wheel.linkages and any(row.marker for other in companions for row in other.libraries):
+        # A device wheel holds a part, and the host wheel's report judges the whole.
+        return
+    if any(library.marker for library in libraries):
+        rows = [row for row in rows if row.kind != Kind.KPACK]
+    if expected.gpu_libraries is not None:
+        yield from _check_declared(wheel, rows, expected)
+    elif libraries:
+        yield from _check_undeclared(rows, expected)
+    else:
+        yield _no_code(wheel, expected, is_alone)
+    yield from _check_images(wheel, expected, companions)
+
+
+def _matches(members: Iterable[str], patterns: Iterable[str]) -> bool:
+    return any(fnmatch.filter(members, pattern) for pattern in patterns)
+
+
+def _targets(targets: Iterable[str]) -> str:
+    return listed(targets, _MAX_TARGETS_SHOWN)
+
+
+def _unserved(wanted: Iterable[str], found: Iterable[str]) -> list[str]:
+    modes = modes_of_all(found)
+    return [target for target in wanted if not modes_of(target) <= modes]
+
+
+def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
+    """The wheel's build named the members that hold GPU code."""
+    wanted = _targets(expected.gfx)
+    with_code = {member for library in wheel.libraries for member in library.members}
+    for pattern in expected.gpu_libraries or ():
+        matches = fnmatch.filter(wheel.info.members, pattern)
+        if not matches:
+            yield Finding(
+                Code.MISSING_MEMBER,
+                f"Nothing in it matches {pattern!r} of `gpu_libraries`, which should hold code for {wanted}. "
+                f"Its libraries: {listed(filter(LIBRARY_NAME.search, wheel.info.members)) or 'none'}.",
+            )
+        for member in matches:
+            if member not in with_code and expected.gfx:
+                yield Finding(Code.NO_GPU_CODE, f"{member} lacks code for {wanted}. {_FELL_BACK}", member)
+    for row in rows:
+        is_declared = _matches(row.members, expected.gpu_libraries or ())
+        is_partial = _matches(row.members, expected.partial_gpu_libraries)
+        if not is_declared and not is_partial:
+            has = _targets(in_order(row.tally.targets))
+            message = f"{row.name} holds code for {has}, and is not in `gpu_libraries`. Add it."
+            yield Finding(Code.UNDECLARED_CODE, message, row.name)
+            continue
+        yield from _missing_targets(
+            row, expected.gfx, is_declared, "make the project's build take its list from $GPU_TARGETS"
+        )
+        yield from _missing_kernels(row, expected.gfx, not is_partial)
+        way_out = "Remove the project's own --offload-arch, or add the target to --//config:gfx."
+        yield from _unrequested_targets(row, expected.gfx, way_out)
+
+
+def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
+    """ROCm's own libraries and folders of tuned kernels serve some targets only, by design."""
+    own = {row for row in rows if not is_rocm_library(posixpath.basename(row.name)) and not _ROCM_DATA.search(row.name)}
+    strict = {row for row in own if row.kind == Kind.LIBRARY}
+    anywhere = {target for row in rows for target in row.tally.targets}
+    in_libraries = in_order({target for row in strict for target in row.tally.targets} - {SPIRV})
+    for row in rows:
+        is_strict = row in strict
+        if expected.gfx:
+            missing = _unserved(expected.gfx, row.tally.targets)
+            is_fault = is_strict or (not strict and bool(_unserved(missing, anywhere)))
+            yield from _missing_targets(row, expected.gfx, is_fault, "use a wheel that was built for your GPU")
+            if row in own:
+                way_out = f"If more targets are welcome, pass --allow {Code.UNREQUESTED_TARGET}."
+                yield from _unrequested_targets(row, expected.gfx, way_out)
+        elif is_strict:
+            modes = modes_of_all(row.tally.targets)
+            others = [target for target in in_libraries if not modes_of(target) & modes]
+            yield from _missing_targets(row, others, True, "the wheel's other libraries have more")
+        yield from _missing_kernels(row, expected.gfx or in_order(row.tally.targets.keys() - {SPIRV}), is_strict)
+
+
+def _missing_targets(row: Library, wanted: Sequence[str], is_fault: bool, advice: str) -> Iterator[Finding]:
+    if missing := _unserved(wanted, row.tally.targets):
+        if SPIRV in row.tally.targets:
+            is_fault, advice = False, "the runtime may compile that SPIR-V, which the audit cannot check"
+        elif not is_fault:
+            advice = "what needs it will not run there"
+        message = (
+            f"{row.name} lacks code for {_targets(missing)}. It has {_targets(in_order(row.tally.targets))}: {advice}."
+        )
+        yield Finding(Code.MISSING_TARGET, message, row.name, is_fault, missing)
+
+
+def _unrequested_targets(row: Library, wanted: Sequence[str], way_out: str) -> Iterator[Finding]:
+    modes = modes_of_all(wanted)
+    if extra := [target for target in in_order(row.tally.targets) if target != SPIRV and not modes_of(target) & modes]:
+        message = f"{row.name} holds code for {_targets(extra)}, which was not requested. {way_out}"
+        yield Finding(Code.UNREQUESTED_TARGET, message, row.name, targets=extra)
+
+
+def _missing_kernels(row: Library, wanted: Sequence[str], is_fault: bool) -> Iterator[Finding]:
+    """Finds the targets that the library has in name, without all that its other wanted targets have."""
+    wanted_modes = modes_of_all(wanted)
+    shares = [(modes_of_all(holders), share) for holders, share in row.tally.shares.items()]
+    shares = [(modes, share) for modes, share in shares if modes & wanted_modes]
+    absent = _unserved(wanted, row.tally.targets)
+    # Targets that lack the same things share a finding.
+    short: dict[tuple[int, ...], list[str]] = {}
+    for target in wanted:
+        lacking = tuple(index for index, (modes, _) in enumerate(shares) if not modes_of(target) <= modes)
+        if lacking and target not in absent:
+            short.setdefault(lacking, []).append(target)
+    total = sum(share.kernels for _, share in shares)
+    for lacking, targets in short.items():
+        lacked = [shares[index][1] for index in lacking]
+        if kernels := sum(share.kernels for share in lacked):
+            examples = listed(list(dict.fromkeys(name for share in lacked for name in share.examples))[:3])
+            what = f"{kernels:,} of its {counted(total, 'kernel')} for {_targets(targets)}, such as {examples}"
+        else:
+            what = f"{counted(sum(share.code_objects for share in lacked), 'code object')} for {_targets(targets)}"
+        advice = " Compile every HIP file and kernel for the whole list of targets." if is_fault else ""
+        yield Finding(Code.MISSING_KERNELS, f"{row.name} lacks {what}.{advice}", row.name, is_fault, targets)
+
+
+def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
+    """A set may have members that need no GPU code. A wheel that was asked about alone must have some."""
+    links_rocm = any(is_rocm_library(name) for linkage in wheel.linkages.values() for name in linkage.needed)
+    fell_back = bool(wheel.linkages) and not links_rocm and not _HOST_ONLY_PROJECTS.fullmatch(wheel.info.project)
+    if expected.gfx and (is_alone or fell_back):
+        return Finding(Code.NO_GPU_CODE, f"It lacks code for {_targets(expected.gfx)}. {_FELL_BACK}")
+    if fell_back and "rocm" in wheel.info.file_name.lower():
+        return Finding(Code.NO_GPU_CODE, f"Its name says ROCm, and nothing in it links to ROCm. {_FELL_BACK}")
+    return Finding(Code.NO_GPU_CODE, "It has no GPU code.", is_fault=False)
+
+
+def _check_images(wheel: Wheel, expected: Expected, companions: Sequence[Wheel]) -> Iterator[Finding]:
+    """A family's folder counts for the members whose code it really holds."""
+    found = {
+        processor_of(target)
+        for other in companions
+        for row in other.libraries
+        if row.kind == Kind.IMAGES
+        for target in row.tally.targets
+    }
+    required = list(expected.image_processors)
+    uses_aotriton = any(row.kind == Kind.IMAGES for row in wheel.libraries) or any(
+        "aotriton" in it for it in wheel.linkages
+    )
+    if expected.gpu_libraries is None and uses_aotriton:
+        wanted = in_order(set(map(processor_of, expected.gfx)))
+        required += filter(packs_of, wanted)
+        if unserved := [processor for processor in _unserved(wanted, found) if not packs_of(processor)]:
+            message = f"It has no flash attention for {_targets(unserved)}, which AOTriton does not serve."
+            yield Finding(Code.FEATURE_OFF, message, is_fault=False)
+    if lacking := _unserved(required, found):
+        message = f"It has no AOTriton images for {_targets(lacking)}, so flash attention would fail there."
+        yield Finding(Code.MISSING_IMAGES, message, targets=lacking)
+
 
 _METADATA = re.compile(r"[^/]+\.dist-info/")
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")

@@ -1,9 +1,39 @@
 """What an audit expects of a wheel, and what it can find."""
 
-from collections.abc import Sequence
+import enum
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rocm_wheels.errors import UserError
+
+PROVENANCE_FILE = "rocm_provenance.json"
+_MAX_NAMES_SHOWN = 8
+_MAX_NAME_LENGTH = 200
+
+
+class Code(enum.StrEnum):
+    """The stable names of findings. docs/audit.md explains each."""
+
+    NO_GPU_CODE = "no-gpu-code"
+    MISSING_TARGET = "missing-target"
+    UNREQUESTED_TARGET = "unrequested-target"
+    MISSING_KERNELS = "missing-kernels"
+    WRONG_LABEL = "wrong-label"
+    MISSING_IMAGES = "missing-images"
+    MISSING_KPACK = "missing-kpack"
+    UNDECLARED_CODE = "undeclared-code"
+    FEATURE_OFF = "feature-off"
+    RUNPATH = "runpath"
+    MISSING_LIBRARY = "missing-library"
+    UNREACHABLE_LIBRARY = "unreachable-library"
+    NOT_A_LIBRARY = "not-a-library"
+    PLATFORM_TAG = "platform-tag"
+    EMPTY_WHEEL = "empty-wheel"
+    MISSING_MEMBER = "missing-member"
+    MEMBER_NAME = "member-name"
+    RECORD = "record"
+    METADATA = "metadata"
+    PIN = "pin"
 
 
 class UnreadableError(UserError):
@@ -30,10 +60,22 @@ class Expected:
 
 @dataclass(frozen=True)
 class Finding:
-    # A stable name, listed in docs/audit.md.
-    code: str
+    code: Code
     # Whole sentences, which name the member. They may hold any character of a wheel's names.
     message: str
     member: str = ""
     # A finding that is no fault is a note, and leaves the wheel sound.
     is_fault: bool = True
+    # The GPU targets that it is about.
+    targets: Sequence[str] = ()
+
+
+def listed(names: Iterable[str], most: int = _MAX_NAMES_SHOWN) -> str:
+    """Joins names from a wheel, which may be many and long."""
+    names = list(names)
+    shown = [name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + "..." for name in names[:most]]
+    return ", ".join(shown) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

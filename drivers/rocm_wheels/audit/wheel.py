@@ -1,59 +1,159 @@
-"""Counts the GPU code objects in each member of a wheel."""
+"""Reads a wheel in one pass, and keeps what the checks need."""
 
-import lzma
-import shutil
-import tempfile
+import os
+import posixpath
+import re
+import sys
 import zipfile
-import zlib
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import TypeVar
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
+from rocm_wheels.audit.binaries import Linkage
+from rocm_wheels.audit.code_objects import Group
+from rocm_wheels.audit.dist_info import DistInfo, read_dist_info
+from rocm_wheels.audit.findings import PROVENANCE_FILE, Finding
+from rocm_wheels.audit.kpack import Marker
+from rocm_wheels.audit.members import IMAGES_FOLDER, Kind, open_member
+from rocm_wheels.audit.provenance import Provenance, read_provenance
+from rocm_wheels.audit.record import Record
+from rocm_wheels.audit.tally import Tally
+from rocm_wheels.audit.targets import processor_of
+from rocm_wheels.audit.zips import Archive, Progress, open_wheel
 
-from rocm_wheels.audit.code_objects import (
-    BUNDLE_MAGIC,
-    COMPRESSED_MAGIC,
-    ELF_MAGIC,
-    FormatError,
-    bundled_targets,
-    code_object_target,
-)
-from rocm_wheels.errors import UserError, printable
+LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|pyd|dll)$", re.I)
+TORCH_VERSION_FILE = "torch/version.py"
+_MAX_THREADS = 4
+# Smaller members spend their time in Python, where threads only get in each other's way.
+_MIN_BYTES_FOR_A_THREAD = 256 << 10
 
-_DAMAGE = (FormatError, ELFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError)
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class Library:
+    """A row of the report: a binary, a bundle, a kpack archive, or a folder of files for one processor each."""
+
+    name: str
+    kind: Kind
+    members: list[str]
+    tally: Tally = field(default_factory=Tally)
+    marker: Marker | None = None
+    # Of a kpack archive: the code of each binary, to be compared with that in other archives.
+    packed: dict[str, "Packed"] = field(default_factory=dict)
+
+
+@dataclass
+class Packed:
+    tally: Tally = field(default_factory=Tally)
+    kernels: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass
+class Wheel:
+    info: DistInfo
+    size: int = 0
+    libraries: list[Library] = field(default_factory=list)
+    linkages: dict[str, Linkage] = field(default_factory=dict)
+    # Members with a library's name, and content that is neither a binary nor text.
+    false_libraries: list[str] = field(default_factory=list)
+    provenance: Provenance = field(default_factory=Provenance)
+    torch_version_file: bytes = b""
+    record_findings: list[Finding] = field(default_factory=list)
+
+
+def read_outline(path: Path, name: str) -> Wheel:
+    """Reads only the list of members and the metadata."""
+    with open_wheel(path, name) as archive:
+        return Wheel(read_dist_info(archive))
+
+
+def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel:
+    """`progress` is told of compressed bytes as they are read. Raises UnreadableError."""
+    with open_wheel(path, name) as archive:
+        archive.check_layout()
+        wheel = Wheel(read_dist_info(archive), archive.data.size)
+        record = Record(archive, wheel.info)
+
+        def read(member: zipfile.ZipInfo) -> Library | None:
+            chunks = record.checked(member, archive.chunks(member, progress))
+            with archive.blaming(member), open_member(member, chunks, archive.data.budget) as content:
+                if content.binary:
+                    wheel.linkages[member.filename] = content.binary.linkage
+                elif not content.kind and LIBRARY_NAME.search(member.filename) and b"\0" in (content.start or b"\0"):
+                    wheel.false_libraries.append(member.filename)
+                return _library(member.filename, content.kind, content.groups, content.marker) if content.kind else None
+
+        wheel.libraries = _as_rows(filter(None, for_each_member(archive, read)))
+        wheel.linkages = dict(sorted(wheel.linkages.items()))
+        wheel.record_findings = record.findings()
+        if member := wheel.info.files.get(PROVENANCE_FILE):
+            wheel.provenance = read_provenance(archive.read(member), member.filename)
+        for member in archive.members:
+            if member.filename == TORCH_VERSION_FILE:
+                wheel.torch_version_file = archive.read(member)[: 1 << 16]
+        return wheel
+
+
+def for_each_member(archive: Archive, read: Callable[[zipfile.ZipInfo], Result]) -> Iterator[Result]:
+    """Inflating and hashing leave Python's lock free, so large members are read side by side."""
+    large = [member for member in archive.members if member.file_size >= _MIN_BYTES_FOR_A_THREAD]
+    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
+        try:
+            results = pool.map(read, sorted(large, key=lambda member: -member.file_size))
+            yield from (read(member) for member in archive.members if member.file_size < _MIN_BYTES_FOR_A_THREAD)
+            yield from results
+        except BaseException:
+            archive.data.budget.cancel()
+            pool.shutdown(cancel_futures=True)
+            raise
+
+
+def _library(member: str, kind: Kind, groups: Iterable[Group], marker: Marker | None) -> Library | None:
+    library = Library(member, kind, [member], marker=marker)
+    for group in groups:
+        library.tally.add_group(group)
+        if kind == Kind.KPACK:
+            packed = library.packed.setdefault(group.owner, Packed())
+            packed.tally.add_group(group)
+            for code in group.objects:
+                packed.kernels.setdefault(code.target, []).extend(map(sys.intern, code.kernels))
+    if kind == Kind.FILES and len(set(map(processor_of, library.tally.targets))) > 1:
+        library.kind = Kind.LIBRARY
+    if library.kind != Kind.LIBRARY:
+        # Each code object stands alone, so there is nothing to compare.
+        library.tally.shares.clear()
+    return library if library.tally.targets or library.tally.wrong_labels or marker else None
+
+
+def _as_rows(libraries: Iterable[Library]) -> list[Library]:
+    """Files for one processor each cover the targets together, so those of like folders make one row."""
+    rows: dict[tuple[str, Kind], Library] = {}
+    for library in libraries:
+        name = library.name
+        if library.kind == Kind.IMAGES and IMAGES_FOLDER in name:
+            name = name.partition(IMAGES_FOLDER)[0] + IMAGES_FOLDER + "*"
+        elif library.kind in (Kind.FILES, Kind.IMAGES):
+            name = posixpath.join(re.sub(r"gfx[\w:+-]+", "gfx*", posixpath.dirname(name)), "*")
+        row = rows.setdefault((name, library.kind), library)
+        if row is not library:
+            row.name = name
+            row.members += library.members
+            row.tally.add_amounts(library.tally)
+    return sorted(rows.values(), key=lambda row: row.name)
+
 
 GpuCode = dict[str, Counter[str]]
 
 
 def read_gpu_code(wheel: Path, name: str) -> GpuCode:
     """Returns, for every member, its number of code objects by target ID."""
-    code: GpuCode = {}
-    place = name
-    try:
-        with zipfile.ZipFile(wheel) as archive:
-            for member in archive.infolist():
-                place = f"{printable(member.filename)} in {name}"
-                if not member.is_dir():
-                    with archive.open(member) as content:
-                        code[member.filename] = _count_targets(content)
-    except _DAMAGE as error:
-        raise UserError(f"cannot read {place}: {error}.") from error
+    read = read_wheel(wheel, name)
+    code: GpuCode = {member: Counter() for member in read.info.members}
+    for row in read.libraries:
+        if row.kind != Kind.IMAGES:
+            code[row.members[0]].update({target: it.code_objects for target, it in row.tally.targets.items()})
     return code
-
-
-def _count_targets(content: IO[bytes]) -> Counter[str]:
-    start = content.read(64)
-    if target := code_object_target(start):
-        return Counter([target])
-    if start.startswith((BUNDLE_MAGIC, COMPRESSED_MAGIC)):
-        return Counter(bundled_targets(start + content.read()))
-    if not start.startswith(ELF_MAGIC):
-        return Counter()
-    # Seeking backwards in a zip member would decompress it again.
-    with tempfile.TemporaryFile() as library:
-        library.write(start)
-        shutil.copyfileobj(content, library)
-        section = ELFFile(library).get_section_by_name(".hip_fatbin")
-        return Counter(bundled_targets(section.data()) if section else ())

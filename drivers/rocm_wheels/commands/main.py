@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from rocm_wheels.commands import cache_env, detect, doctor, lock, progress, reproduce
+from rocm_wheels.commands import audit, cache_env, detect, diff, doctor, lock, progress, reproduce
 from rocm_wheels.errors import report_failures
 
 
@@ -12,8 +12,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="rocm-wheels", description="Tools for building ROCm wheels.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     modules = {
+        "audit": audit,
         "cache-env": cache_env,
         "detect": detect,
+        "diff": diff,
         "doctor": doctor,
         "lock": lock,
         "progress": progress,

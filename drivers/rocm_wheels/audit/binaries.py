@@ -1,0 +1,33 @@
+"""What ELF and PE files have in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rocm_wheels.audit.regions import Region
+
+MAX_NEEDS = 4096
+
+
+@dataclass(frozen=True)
+class Linkage:
+    """What the system's loader reads in a binary."""
+
+    format: str
+    # As platform tags spell it. Empty for a processor that no tag names.
+    architecture: str
+    soname: str = ""
+    needed: Sequence[str] = ()
+    # "RUNPATH" or "RPATH", each with its entries.
+    search_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The symbol versions that it asks of each library.
+    versions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Binary:
+    linkage: Linkage
+    # Those that have bytes in the file. A name may occur twice.
+    sections: Sequence[tuple[str, Region]] = ()
+
+    def named(self, *names: str) -> list[Region]:
+        return [region for name, region in self.sections if name in names]

@@ -1,0 +1,102 @@
+"""Checks that a wheel's binaries will find their libraries on another machine."""
+
+import fnmatch
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+
+from rocm_wheels.audit.binaries import Linkage
+from rocm_wheels.audit.dist_info import installed_path
+from rocm_wheels.audit.findings import Code, Expected, Finding, listed
+from rocm_wheels.audit.supplied import is_rocm_library, is_system_library, is_torch_library
+from rocm_wheels.audit.wheel import Wheel
+
+_ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
+_MAX_ENTRIES_SHOWN = 3
+
+
+def native_binaries(wheel: Wheel) -> dict[str, Linkage]:
+    """Leaves out the binaries that a wheel carries for other systems, such as launchers."""
+    is_for_windows = any(platform.startswith("win") for platform in wheel.info.platforms)
+    native = "PE" if is_for_windows else "ELF"
+    return {member: linkage for member, linkage in wheel.linkages.items() if linkage.format == native}
+
+
+def check_loading(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> Iterator[Finding]:
+    if any("linux" in platform or platform.startswith("win") for platform in wheel.info.platforms):
+        for member in sorted(wheel.false_libraries):
+            yield Finding(Code.NOT_A_LIBRARY, f"{member} is named like a library, and is empty or damaged.", member)
+    binaries = native_binaries(wheel)
+    for member, linkage in binaries.items():
+        yield from _check_search_paths(member, linkage)
+    if binaries:
+        yield from _check_needs(wheel, binaries, expected, others)
+
+
+def _check_search_paths(member: str, linkage: Linkage) -> Iterator[Finding]:
+    for kind, entries in linkage.search_paths.items():
+        if absolute := [entry for entry in entries if entry.startswith("/")]:
+            message = (
+                f"{member} has absolute {kind} entries: {listed(absolute, _MAX_ENTRIES_SHOWN)}. "
+                "It loads whatever a machine has there. Keep only entries that start with $ORIGIN."
+            )
+            yield Finding(Code.RUNPATH, message, member)
+        if loose := [repr(entry) for entry in entries if not entry.startswith("/") and not _ORIGIN.match(entry)]:
+            message = (
+                f"{member} has empty or relative {kind} entries: {listed(loose, _MAX_ENTRIES_SHOWN)}. "
+                "They mean the working directory. Keep only entries that start with $ORIGIN."
+            )
+            yield Finding(Code.RUNPATH, message, member)
+
+
+def _searched_folders(member: str, linkage: Linkage) -> set[str]:
+    """Returns folders relative to site-packages. The loader ignores an RPATH beside a RUNPATH."""
+    entries = linkage.search_paths.get("RUNPATH") or linkage.search_paths.get("RPATH", ())
+    here = posixpath.dirname(installed_path(member)) or "."
+    return {posixpath.normpath(here + entry[origin.end() :]) for entry in entries if (origin := _ORIGIN.match(entry))}
+
+
+def _check_needs(
+    wheel: Wheel, binaries: dict[str, Linkage], expected: Expected, others: Sequence[Wheel]
+) -> Iterator[Finding]:
+    is_windows = next(iter(binaries.values())).format == "PE"
+    key = str.lower if is_windows else str
+    # A library that is already loaded answers to its soname, whatever its file is called.
+    held: dict[str, set[str]] = {linkage.soname: set() for linkage in binaries.values()}
+    for member in binaries:
+        folder, name = posixpath.split(installed_path(member))
+        held.setdefault(key(name), set()).add(folder or ".")
+    others = [other for other in others if other.info.project != wheel.info.project]
+    beside = {key(posixpath.basename(member)) for other in others for member in other.info.members}
+    unseen = {canonicalize_name(it.name) for it in wheel.info.requirements} - {other.info.project for other in others}
+    is_torch_unseen = all(it.info.project != "torch" for it in [wheel, *others])
+
+    missing: dict[tuple[str, str], list[str]] = {}
+    for member, linkage in binaries.items():
+        folders = _searched_folders(member, linkage)
+        reached = sorted(unseen & {canonicalize_name(it.split("/")[0].removesuffix(".libs")) for it in folders})
+        unreachable = []
+        for name in linkage.needed:
+            if is_system_library(name) or is_rocm_library(name) or key(name) in beside:
+                continue
+            if key(name) in held:
+                if not is_windows and not held[name] & folders:
+                    unreachable.append(name)
+            elif is_torch_library(name) and is_torch_unseen:
+                if "torch" not in unseen:
+                    missing.setdefault((name, "It is torch's, which the wheel does not require."), []).append(member)
+            elif not any(fnmatch.fnmatchcase(name, pattern) for pattern in expected.external_libraries):
+                excuse = f"It may come with {listed(reached)}: audit the wheels together to know." if reached else ""
+                missing.setdefault((name, excuse), []).append(member)
+        if unreachable:
+            message = (
+                f"{member} needs {listed(unreachable)}, which the wheel holds outside its RUNPATH. "
+                "It loads only if the package loads that first."
+            )
+            yield Finding(Code.UNREACHABLE_LIBRARY, message, member, is_fault=False)
+    for (name, excuse), members in sorted(missing.items()):
+        way_out = excuse or "Bundle it, or audit the wheel together with the one that holds it."
+        message = f"Nothing here supplies {listed([name])}, needed by {listed(members, _MAX_ENTRIES_SHOWN)}. {way_out}"
+        yield Finding(Code.MISSING_LIBRARY, message, members[0], is_fault=not excuse)

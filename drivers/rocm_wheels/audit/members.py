@@ -1,0 +1,74 @@
+"""Opens a member of a wheel as what its first bytes say that it is. Suffixes mislead."""
+
+import contextlib
+import enum
+import itertools
+import zipfile
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from rocm_wheels.audit import aks2, bundles, elf, kpack, pe, zips
+from rocm_wheels.audit.binaries import Binary
+from rocm_wheels.audit.code_objects import Group, is_code_object, read_code_object
+from rocm_wheels.audit.regions import Budget, FormatError, Region, spooled
+
+IMAGES_FOLDER = "aotriton.images/"
+_BUNDLE_SECTIONS = (".hip_fatbin", ".hip_fat")
+_MAGICS = (elf.MAGIC, pe.MAGIC, bundles.MAGIC, bundles.COMPRESSED_MAGIC, aks2.MAGIC, kpack.MAGIC)
+_START_BYTES = 64
+
+
+class Kind(enum.StrEnum):
+    LIBRARY = "library"
+    # Code objects and bundles in files of their own.
+    FILES = "files"
+    IMAGES = "images"
+    KPACK = "kpack"
+
+
+@dataclass(frozen=True)
+class Content:
+    start: bytes
+    kind: Kind | None = None
+    groups: Iterable[Group] = ()
+    binary: Binary | None = None
+    marker: kpack.Marker | None = None
+
+
+@contextlib.contextmanager
+def open_member(member: zipfile.ZipInfo, chunks: Iterator[bytes], budget: Budget) -> Iterator[Content]:
+    """Consumes all the chunks, and keeps them only if they may hold code."""
+    first = b""
+    while len(first) < _START_BYTES and (chunk := next(chunks, None)) is not None:
+        first += chunk
+    if first.startswith(_MAGICS) or (first.startswith(zips.MAGIC) and IMAGES_FOLDER in member.filename):
+        with spooled(itertools.chain([first], chunks), member.file_size, budget) as data:
+            yield read_content(member.filename, data)
+    else:
+        deque(chunks, maxlen=0)
+        yield Content(first[:_START_BYTES])
+
+
+def read_content(name: str, data: Region) -> Content:
+    start = data.peek(0, _START_BYTES)
+    if is_code_object(start) and (code := read_code_object(data)):
+        return Content(start, Kind.FILES, [Group([code])])
+    if start.startswith((bundles.MAGIC, bundles.COMPRESSED_MAGIC)):
+        return Content(start, Kind.FILES, bundles.read_bundles(data))
+    if start.startswith(aks2.MAGIC):
+        return Content(start, Kind.IMAGES, aks2.read_aks2(data))
+    if start.startswith(zips.MAGIC):
+        return Content(start, Kind.IMAGES, aks2.read_zipped(data))
+    if start.startswith(kpack.MAGIC):
+        return Content(start, Kind.KPACK, kpack.read_kpack(data))
+    binary = elf.read_elf(data) if start.startswith(elf.MAGIC) else pe.read_pe(data)
+    if not binary:
+        if name.lower().endswith((".dll", ".pyd")):
+            raise FormatError("the PE header is missing")
+        return Content(start)
+    # Splitting may leave stale bytes in the bundles' section.
+    if markers := binary.named(*kpack.MARKER_SECTIONS):
+        return Content(start, Kind.LIBRARY, (), binary, kpack.read_marker(markers[0]))
+    groups = itertools.chain.from_iterable(map(bundles.read_bundles, binary.named(*_BUNDLE_SECTIONS)))
+    return Content(start, Kind.LIBRARY, groups, binary)

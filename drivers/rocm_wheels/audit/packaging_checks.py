@@ -1,0 +1,122 @@
+"""Checks a wheel as a package: its members, its names and versions, and its pins on the wheels beside it."""
+
+import fnmatch
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from rocm_wheels.audit.dist_info import DistInfo
+from rocm_wheels.audit.findings import Code, Expected, Finding, counted, listed
+
+_ROCM_INIT = "torch/_rocm_init.py"
+_UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|\\|(^|/)\.\.(/|$)")
+_MAX_TAG_LENGTH = 256
+
+
+def check_members(info: DistInfo, expected: Expected) -> Iterator[Finding]:
+    if all(member.partition("/")[0] in info.folders for member in info.members):
+        message = f"It should hold a package, and holds only {counted(len(info.members), 'file')} of metadata."
+        yield Finding(Code.EMPTY_WHEEL, message)
+    if unsafe := list(filter(_UNSAFE_NAME.search, info.members)):
+        yield Finding(Code.MEMBER_NAME, f"These names may lead out of site-packages: {listed(unsafe)}.", unsafe[0])
+    if twice := [member for member, count in Counter(info.members).items() if count > 1]:
+        yield Finding(Code.MEMBER_NAME, f"It holds more than one of: {listed(twice)}.", twice[0])
+    required = list(expected.required_members)
+    # Such a torch finds its SDK through a file that the build generates, and imports it only if it is there.
+    if info.project == "torch" and info.requires("rocm") and _ROCM_INIT not in required:
+        required.append(_ROCM_INIT)
+    for pattern in required:
+        if not fnmatch.filter(info.members, pattern):
+            message = f"It lacks {pattern}, which its build should add. Does the back end obey a .gitignore?"
+            yield Finding(Code.MISSING_MEMBER, message, pattern)
+
+
+def check_metadata(info: DistInfo) -> Iterator[Finding]:
+    for message in _metadata_faults(info):
+        yield Finding(Code.METADATA, message)
+
+
+def _version(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except ValueError:
+        return None
+
+
+def _metadata_faults(info: DistInfo) -> Iterator[str]:
+    if info.name_error:
+        yield f"{info.file_name} is not a name that pip accepts: {info.name_error}."
+    if len(info.folders) != 1:
+        yield f"It should hold one .dist-info folder, and holds {listed(info.folders) or 'none'}."
+        return
+    if absent := [name for name in ("METADATA", "WHEEL") if name not in info.files]:
+        yield f"{info.folders[0]} lacks {' and '.join(absent)}."
+        return
+    folder_project, _, folder_version = info.folders[0].removesuffix(".dist-info").rpartition("-")
+    stated = {
+        "its METADATA": (str(info.metadata.get("Name", "")).strip(), str(info.metadata.get("Version", "")).strip()),
+        "its .dist-info folder's name": (folder_project, folder_version),
+    }
+    for place, (project, version) in stated.items():
+        if info.project and canonicalize_name(project) != info.project:
+            yield f"It has the project {project!r:.200} in {place}, and {info.project} in its file name."
+        if not _version(version):
+            yield f"It has the version {version!r:.200} in {place}, which PEP 440 does not allow."
+        elif info.version and _version(version) != info.version:
+            yield f"It has the version {version!r:.200} in {place}, and {info.version} in its file name."
+    if not str(info.wheel.get("Wheel-Version", "")).strip().startswith("1."):
+        yield f"Its WHEEL has the Wheel-Version {info.wheel.get('Wheel-Version')!r:.40}, and pip needs 1.x."
+    lines = [str(line).strip()[:_MAX_TAG_LENGTH] for line in info.wheel.get_all("Tag", [])]
+    if info.tags and not _are_its_tags(lines, info):
+        in_name = listed(sorted(map(str, info.tags)))
+        yield f"It has the tags {listed(lines) or '(none)'} in its WHEEL, and {in_name} in its file name."
+    for text in info.bad_requirements:
+        yield f"It requires {text!r:.200}, which pip cannot read."
+
+
+def _are_its_tags(lines: Sequence[str], info: DistInfo) -> bool:
+    try:
+        # A line stands for every combination of its parts, so a wrong one may stand for very many.
+        distinct = set(lines)
+        return all(parse_tag(line) <= info.tags for line in distinct) and info.tags == set().union(
+            *map(parse_tag, distinct)
+        )
+    except ValueError:
+        return False
+
+
+def check_pins(info: DistInfo, others: Sequence[DistInfo]) -> Iterator[Finding]:
+    """A folder may hold several versions of a project, and pip takes one that fits."""
+    for requirement in info.requirements:
+        project = canonicalize_name(requirement.name)
+        if not others or project == info.project or not _applies(requirement, info):
+            continue
+        versions = sorted({other.version for other in others if other.project == project and other.version})
+        if versions and not any(requirement.specifier.contains(version, prereleases=True) for version in versions):
+            has = listed(map(str, versions))
+            yield Finding(Code.PIN, f"It requires {requirement}, and {requirement.name} is {has}.")
+        elif not versions and any("+" in specifier.version for specifier in requirement.specifier):
+            message = f"It requires {requirement}, which is not among these wheels, and PyPI has no local versions."
+            yield Finding(Code.PIN, message, is_fault=False)
+
+
+def _applies(requirement: Requirement, info: DistInfo) -> bool:
+    """Judges a marker for the system that the wheel's tags name, with no extra asked for."""
+    environment = {"extra": ""}
+    for tag in sorted(info.tags, key=str):
+        if tag.abi.startswith("cp3") and (python := re.fullmatch(r"cp3(\d{1,3})", tag.interpreter)):
+            environment |= {"python_version": f"3.{python[1]}", "python_full_version": f"3.{python[1]}.0"}
+        if linux := re.search(r"linux.*?_([a-z]\w*)$", tag.platform):
+            environment |= {"sys_platform": "linux", "platform_system": "Linux", "platform_machine": linux[1]}
+        elif tag.platform == "win_amd64":
+            environment |= {"sys_platform": "win32", "platform_system": "Windows", "platform_machine": "AMD64"}
+    try:
+        return not requirement.marker or requirement.marker.evaluate(environment)
+    except (UndefinedComparison, UndefinedEnvironmentName, ValueError, KeyError, RecursionError):
+        return True

@@ -1,0 +1,44 @@
+"""The libraries that a wheel may count on without holding them."""
+
+import re
+
+# A version follows a Linux library's name, and is part of a Windows library's.
+_ROCM = re.compile(
+    r"(lib)?("
+    r"amdhip64|amdocl64|amd_comgr(_loader)?|amd_smi|hsa-runtime64|hsa-amd-aqlprofile64|hsakmt|drm(_amdgpu)?|"
+    r"hip(blas|blaslt|dnn\w*|fft|fftw|file|rand|rtc(-builtins)?|solver|sparse|sparselt|tensor)|"
+    r"roc(alution|blas|decode|fft|jpeg|rand|roller|shmem|solver|sparse|tracer64|tx64|profiler[\w-]*)|"
+    r"rocm[_-][\w-]+|miopen|migraphx\w*|rccl|origami"
+    r")(\.so(\.\d+)*|_?\d*\.dll)"
+    # ROCm's compiler has an OpenMP of its own, whose soname has no number.
+    r"|libomp(target)?\.so",
+    re.I,
+)
+_PYTHON = re.compile(r"libpython3[\d.]*[a-z]*\.so[\d.]*|python3\d*t?(_d)?\.dll", re.I)
+_TORCH = re.compile(r"(lib)?(torch(_\w+)?|c10(_\w+)?|shm|caffe2_nvrtc)\.(so|dll)")
+# Those that every manylinux system has, and the loaders of glibc and musl.
+_LINUX = re.compile(
+    r"lib(c|m|stdc\+\+|gcc_s|atomic|anl|dl|rt|nsl|util|pthread|resolv|mvec|z|expat|"
+    r"X11|Xext|Xrender|ICE|SM|GL|(glib|gobject|gthread)-2\.0)\.so\.\d|"
+    r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d|libc\.musl-\w+\.so\.1|libc\.so"
+)
+_WINDOWS = re.compile(
+    r"((api|ext)-ms-win-[\w-]+|(vcruntime|msvcp|vcomp|concrt)140\w*|ucrtbase|msvcrt|ntdll|kernelbase|"
+    r"(kernel|user|gdi|advapi|shell|ole|oleaut|comdlg|comctl|crypt|secur|netapi|imm|opengl|cfgmgr|ws2_|wsock)32|"
+    r"bcrypt(primitives)?|ncrypt|dbghelp|dwmapi|dxgi|dxcore|d3d1[12]|imagehlp|iphlpapi|mswsock|pdh|powrprof|psapi|"
+    r"rpcrt4|setupapi|shlwapi|userenv|version|winhttp|wininet|winmm|wintrust)\.dll",
+    re.I,
+)
+
+
+def is_rocm_library(soname: str) -> bool:
+    return bool(_ROCM.fullmatch(soname))
+
+
+def is_torch_library(soname: str) -> bool:
+    return bool(_TORCH.fullmatch(soname))
+
+
+def is_system_library(soname: str) -> bool:
+    """Python's own counts too."""
+    return any(pattern.fullmatch(soname) for pattern in (_LINUX, _WINDOWS, _PYTHON))

@@ -1,0 +1,74 @@
+"""Checks wheels' GPU code, loading and packaging. Exits with 0 if sound, 1 on a fault, 2 on unreadable input."""
+
+import argparse
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from rocm_wheels.audit.findings import Code, counted
+from rocm_wheels.audit.json_report import as_json, overall_verdict
+from rocm_wheels.audit.page import as_page
+from rocm_wheels.audit.report import audit_set
+from rocm_wheels.audit.targets import in_order
+from rocm_wheels.audit.text import as_text
+from rocm_wheels.commands.wheel_input import (
+    EXIT_UNREADABLE,
+    progress_bar,
+    refusing_bad_input,
+    wheels_at,
+    without_repeats,
+    write,
+)
+from rocm_wheels.errors import EXIT_FAILED, UserError, did_you_mean
+from rocm_wheels.gpu_lists import read_targets
+
+_STATUS = {"sound": 0, "faulty": EXIT_FAILED, "unreadable": EXIT_UNREADABLE}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("wheels", nargs="+", metavar="WHEEL_OR_FOLDER", help="wheels that are installed together")
+    parser.add_argument(
+        "--gfx",
+        action="append",
+        metavar="LIST",
+        help="the GPUs that the wheels should serve, and no others: targets, families or products",
+    )
+    parser.add_argument("--allow", action="append", default=[], metavar="CODES", help="findings to report as notes")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+    parser.add_argument("--html", metavar="FILE", help="also write a self-contained page")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    return refusing_bad_input(lambda: _audit(arguments))
+
+
+def _audit(arguments: argparse.Namespace) -> int:
+    gfx = in_order(read_targets(",".join(arguments.gfx))) if arguments.gfx else []
+    allowed = re.findall(r"[^\s,;]+", ",".join(arguments.allow).lower().replace("_", "-"))
+    for code in allowed:
+        if code not in list(Code):
+            raise UserError(f"--allow: {code!r} is no finding's code. {did_you_mean(code, map(str, Code))}")
+    page = None if arguments.html is None else Path(os.path.expanduser(arguments.html))
+    if page and (page.is_dir() or not page.parent.is_dir() or page.suffix.lower() == ".whl"):
+        raise UserError(f"--html: cannot write the page to {page}. Name an .html file in a folder that exists.")
+    wheels = without_repeats(wheel for argument in arguments.wheels for wheel in wheels_at(argument))
+
+    with progress_bar(wheels) as progress:
+        reports = audit_set(wheels, gfx, allowed, progress)
+
+    if arguments.json:
+        write(as_json(reports))
+    else:
+        write("\n".join(as_text(report, shutil.get_terminal_size((120, 24)).columns) for report in reports))
+        if len(reports) > 1:
+            verdicts = [report.verdict for report in reports]
+            totals = ", ".join(f"{verdicts.count(it)} {it}" for it in _STATUS if it in verdicts)
+            write(f"\n{counted(len(reports), 'wheel')}: {totals}\n")
+    for report in reports:
+        if report.error:
+            print(f"error: {report.error}", file=sys.stderr)
+    if page:
+        page.write_text(as_page(reports), encoding="utf-8")
+    return _STATUS[overall_verdict(reports)]
