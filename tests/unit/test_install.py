@@ -52,11 +52,12 @@ class Place:
         venv.create(self.prefix, symlinks=True)
         self.offer()
 
-    def offer(self, *wheels, replaces=JAX):
+    def offer(self, *wheels, replaces=JAX, pythons=(PYTHON,)):
         """Each wheel is the arguments of write_wheel. Returns the last."""
         shutil.rmtree(self.wheels, ignore_errors=True)
         self.wheels.mkdir()
-        request = {"wheels": [str(self.wheels)], "replaces": replaces, "python_flag": "--//config:python"}
+        settings = {"python_flag": "--//config:python", "pythons": pythons, "stack_flag": "--//config:stack"}
+        request = {"wheels": [str(self.wheels)], "replaces": replaces, "settings": settings}
         self.request.write_text(json.dumps(request))
         return [None, *(write_wheel(self.wheels, *wheel) for wheel in wheels)][-1]
 
@@ -232,7 +233,11 @@ OLD_INSTALLS = {
         "jax-0.1.dist-info/METADATA": METADATA,
         "jax-0.1.dist-info/RECORD": "__editable__.jax-0.1.pth,,\n{checkout}/jax/old.py,,\n",
     },
-    "setup.py develop": {"jax.egg-link": "{checkout}\n.", "easy-install.pth": "{checkout}\n/other\n"},
+    "setup.py develop": {
+        "jax.egg-link": "{checkout}\n.",
+        "../../../bin/old": "",
+        "easy-install.pth": "{checkout}\n/other\n",
+    },
     "setup.py install": {
         "jax-0.1-py3.egg-info/PKG-INFO": METADATA,
         "jax-0.1-py3.egg-info/top_level.txt": "jax\n\n",
@@ -250,9 +255,11 @@ OLD_INSTALLS = {
 @pytest.mark.parametrize("kind", OLD_INSTALLS)
 def test_each_kind_of_old_install_goes_and_its_checkout_stays(place, kind):
     checkout = write_tree(place.folder / "jax", {"jax/old.py": "", "jax.egg-info/PKG-INFO": METADATA})
+    write_tree(checkout, {"jax.egg-info/entry_points.txt": "[console_scripts]\nold = jax.old:main\n"})
     before = snapshot(checkout)
     write_tree(place.site, {name: text.format(checkout=checkout) for name, text in OLD_INSTALLS[kind].items()})
-    assert len(place.install(("jax", {"jax/new.py": ""}))) == 1
+    assert place.install(("jax", {"jax/new.py": ""})) == ["Installed jax 1.0 in place of 0.1"]
+    assert not (place.prefix / "bin/old").exists()
     left = {path.name: path.read_text() for path in place.site.glob("*.pth")}
     assert left == ({"easy-install.pth": "/other\n"} if "easy-install.pth" in OLD_INSTALLS[kind] else {})
     assert sorted(os.listdir(place.site)) == [*left, "jax", "jax-1.0.dist-info"]
@@ -306,6 +313,11 @@ def test_a_wheel_that_cannot_be_installed_changes_nothing(place, spoil, message)
     (place.site / "linked").symlink_to(write_tree(place.folder / "checkout", {"a.py": "mine"}))
     spoil(place.offer(("jax", {"jax/__init__.py": ""}, "2"), ("jaxlib", {"jaxlib/same.py": "1"}, "2")))
     assert message.replace("ENV", str(place.prefix)) in place.refusal()
+
+
+def test_a_python_that_cannot_be_built_for_is_not_suggested(place):
+    retag("cp39-cp39-linux_x86_64")(place.offer(("jax", {}), pythons=["3.8", "3.9"]))
+    assert f"has Python {PYTHON}, and --//config:python takes only 3.8, 3.9. Give another --venv" in place.refusal()
 
 
 def test_a_damaged_environment_is_refused(place):

@@ -92,10 +92,12 @@ def _obstacle(target: str, facts: Mapping[str, Any]) -> str:
 
 def _use_rocm(folder: Path, found: Detection) -> dict[str, Any]:
     """Returns what the stack `local` knows of it, or nothing if that stack cannot use it."""
-    facts = local_rocm.describe(folder, lambda _: "")
-    if facts["error"] or not str(folder).isprintable():
-        reason = str(facts["error"]) or "its folder's name has control characters."
-        found.lines.append(f"The flags leave that ROCm out: {reason}")
+    try:
+        if not str(folder).isprintable():
+            raise local_rocm.UnusableError("its folder's name has control characters")
+        facts = local_rocm.facts_of(local_rocm.Installation(folder, str))
+    except (local_rocm.UnusableError, OSError) as error:
+        found.lines.append(f"The flags leave that ROCm out: {error}.")
         return {}
     found.flags += [f"{_SETTING}stack=local", f"--repo_env=ROCM_PATH={folder}"]
     return facts

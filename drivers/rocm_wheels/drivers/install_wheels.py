@@ -25,7 +25,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bazel run TARGET --", description=__doc__)
     parser.add_argument("--request", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--venv", metavar="DIR", help="a virtual or conda environment (default: the active one)")
-    parser.add_argument("--keep-old", action="store_true", help="keep old projects that no new wheel has the name of")
+    parser.add_argument(
+        "--keep-old", "--keep_old", action="store_true", help="keep old projects that no new wheel has the name of"
+    )
     arguments = parser.parse_args()
     for number in STOP_SIGNALS:
         if signal.getsignal(number) != signal.SIG_IGN:

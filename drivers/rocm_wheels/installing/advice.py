@@ -15,8 +15,7 @@ from rocm_wheels.installing.projects import Project, projects_in
 def advise(environment: Environment, installed: Collection[str], removed: Collection[str]) -> Iterator[str]:
     """Yields lines, given the names of the projects that came and of those that went."""
     found = [project for folder in dict.fromkeys(environment.search_path) for project in projects_in(folder)]
-    # An .egg-link only points to a folder that is on the path too. Of the rest, Python takes the first.
-    found.sort(key=lambda project: project.entry.suffix == ".egg-link")
+    # Of two copies, Python takes the first.
     visible = {project.name: project for project in reversed(found)}
     for name, project in sorted(visible.items()):
         if (name in installed or name in removed) and str(project.entry.parent) not in environment.sites:

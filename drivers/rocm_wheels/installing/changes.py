@@ -17,7 +17,7 @@ from rocm_wheels.installing.staging import Stage
 def plan_changes(environment: Environment, stage: Stage, old: Sequence[Project], others: Sequence[Project]) -> Changes:
     """The projects of `old` go, and those of `others` keep all their files."""
     holds = functools.cache(environment.holds)
-    removed = {file for project in old for file in project.files()} - stage.owners.keys()
+    removed = {file for project in old for file in project.files(environment.schemes["scripts"])} - stage.owners.keys()
     for project, file in _files_among(others, removed | stage.waiting.keys(), environment.sites):
         if file in stage.waiting and os.path.lexists(file):
             raise UserError(

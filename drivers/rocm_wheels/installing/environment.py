@@ -88,5 +88,5 @@ def describe(prefix: Path) -> Environment:
         raise UserError(f"{python} does not work: {printable(said)}. {way_out}")
     environment = Environment(**json.loads(answers[0]))
     if not os.path.samefile(environment.prefix, prefix):
-        raise UserError(f"{python} takes its packages from {environment.prefix}. Unset PYTHONHOME. Else: {way_out}")
+        raise UserError(f"{python} takes its packages from {environment.prefix}. Unset PYTHONHOME, if it is set.")
     return environment

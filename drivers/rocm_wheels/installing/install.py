@@ -16,7 +16,7 @@ from rocm_wheels.installing.environment import describe
 from rocm_wheels.installing.journal import transaction
 from rocm_wheels.installing.projects import projects_in
 from rocm_wheels.installing.staging import Stage
-from rocm_wheels.installing.wheels import open_wheels
+from rocm_wheels.installing.wheels import Settings, open_wheels
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,7 @@ class InstallRequest:
     wheels: Sequence[Path]
     # Patterns for the names of further projects that go.
     replaces: Sequence[str]
-    # The setting that chooses the wheels' Python, as the user's module writes it.
-    python_flag: str
+    settings: Settings
 
 
 def install(request: InstallRequest, prefix: Path, keep_old: bool) -> list[str]:
@@ -36,7 +35,7 @@ def install(request: InstallRequest, prefix: Path, keep_old: bool) -> list[str]:
         environment = describe(prefix)
         wheels = open_wheels(request.wheels, cleanup)
         for wheel in wheels:
-            wheel.check_suits(environment, request.python_flag)
+            wheel.check_suits(environment, request.settings)
         names = {wheel.name for wheel in wheels}
         present = [project for site in environment.sites for project in projects_in(site)]
         matched = [p for p in present if p.name not in names and any(fnmatchcase(p.name, each) for each in patterns)]

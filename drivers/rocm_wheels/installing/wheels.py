@@ -7,6 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from installer.exceptions import InstallerError
@@ -26,6 +27,15 @@ _FAULTS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, configparser.Error, csv.Error),
     *(InstallerError, InvalidRecordEntry, AssertionError, KeyError, ValueError),
 )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the user gets other wheels. The flags are spelt as in their module."""
+
+    python_flag: str
+    pythons: Sequence[str]
+    stack_flag: str
 
 
 class Wheel:
@@ -65,24 +75,26 @@ class Wheel:
             if name.startswith(data) and not name.startswith(folders):
                 raise ValueError(f"{name} is in no known folder of {data}")
 
-    def check_suits(self, environment: Environment, python_flag: str) -> None:
-        supported = set(environment.tags)
+    def check_suits(self, environment: Environment, settings: Settings) -> None:
         has = f"{environment.prefix} has Python {environment.version}"
-        other_python = f"Build with {python_flag}={environment.version}, or give another --venv."
-        if not supported & set(map(str, self.tags)):
-            if {tag.rpartition("-")[0] for tag in supported} & {f"{tag.interpreter}-{tag.abi}" for tag in self.tags}:
-                platforms = [tag.rpartition("-")[2] for tag in environment.tags]
-                newest = next((name for name in platforms if re.match("(many|musl)linux", name)), platforms[0])
-                raise UserError(
-                    f"{self.file_name} is for another platform: {environment.prefix} takes nothing newer than "
-                    f"{newest}. Build with another {python_flag.replace('python', 'stack')}, or give another --venv."
-                )
-            abi = environment.tags[0].split("-")[1] if supported else ""
-            if f"cp{environment.version.replace('.', '')}" in {tag.interpreter for tag in self.tags} and abi:
-                raise UserError(f"{self.file_name} is for another ABI: {has} as {abi}. Give another --venv.")
-            raise UserError(f"{self.file_name} is for another Python: {has}. {other_python}")
+        if set(environment.tags).isdisjoint(map(str, self.tags)):
+            raise UserError(f"{self.file_name} is for another {self._mismatch(environment, settings, has)}")
         if not self.pythons.contains(environment.markers["python_full_version"].rstrip("+"), prereleases=True):
             raise UserError(f"{self.file_name} needs Python {self.pythons}, and {has}. Give another --venv.")
+
+    def _mismatch(self, environment: Environment, settings: Settings, has: str) -> str:
+        supported = [tag.split("-") for tag in environment.tags]
+        if any([tag.interpreter, tag.abi] == parts[:2] for tag in self.tags for parts in supported):
+            newest = next((parts[2] for parts in supported if re.match("(many|musl)linux", parts[2])), supported[0][2])
+            way_out = f"Build with another {settings.stack_flag}, or give another --venv."
+            return f"platform: {environment.prefix} takes nothing newer than {newest}. {way_out}"
+        if supported and any(tag.interpreter == supported[0][0] for tag in self.tags):
+            return f"ABI: {has} as {supported[0][1]}. Give another --venv."
+        if environment.version in settings.pythons:
+            return f"Python: {has}. Build with {settings.python_flag}={environment.version}, or give another --venv."
+        return (
+            f"Python: {has}, and {settings.python_flag} takes only {', '.join(settings.pythons)}. Give another --venv."
+        )
 
 
 def open_wheels(paths: Sequence[Path], cleanup: contextlib.ExitStack) -> list[Wheel]:

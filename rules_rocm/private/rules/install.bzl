@@ -1,6 +1,7 @@
 """Installs wheels in a Python environment of the host."""
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
+load("@rocm_toolchains//:locked.bzl", "PYTHONS")
 load("//rules_rocm/private:settings.bzl", "flag_name")
 load(":command.bzl", "run_script")
 load(":driver.bzl", "DRIVER_ATTRS")
@@ -8,8 +9,8 @@ load(":driver.bzl", "DRIVER_ATTRS")
 def _wheel_install_impl(ctx):
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({
-        "python_flag": flag_name("python"),
         "replaces": ctx.attr.replaces,
+        "settings": {"python_flag": flag_name("python"), "pythons": sorted(PYTHONS), "stack_flag": flag_name("stack")},
         "wheels": [file.short_path for file in ctx.files.wheel],
     }))
 
