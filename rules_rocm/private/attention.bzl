@@ -113,16 +113,20 @@ def decide_attention(setting, targets, torch_version, aotriton_version, has_trit
       aotriton_obstacle: AOTriton's RocmSourceInfo.obstacle.
 
     Returns:
-      A struct of `on`, `served` (sorted processors, none when off), `lines` (the decision for each target)
-      and `error` (a message, or None).
+      A struct of `on`, `served` (sorted processors, none when off), `lines` (the decision for each target),
+      `features` (the same, for RocmAttentionInfo) and `error` (a message, or None).
     """
     if setting not in ("auto", "on", "off"):
-        return struct(on = False, served = [], lines = [], error = "{} is \"{}\". Give auto, on or off.".format(_FLAG, setting))
+        return struct(on = False, served = [], lines = [], features = [], error = "{} is \"{}\". Give auto, on or off.".format(_FLAG, setting))
     obstacle = (_FLAG + " is off", None) if setting == "off" else _obstacle(torch_version, aotriton_version, has_triton, aotriton_obstacle)
     reasons = {target: obstacle[0] if obstacle else _why_not(target, torch_version, aotriton_version) for target in targets}
     served = sorted({_processor(target): True for target, reason in reasons.items() if not reason})
     lines = [
         "{}: no {}: {}".format(target, _FEATURE, reason) if reason else "{}: {} from AOTriton {}".format(target, _FEATURE, aotriton_version)
+        for target, reason in reasons.items()
+    ]
+    features = [
+        {"enabled": not reason, "name": _FEATURE, "reason": reason or "from AOTriton " + aotriton_version, "target": target}
         for target, reason in reasons.items()
     ]
     error = None
@@ -132,4 +136,4 @@ def decide_attention(setting, targets, torch_version, aotriton_version, has_trit
             causes = "; ".join(["{}: {}".format(target, reason) for target, reason in reasons.items()])
             obstacle = "no target can have it ({})".format(causes), "Add one of {} to --//config:gfx".format(", ".join(usable))
         error = "{0} is on, but {1}. {2}, or pass {0}=auto to build without it.".format(_FLAG, *obstacle)
-    return struct(on = bool(served), served = served, lines = lines, error = error)
+    return struct(on = bool(served), served = served, lines = lines, features = features, error = error)

@@ -32,12 +32,12 @@ def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, **kwarg
       finish: see recipe_wheel.
       **kwargs: further arguments of recipe_wheel.
     """
-    facts = {"facts": _of(source, "facts")}
+    facts = _of(source, "facts")
     recipe_wheel(
         name,
         source = {"archives": [_of(source, "archives")]} | prepare,
-        build = facts | {"options_from_facts": {"version": "release"}} | build,
-        finish = facts | {"stamp": Label("//rules_rocm/private:stamp")} | finish,
+        build = {"facts": facts, "options_from_facts": {"version": "release"}} | build,
+        finish = {"sources": [facts], "stamp": Label("//rules_rocm/private:stamp")} | finish,
         conditions = [_of(source, "is_present")] + ([] if source == "triton" else [_SUITS_TORCH]),
         **(_COMMON | kwargs)
     )

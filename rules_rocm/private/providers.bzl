@@ -16,7 +16,7 @@ RocmAotritonInfo = provider(
 RocmAttentionInfo = provider(
     doc = "Which GPUs get torch's flash and memory-efficient attention.",
     fields = {
-        "lines": "list of str: the decision and its reasons, for people to read.",
+        "features": "list of dict: the decision for each target, as rocm_wheels.build_facts.Feature.",
         "processors": "list of str: those whose AOTriton images the wheel must hold.",
     },
 )
@@ -86,8 +86,10 @@ RocmWheelInfo = provider(
     doc = "Built wheels, as their dependants see them.",
     fields = {
         "finished": "depset of File: the finished wheels' folders and their dependencies, to install.",
+        "for_imports": "depset of File: further wheels, or their folders, that dependants' import checks may install.",
         "layers": "list of RocmLayerInfo: what they and their dependencies need in order to load.",
-        "stamped": "list of File: the folders of those among the target's own wheels that are stamped.",
+        "stamped": "list of File: the summaries of those among the target's own wheels that are stamped.",
+        "summaries": "depset of File: the wheels' and their dependencies' names and libraries; see finishing/summary.py. A .whl file stands for its own.",
         "wheels": "depset of File: the unstamped wheels and their dependencies, to build against, with the files that hold built wheels' names.",
     },
 )

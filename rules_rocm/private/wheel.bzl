@@ -2,7 +2,7 @@
 
 load("@rocm_toolchains//:locked.bzl", "LAYERS")
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
-load("//rules_rocm/private/rules:finish.bzl", "finished_wheel")
+load("//rules_rocm/private/rules:finish.bzl", "DEFAULT_IMPORTS", "finished_wheel")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load(":settings.bzl", "variables_error")
 load(":steps.bzl", "BUILT_WHEEL", "build_step", "label_text", "layer_labels", "prepare_step", "private_step", "settings_checked")
@@ -27,6 +27,15 @@ def declaration_error(*, gpu_libraries, layers, env):
         if layer not in LAYERS:
             return "there is no layer \"{}\". {}The layers are {}.".format(layer, did_you_mean(layer, LAYERS), ", ".join(LAYERS))
     return variables_error(env if type(env) == "dict" else [], "`env`")
+
+def imports_error(imports):
+    """Returns a message if `imports` is neither None nor a list of modules' names."""
+    if imports != None and (type(imports) != "list" or not all([_is_module(name) for name in imports])):
+        return "`imports` is {}. List modules as `import` names them, as in [\"pkg\", \"pkg.ops\"], or give [].".format(repr(imports))
+    return None
+
+def _is_module(name):
+    return type(name) == "string" and all([part and not part[0].isdigit() and part.replace("_", "a").isalnum() for part in name.split(".")])
 
 def recipe_wheel(
         name,
@@ -66,7 +75,7 @@ def recipe_wheel(
     prepare_step(name, recipe = recipe, common = step, **(shared | source))
     shared |= {"deps": deps, "gpu_targets": gpu_targets}
     build_step(name, recipe = recipe, outs = BUILT_WHEEL, common = step, source = name + ".prepare", **(shared | build))
-    finished_wheel(name = name, built = name + ".build", checked = checked, gpu_libraries = gpu_libraries, **(shared | finish | kwargs))
+    finished_wheel(name = name, built = name + ".build", prepared = name + ".prepare_request", checked = checked, gpu_libraries = gpu_libraries, **(shared | finish | kwargs))
     wheel_python(
         name = name + ".python",
         wheel = name,
@@ -90,10 +99,14 @@ def rocm_wheel(
         layers = [],
         env = {},
         config_settings = {},
+        imports = None,
+        import_deps = [],
+        requires = [],
+        external_libraries = [],
         **kwargs):
     """Builds a PEP 517 project against ROCm, in the locked root and with no network.
 
-    The default output is a folder that holds the audited wheel. `NAME.python` runs Python in the
+    The default output is a folder that holds the portable, audited wheel. `NAME.python` runs Python in the
     same root with the wheel installed.
 
     Args:
@@ -111,10 +124,18 @@ def rocm_wheel(
       env: variables for the build. $(GFX_COMMAS), $(GFX_SEMICOLONS) and $(GFX_SPACES) stand for the
         GPU list.
       config_settings: the back end's settings, with the same placeholders.
+      imports: the modules that must import in a clean root, in this order. By default, the wheel's own
+        package. With [], its libraries are only linked.
+      import_deps: like `deps`, for that check alone.
+      requires: requirements to add to the wheel's metadata, such as "torch".
+      external_libraries: patterns for the sonames that the user's system supplies, and that are not bundled.
       **kwargs: attributes that all rules have, such as `visibility` and `tags`.
     """
     if bool(srcs) == bool(archive):
         fail("{}: give the project's source as either `srcs` or `archive`.".format(label_text(name)))
+    error = imports_error(imports)
+    if error:
+        fail("{}: {}".format(label_text(name), error))
     recipe_wheel(
         name,
         recipe = "pep517",
@@ -123,5 +144,11 @@ def rocm_wheel(
         layers = layers,
         deps = deps,
         build = {"build_deps": build_deps, "config_settings": config_settings, "env": env},
+        finish = {
+            "external_libraries": external_libraries,
+            "import_deps": import_deps,
+            "imports": DEFAULT_IMPORTS if imports == None else imports,
+            "requires": requires,
+        },
         **kwargs
     )

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import signal
 import subprocess
 
@@ -11,7 +12,7 @@ from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository
 from tests.support.servers import webdav_cache
 
 OUTPUT = "examples/hip_extension/hip_extension"
-WHEEL = "hip_extension-1.0.0-cp313-cp313-linux_x86_64.whl"
+WHEEL = "hip_extension-1.0.0-cp313-cp313-manylinux_2_24_x86_64.whl"
 
 
 def digests(wheels):
@@ -22,7 +23,12 @@ def test_the_wheel_holds_the_kernels_and_imports(checkout):
     checkout.run("build", EXAMPLE, GFX942)
     assert [wheel.name for wheel in checkout.wheels(OUTPUT)] == [WHEEL]
     report = (checkout.workspace / f"bazel-bin/{OUTPUT}.audit.txt").read_text()
-    assert report.splitlines()[1:] == ["hip_extension/_native.cpython-313-x86_64-linux-gnu.so\tgfx942\t4 code objects"]
+    assert re.search(
+        r" gfx942\n +hip_extension/_native.cpython-313-x86_64-linux-gnu.so +\d+ \(.*\)\n +sound\n$", report
+    )
+
+    imports = (checkout.workspace / f"bazel-bin/{OUTPUT}.imports.txt").read_text()
+    assert imports == f"installed: {WHEEL}\nlinked: 1 files\nimported: hip_extension\n"
 
     (checkout.workspace / "try it.py").write_text("import hip_extension, sys\nprint(hip_extension.relu([]), sys.argv)")
     result = checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, "--", "try it.py", "--help", "a b")
@@ -76,7 +82,7 @@ def test_a_second_clone_gets_the_wheel_from_the_remote_cache(checkout, tmp_path)
         clone = copy_repository(tmp_path / "another place/clone", source=checkout.workspace)
         with bazel_in(clone, tmp_path / "unused-cache") as second:
             log = second.run("build", *remote, "--config=ci", env={"ROCM_WHEELS_JOBS": "7"}).stderr
-            assert "3 remote cache hit" in log
+            assert "4 remote cache hit" in log
             assert digests(second.wheels(OUTPUT)) == digests(checkout.wheels(OUTPUT)) != {}
     # With no root unpacked, no compiler can have run.
     assert not second.cache.exists()

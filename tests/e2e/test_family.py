@@ -16,7 +16,7 @@ from tests.support.index import serve_index
 from tests.support.upstream import TORCH_BRANCH, published_family
 
 SUFFIX = f"+rocm{VERSION}"
-TAGS = "cp313-cp313-linux_x86_64.whl"
+TAGS = "cp313-cp313-manylinux.whl"
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +47,15 @@ def read(wheel, pattern):
         return archive.read(member).decode()
 
 
+def name_of(wheel):
+    """Leaves out the glibc, which follows the locked libraries."""
+    return re.sub(r"(?<=-manylinux)_2_\d+_x86_64", "", wheel.name)
+
+
+def provenance(bazel, wheel):
+    return json.loads(read(*bazel.wheels(f"wheels/{wheel}"), "/rocm_provenance.json$"))
+
+
 def requirements(wheel):
     return re.findall(r"^Requires-Dist: (.*)", read(wheel, "/METADATA$"), re.M)
 
@@ -62,7 +71,7 @@ def test_the_set_is_built_stamped_pinned_and_imported(therock):
     triton_version = f"3.5.1+git89abcdef.rocm{VERSION}"
     versions = {"apex": "1.9.0", "torch": "2.9.1", "torchaudio": "2.9.1", "torchvision": "0.24.1"}
     names = [f"{name}-{version}{SUFFIX}-{TAGS}" for name, version in versions.items()]
-    assert [wheel.name for wheel in wheels.values()] == [*names, f"triton-{triton_version}-{TAGS}"]
+    assert [name_of(wheel) for wheel in wheels.values()] == [*names, f"triton-{triton_version}-{TAGS}"]
     assert requirements(wheels["torch"]) == [f"rocm[libraries]=={VERSION}", f"triton=={triton_version}"]
     for name in ("apex", "torchaudio", "torchvision"):
         assert f"torch==2.9.1{SUFFIX}" in requirements(wheels[name])
@@ -72,6 +81,13 @@ def test_the_set_is_built_stamped_pinned_and_imported(therock):
     assert result.stdout == f"2.9.1{SUFFIX} 0.24.1{SUFFIX}\n"
     lock = (therock.workspace / "third_party/therock/lock.json").read_text()
     assert f"source: ROCm/pytorch at {json.loads(lock)['sources']['pytorch']['commit']}" in report(therock, "torch")
+    record = provenance(therock, "torch")
+    commits = {name: json.loads(lock)["sources"][name]["commit"] for name in ("pytorch", "aotriton")}
+    assert {source["name"]: source["commit"] for source in record["sources"]} == commits
+    assert (record["sdk"]["name"], record["sdk"]["version"], record["gfx"]) == ("therock", VERSION, ["gfx942"])
+    assert "127.0.0.1" not in json.dumps(record)
+    bundled = [library["soname"] for library in provenance(therock, "torchvision")["libraries"]["bundled"]]
+    assert bundled == ["libjpeg.so.62", "libpng16.so.16"]
     assert "127.0.0.1" not in lock
     assert "file:" not in lock
 
@@ -95,7 +111,7 @@ def test_a_suffix_and_a_build_number_reach_the_wheels_and_compile_nothing(theroc
     flags = ("--//config:version_suffix=+My-Lab.7", "--//config:build_number=3")
     assert built(therock.run("build", "//wheels:pytorch", GFX942, *flags).stderr) == []
     (wheel,) = therock.wheels("wheels/torch")
-    assert wheel.name == f"torch-2.9.1.post3+my.lab.7-{TAGS}"
+    assert name_of(wheel) == f"torch-2.9.1.post3+my.lab.7-{TAGS}"
     assert "__version__ = '2.9.1.post3+my.lab.7'" in read(wheel, "^torch/version.py")
     assert "torch==2.9.1.post3+my.lab.7" in requirements(*therock.wheels("wheels/torchvision"))
 
@@ -106,15 +122,17 @@ def test_another_gpu_builds_only_its_own_images_and_no_triton(therock):
     assert built(log) == ["wheels:aotriton", "wheels:aotriton's images for gfx1100", "wheels:torch"]
     images = therock.workspace / "bazel-bin/wheels/aotriton/lib/aotriton.images"
     assert sorted(pack.name for pack in images.iterdir()) == ["amd-gfx11xx", "amd-gfx942"]
-    assert "gfx1100: flash and memory-efficient attention from AOTriton 0.11.2" in report(therock, "torch")
+    attention = provenance(therock, "torch")["features"][0]
+    assert (attention["target"], attention["enabled"]) == ("gfx1100", True)
+    assert attention["reason"].startswith("from AOTriton 0.11.2")
 
 
 def test_another_python_shares_the_images(therock):
     therock.run("build", "//wheels:torch", GFX942)
     log = therock.run("build", "//wheels:torch", GFX942, "--//config:python=3.11").stderr
     assert built(log) == ["wheels:torch", "wheels:triton"]
-    assert [wheel.name for wheel in therock.wheels("wheels/torch")] == [
-        f"torch-2.9.1{SUFFIX}-cp311-cp311-linux_x86_64.whl"
+    assert [name_of(wheel) for wheel in therock.wheels("wheels/torch")] == [
+        f"torch-2.9.1{SUFFIX}-cp311-cp311-manylinux.whl"
     ]
 
 
@@ -133,7 +151,10 @@ def test_attention_is_decided_per_target_before_anything_compiles(therock):
     environment = json.loads(read(*therock.wheels("wheels/torch"), "^torch/.*json$"))
     assert environment["USE_FLASH_ATTENTION"] == environment["USE_MEM_EFF_ATTENTION"] == "OFF"
     assert (environment["BUILD_TEST"], environment["NOTE"]) == ("OFF", "a=b, $(id)")
-    assert "gfx10-3-generic: no flash" in report(therock, "torch")
+    attention = provenance(therock, "torch")["features"][0]
+    assert (attention["target"], attention["enabled"]) == ("gfx10-3-generic", False)
+    assert "no kernels for generic targets" in attention["reason"]
+    assert attention["reason"] in report(therock, "torch")
 
 
 def test_aotritons_options_are_attributes(therock):
@@ -165,6 +186,8 @@ def test_a_plain_checkout_is_built_watched_and_left_alone(therock, tmp_path):
     assert built(therock.run(*command).stderr) == ["wheels:torchvision"]
     assert read(*therock.wheels("wheels/torchvision"), "added.py") == "MARKER = 1\n"
     assert "source: the checkout my vision, outside git" in report(therock, "torchvision")
+    (source,) = provenance(therock, "torchvision")["sources"]
+    assert (source["description"], source["archives"][0]["name"]) == ("a checkout outside git", "vision-checkout.tar")
     files = {str(file.relative_to(checkout)): file.read_text() for file in checkout.rglob("*") if file.is_file()}
     assert files == tree | edits
 
@@ -181,7 +204,7 @@ def test_bazels_own_flag_takes_a_checkout_with_bazel_files(therock, tmp_path):
         rc.write(f"\ncommon:mine --override_repository=pytorch={checkout}")
     therock.run("build", "--nobuild", "//wheels:torch", GFX942)
     therock.run("build", "//wheels:torch", GFX942, "--config=mine")
-    assert [wheel.name for wheel in therock.wheels("wheels/torch")] == [f"torch-2.10.0a0{SUFFIX}-{TAGS}"]
+    assert [name_of(wheel) for wheel in therock.wheels("wheels/torch")] == [f"torch-2.10.0a0{SUFFIX}-{TAGS}"]
     assert "torch 2.9.1" in therock.run("build", "--nobuild", "//wheels:torch", GFX942).stderr
 
 
@@ -208,14 +231,14 @@ from torch.utils.cpp_extension import BuildExtension, CUDAExtension
 setup(name="ops", version="1", install_requires=["torch==2.9.1"], ext_modules=[CUDAExtension("ops", ["ops.cu"])],
     cmdclass={"build_ext": BuildExtension})
 """
-    rule = 'rocm_wheel(name = "{}", srcs = ["ops.cu", "setup.py"], gpu_libraries = ["ops.*.so"], {})\n'
+    rule = 'rocm_wheel(name = "{}", srcs = ["ops.cu", "setup.py"], gpu_libraries = ["ops.*.so"], imports = [], {})\n'
     declarations = 'load("//rules_rocm:defs.bzl", "rocm_wheel")\n' + rule.format("built", 'deps = ["//wheels:torch"]')
     declarations += rule.format("prebuilt", f'deps = ["{wheel.name}"], layers = ["math"]')
     files = {"setup.py": setup, "ops.cu": vision.tree()["csrc/nms.cu"], wheel.name: wheel.read_bytes()}
     write_tree(therock.workspace / "ops", files | {"BUILD": declarations})
     therock.run("build", "//ops:built", "//ops:prebuilt", GFX942)
     for name in ("built", "prebuilt"):
-        assert [wheel.name for wheel in therock.wheels(f"ops/{name}")] == [f"ops-1-{TAGS}"]
+        assert [name_of(wheel) for wheel in therock.wheels(f"ops/{name}")] == [f"ops-1-{TAGS}"]
 
     log = therock.run("build", "//ops:built", GFX942, "--//config:build_number=2", fails=True).stderr
     assert f"requires torch==2.9.1, and torch is 2.9.1.post2{SUFFIX}" in log

@@ -46,14 +46,14 @@ def use_rocm(outside, *tags, repositories):
 def test_the_example_module_builds_with_no_rc_lines(outside):
     assert "--@rules_rocm//config:gfx: no GPU is named" in outside.run("build", "//:wheel", fails=True).stderr
     outside.run("build", "//:wheel", GFX)
-    assert [wheel.name for wheel in outside.wheels("wheel")] == ["saxpy-1.0.0-cp313-cp313-linux_x86_64.whl"]
+    assert [wheel.name for wheel in outside.wheels("wheel")] == ["saxpy-1.0.0-cp313-cp313-manylinux_2_5_x86_64.whl"]
     script = "import saxpy; print(len(saxpy.saxpy.argtypes))"
     assert outside.run("run", "//:wheel.python", GFX, "--", "-c", script).stdout == "4\n"
 
 
 def test_a_wheel_that_fails_its_audit_is_not_left_and_fails_its_dependants(outside):
     """Field case 1."""
-    attributes = 'gpu_libraries = ["gpu.so"], visibility = ["//visibility:public"]'
+    attributes = 'gpu_libraries = ["gpu.so"], imports = [], visibility = ["//visibility:public"]'
     declare(outside, "gated", LIBRARY, attributes)
     declare(outside, "user", "touch out/user.py", 'gpu_libraries = [], deps = ["//gated:wheel"]')
     outside.run("build", "//gated:wheel", GFX)
@@ -62,9 +62,22 @@ def test_a_wheel_that_fails_its_audit_is_not_left_and_fails_its_dependants(outsi
     declare(outside, "gated", "echo 'int x;' | cc -shared -x c - -o out/gpu.so", attributes)
     for target in ("//gated:wheel", "//gated:wheel", "//user:wheel"):
         log = outside.run("build", target, GFX, fails=True).stderr
-        assert "//gated:wheel: tiny-1.0-py3-none-any.whl failed its audit" in log
+        assert "//gated:wheel: tiny-1.0-py3-none-manylinux_2_5_x86_64.whl failed its audit" in log
         assert "gpu.so lacks code for gfx1100, gfx90a" in log
         assert not outside.wheels("gated/wheel")
+
+
+def test_a_wheel_that_cannot_be_imported_fails_the_build_and_mending_its_declaration_compiles_nothing(outside):
+    write_wheel(write_tree(outside.workspace / "needy", {"BUILD": ""}), "helper", {"helper.py": ""})
+    attributes = 'gpu_libraries = [], import_deps = ["helper-1.0-py3-none-any.whl"]'
+    declare(outside, "needy", script := "echo import helper > out/needy.py", attributes)
+    log = outside.run("build", "//needy:wheel", fails=True).stderr
+    assert "//needy:wheel: the import check of tiny-1.0-py3-none-any.whl failed" in log
+    assert "No module named 'helper'" in log
+    declare(outside, "needy", script, f'{attributes}, requires = ["helper"]')
+    assert "compiles:" not in outside.run("build", "//needy:wheel").stderr
+    declare(outside, "needy", script, f'{attributes}, imports = ["needy.py/a"]')
+    assert "List modules as `import` names them" in outside.run("build", "//needy:wheel", fails=True).stderr
 
 
 def test_a_project_gets_its_declared_download_patch_and_wheel_with_the_server_stopped(outside):
@@ -98,14 +111,16 @@ def test_a_project_is_built_from_its_sdist_on_pips_index(outside, tmp_path):
     sdist = tar_bytes({f"tiny-1.0/{name}": text for name, text in project.items()})
     sha256 = hashlib.sha256(sdist).hexdigest()
     use_rocm(outside, f'sdist(name = "tiny", requirement = "tiny==1.0", sha256 = "{sha256}")', repositories=["tiny"])
-    rule = 'rocm_wheel(name = "wheel", archive = "@tiny", gpu_libraries = ["gpu.so"])'
+    rule = 'rocm_wheel(name = "wheel", archive = "@tiny", gpu_libraries = ["gpu.so"], imports = [])'
     write_tree(outside.workspace, {"from_sdist/BUILD": LOAD + rule})
     links = b'<a href="/tiny-1.0-py3-none-any.whl">a wheel</a> <a href="/tiny-1.0.tar.xz">the sdist</a>'
     with serve({"/simple/tiny/": links, "/tiny-1.0.tar.xz": sdist}) as site:
         write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {site.url}/simple\nextra-index-url =\n"})
         environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
         outside.run("build", "//from_sdist:wheel", GFX, env=environment)
-    assert [wheel.name for wheel in outside.wheels("from_sdist/wheel")] == ["tiny-1.0-py3-none-any.whl"]
+    assert [wheel.name for wheel in outside.wheels("from_sdist/wheel")] == [
+        "tiny-1.0-py3-none-manylinux_2_5_x86_64.whl"
+    ]
 
 
 @pytest.mark.parametrize(("module", "rules"), [("checkout", ""), ("outside", "@rules_rocm")])

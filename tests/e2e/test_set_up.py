@@ -85,7 +85,14 @@ def test_pip_installs_a_working_command(tmp_path):
         *(("build_wheel", name) for name in ("aotriton", "apex", "audio", "debian_torch", "torch", "triton", "vision")),
         *(
             (driver, None)
-            for driver in ("finish_wheel", "gather_wheels", "install_wheels", "merge_prefix", "run_python")
+            for driver in (
+                "check_imports",
+                "finish_wheel",
+                "gather_wheels",
+                "install_wheels",
+                "merge_prefix",
+                "run_python",
+            )
         ),
     ],
 )

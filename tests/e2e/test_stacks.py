@@ -18,7 +18,7 @@ from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
 THEROCK, LOCAL = "--//config:stack=therock", "--//config:stack=local"
 LOCK = "third_party/therock/lock.json"
 TINY = """load("//rules_rocm:defs.bzl", "rocm_wheel")
-rocm_wheel(name = "tiny", srcs = glob(["*"], exclude = ["BUILD"]), gpu_libraries = ["gpu.so"])"""
+rocm_wheel(name = "tiny", srcs = glob(["*"], exclude = ["BUILD"]), gpu_libraries = ["gpu.so"], imports = [])"""
 
 
 @pytest.fixture(scope="module")
@@ -47,8 +47,10 @@ def assert_example_runs(bazel, *flags, python="3.13"):
         (bazel.workspace / "bazel-bin/examples/hip_extension/hip_extension.audit.txt").read_text().splitlines()
     )
     tag = f"cp{python.replace('.', '')}"
-    assert name == f"hip_extension-1.0.0-{tag}-{tag}-linux_x86_64.whl"
-    assert [row.split("\t")[1:] for row in code] == [["gfx942", "4 code objects"]]
+    assert re.fullmatch(rf"hip_extension-1.0.0-{tag}-{tag}-manylinux_2_\d+_x86_64.whl", name)
+    imports = (bazel.workspace / "bazel-bin/examples/hip_extension/hip_extension.imports.txt").read_text()
+    assert imports == f"installed: {name}\nlinked: 1 files\nimported: hip_extension\n"
+    assert re.search(r" gfx942\n +hip_extension/_native.*\)\n +sound$", "\n".join(code))
     return result.stderr
 
 

@@ -9,6 +9,8 @@ from rocm_wheels.records import read_json
 from rocm_wheels.requests import BuildRequest
 from tests.support.amd_sdk import amd_root_request, debian_layer
 from tests.support.bazel import EXAMPLE, GFX942, fresh_cache
+from tests.support.files import write_tree
+from tests.support.finishing import Finisher
 from tests.support.projects import Builder
 
 
@@ -40,3 +42,25 @@ def amd_root(tmp_path_factory, system_layer, amd_sdk):
 @pytest.fixture
 def amd_builder(tmp_path, amd_root):
     return Builder(tmp_path, amd_root, Host(fresh_cache(tmp_path / "cache"), jobs=2))
+
+
+@pytest.fixture(scope="session")
+def locked_patchelf(checkout, tmp_path_factory):
+    """Puts the patchelf that the rules run on PATH."""
+    repository = "+rocm+rocm_repair_runtime"
+    checkout.run("fetch", f"--repo=@@{repository}")
+    start = checkout.info("output_base") / "external" / repository / "start_program"
+    folder = write_tree(tmp_path_factory.mktemp("bin"), {"patchelf": f'#!/bin/sh\nexec "{start}" patchelf "$@"\n'})
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(folder), prepend=":")
+        yield
+
+
+@pytest.fixture
+def finisher(tmp_path, root_request, locked_patchelf):
+    return Finisher(tmp_path, root_request, Host(fresh_cache(tmp_path / "cache"), jobs=2))
+
+
+@pytest.fixture
+def amd_finisher(tmp_path, amd_root, locked_patchelf):
+    return Finisher(tmp_path, amd_root, Host(fresh_cache(tmp_path / "cache"), jobs=2))

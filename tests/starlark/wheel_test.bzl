@@ -5,6 +5,8 @@ load("//rules_rocm:defs.bzl", "rocm_wheel")
 
 _SETTINGS = {str(Label("//config:gfx")): "gfx950, MI300X"}
 
+_AUDITED_ATTRS = {"gpu_libraries": attr.string_list(), "validations": attr.string_list()}
+
 def _request(env):
     return json.decode([action.content for action in analysistest.target_actions(env) if action.mnemonic == "FileWrite"][0])
 
@@ -35,7 +37,9 @@ def _audited_impl(ctx):
     env = analysistest.begin(ctx)
     target = analysistest.target_under_test(env)
     audit = [action for action in analysistest.target_actions(env) if action.mnemonic == "RocmFinishWheel"][0]
-    asserts.equals(env, target.files.to_list() + target[OutputGroupInfo]._validation.to_list()[:1], audit.outputs.to_list())
+    validations = [file.basename for file in target[OutputGroupInfo]._validation.to_list()]
+    asserts.equals(env, ctx.attr.validations, validations)
+    asserts.equals(env, ["plain", "plain.audit.txt", "plain.summary.json"], [file.basename for file in audit.outputs.to_list()])
     asserts.equals(env, ctx.attr.gpu_libraries, _request(env)["gpu_libraries"])
     return analysistest.end(env)
 
@@ -46,7 +50,8 @@ def _refused_impl(ctx):
 
 build_request_test = analysistest.make(_build_request_impl, config_settings = _SETTINGS)
 prepare_request_test = analysistest.make(_prepare_request_impl, config_settings = _SETTINGS)
-audited_without_gpu_list_test = analysistest.make(_audited_impl, attrs = {"gpu_libraries": attr.string_list()})
+audited_without_gpu_list_test = analysistest.make(_audited_impl, attrs = _AUDITED_ATTRS)
+audited_while_developing_test = analysistest.make(_audited_impl, attrs = _AUDITED_ATTRS, config_settings = {str(Label("//config:develop")): True})
 refused_test = analysistest.make(_refused_impl, expect_failure = True, attrs = {"message": attr.string()})
 
 def wheel_tests(name):
@@ -69,7 +74,8 @@ def wheel_tests(name):
     )
     build_request_test(name = name + "_build_request", target_under_test = ":full.build_request")
     prepare_request_test(name = name + "_prepare_request", target_under_test = ":full.prepare_request")
-    audited_without_gpu_list_test(name = name + "_audited", target_under_test = ":plain")
+    audited_without_gpu_list_test(name = name + "_audited", target_under_test = ":plain", validations = ["plain.audit.txt", "plain.imports.txt"])
+    audited_while_developing_test(name = name + "_developing", target_under_test = ":plain", validations = ["plain.audit.txt"])
     refused_test(name = name + "_no_gpu_list", target_under_test = "//config:targets", message = "--//config:gfx: no GPU is named")
 
     for case, attributes, message in [

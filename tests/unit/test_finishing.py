@@ -6,22 +6,26 @@ import hashlib
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 
 import pytest
 from packaging.version import Version
 
-from rocm_wheels.audit.coverage import find_faults
 from rocm_wheels.errors import UserError
+from rocm_wheels.finishing.draft import Draft
 from rocm_wheels.finishing.requests import Stamp
 from rocm_wheels.finishing.sets import conflicts
-from rocm_wheels.finishing.stamp import stamp_wheel, stamped_version
+from rocm_wheels.finishing.stamp import settle_versions, stamped_version
+from rocm_wheels.finishing.summary import Summary
 from tests.support.files import write_wheel
 
 
-def stamped(folder, wheel, stamp):
+def stamped(folder, wheel, stamp, siblings=None, name=None):
+    """`siblings` maps each finished wheel to the one that it was built as."""
     (output := folder / f"{wheel.name}.finished").mkdir()
-    return output / stamp_wheel(wheel, wheel.name, stamp, output)
+    with zipfile.ZipFile(wheel) as built:
+        draft = Draft(built, name or wheel.name, output)
+        settle_versions(draft, stamp, [Summary(new.name, old.name, {}) for new, old in (siblings or {}).items()])
+        return draft.write(output, jobs=1, compress=True)
 
 
 @pytest.mark.parametrize(
@@ -43,10 +47,10 @@ def test_versions(built, stamp, expected):
 
 @pytest.mark.parametrize("own_suffix", ["", "+git1234abcd"])
 def test_pip_resolves_a_set_whose_member_extended_its_own_version(tmp_path, own_suffix):
-    triton = write_wheel(tmp_path, "triton_rocm", {"triton/__init__.py": ""}, f"3.4.0{own_suffix}")
-    triton = stamped(tmp_path, triton, Stamp("rocm7.1", 2))
+    built = write_wheel(tmp_path, "triton_rocm", {"triton/__init__.py": ""}, f"3.4.0{own_suffix}")
+    triton = stamped(tmp_path, built, Stamp("rocm7.1", 2))
     torch = write_wheel(tmp_path, "torch", {"torch/__init__.py": ""}, requires=['Triton.ROCm==3.4.0; os_name != "nt"'])
-    torch = stamped(tmp_path, torch, Stamp("rocm7.1", 2, [triton.parent]))
+    torch = stamped(tmp_path, torch, Stamp("rocm7.1", 2), {triton: built})
     assert conflicts({wheel.name: wheel for wheel in (torch, triton)}) == []
     links = [f"--find-links={wheel.parent}" for wheel in (torch, triton)]
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--quiet", "--no-index", f"--target={tmp_path}/site"]
@@ -86,10 +90,17 @@ def test_an_unmet_pin_shows_both_versions(tmp_path):
 
 
 def test_stamping_does_not_hide_a_pin_that_the_sibling_fails(tmp_path):
-    torch = stamped(tmp_path, write_wheel(tmp_path, "torch", {}, "2.9.1"), Stamp("rocm.07", 3))
+    torch = stamped(tmp_path, built := write_wheel(tmp_path, "torch", {}, "2.9.1"), Stamp("rocm.07", 3))
     audio = write_wheel(tmp_path, "audio", {}, requires=["torch==2.6.0"])
     with pytest.raises(UserError, match=r"requires torch==2\.6\.0, and torch is 2\.9\.1\. "):
-        stamped(tmp_path, audio, Stamp("rocm.07", 3, [torch.parent]))
+        stamped(tmp_path, audio, Stamp("rocm.07", 3), {torch: built})
+
+
+def test_an_empty_stamp_still_pins_and_no_stamp_does_not(tmp_path):
+    torch = write_wheel(tmp_path, "torch", {}, "2.9.1")
+    for name, stamp, line in [("a", Stamp(), b"Requires-Dist: torch==2.9.1\n"), ("b", None, b"Requires-Dist: torch\n")]:
+        wheel = stamped(tmp_path, write_wheel(tmp_path, name, {}, requires=["torch"]), stamp, {torch: torch})
+        assert zipfile.Path(wheel, f"{name}-1.0.dist-info/METADATA").read_bytes().endswith(line)
 
 
 @pytest.mark.parametrize(
@@ -101,18 +112,4 @@ def test_stamping_does_not_hide_a_pin_that_the_sibling_fails(tmp_path):
 )
 def test_a_name_and_metadata_that_disagree_are_refused(tmp_path, name, message):
     with pytest.raises(UserError, match=message):
-        stamp_wheel(write_wheel(tmp_path, "a", {}), name, Stamp("lab"), tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("main", "other", "fault"),
-    [
-        ({"gfx942": 9, "gfx1100": 7}, {"gfx942": 1}, ""),
-        ({"gfx942": 9}, {}, "lib/main.so lacks code for gfx1100"),
-        ({"gfx942": 1, "gfx1100": 1}, {"gfx900": 1}, "lib/other.so holds code for gfx900, which was not requested"),
-    ],
-)
-def test_partial_libraries_may_be_uneven_but_no_more(main, other, fault):
-    code = {"lib/main.so": Counter(main), "lib/other.so": Counter(other)}
-    faults = find_faults(code, ["lib/main.so"], ["gfx1100", "gfx942"], ["lib/*"])
-    assert [text.partition(". ")[0] for text in faults] == ([fault] if fault else [])
+        stamped(tmp_path, write_wheel(tmp_path, "a", {}), Stamp("lab"), name=name)

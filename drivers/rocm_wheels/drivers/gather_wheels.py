@@ -7,7 +7,7 @@ from absl import flags
 
 from rocm_wheels.drivers.program import run_driver
 from rocm_wheels.errors import UserError
-from rocm_wheels.finishing.metadata import wheel_in
+from rocm_wheels.finishing.metadata import wheels_in
 from rocm_wheels.finishing.requests import GatherRequest
 from rocm_wheels.finishing.sets import conflicts
 
@@ -15,7 +15,7 @@ _OUTPUT = flags.DEFINE_string("output", None, "The folder for the wheels.", requ
 
 
 def main(request: GatherRequest, _: list[str]) -> None:
-    wheels = [wheel_in(folder) for folder in request.folders]
+    wheels = wheels_in(request.folders)
     if faults := conflicts({wheel.name: wheel for wheel in wheels}):
         way_out = "Lock sources that go together, or correct the checkout's requirements."
         raise UserError("\n  ".join([f"{request.label}: pip could not install these together.", *faults, way_out]))

@@ -1,1 +1,1 @@
-"""What happens to a wheel after its build: its version is stamped, and it joins a set."""
+"""What happens to a wheel after its build: it is made portable, stamped and described, and it joins a set."""

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -12,8 +12,12 @@ from packaging.version import InvalidVersion, Version
 
 from rocm_wheels.errors import UserError, printable
 
+SITE = "site-packages"
+
+_DATA = re.compile(r"[^/]+\.data/([^/]+)/(.+)", re.S)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *(.*?)\r?$", re.M | re.I)
+_IMPORT_NAME = re.compile(r"^Import-Name: *([\w.]+) *\r?$", re.M | re.I)
 _VERSION = re.compile(r"^Version: *(.*?)\r?$", re.M | re.I)
 
 
@@ -26,10 +30,16 @@ def name_and_version(file_name: str) -> tuple[NormalizedName, Version]:
         ) from error
 
 
-def wheel_in(folder: Path) -> Path:
-    """Returns the wheel of a finished wheel's folder."""
-    (wheel,) = folder.glob("*.whl")
-    return wheel
+def wheels_in(paths: Iterable[Path]) -> list[Path]:
+    """Returns the wheels, given .whl files and folders that hold them."""
+    return [wheel for path in paths for wheel in (sorted(path.glob("*.whl")) if path.is_dir() else [path])]
+
+
+def installed_path(member: str) -> tuple[str, str]:
+    """Returns the part of an environment that a member goes to, such as SITE or "scripts", and its path there."""
+    if not (data := _DATA.fullmatch(member)):
+        return SITE, member
+    return SITE if data[1] in ("platlib", "purelib") else data[1], data[2]
 
 
 class Metadata:
@@ -58,8 +68,17 @@ class Metadata:
     def requirements(self) -> list[Requirement]:
         return [self._parse(text) for text in _REQUIREMENT.findall(self._headers)]
 
-    def edited(self, version: Version, pins: Mapping[NormalizedName, Version]) -> bytes:
-        """Returns the file with another version, and an exact requirement for each project of `pins`."""
+    def import_names(self) -> list[str]:
+        """Returns the public modules that the project lists, as PEP 794 lets it."""
+        return _IMPORT_NAME.findall(self._headers)
+
+    def require(self, requirements: Sequence[str]) -> None:
+        for requirement in map(self._parse, requirements):
+            if requirement not in self.requirements():
+                self._headers = self._headers.rstrip("\r\n") + f"\nRequires-Dist: {requirement}"
+
+    def pin(self, version: Version, pins: Mapping[NormalizedName, Version]) -> None:
+        """Gives the project another version, and an exact requirement for each project of `pins`."""
         unpinned = dict(pins)
 
         def pinned(line: re.Match[str]) -> str:
@@ -71,9 +90,12 @@ class Metadata:
             requirement.specifier, requirement.url = SpecifierSet(f"=={pins[name]}"), None
             return f"Requires-Dist: {requirement}"
 
-        headers = _REQUIREMENT.sub(pinned, _VERSION.sub(f"Version: {version}", self._headers)).rstrip("\r\n")
-        headers += "".join(f"\nRequires-Dist: {name}=={pin}" for name, pin in unpinned.items())
-        return (headers + (self._body or "\n")).encode(errors="surrogateescape")
+        self.version = version
+        self._headers = _REQUIREMENT.sub(pinned, _VERSION.sub(f"Version: {version}", self._headers))
+        self.require([f"{name}=={pin}" for name, pin in sorted(unpinned.items())])
+
+    def content(self) -> bytes:
+        return (self._headers.rstrip("\r\n") + (self._body or "\n")).encode(errors="surrogateescape")
 
     def _parse(self, text: str) -> Requirement:
         try:

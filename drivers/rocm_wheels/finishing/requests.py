@@ -4,34 +4,78 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rocm_wheels.build_facts import Feature
+from rocm_wheels.requests import RootRequest
+
 
 @dataclass(frozen=True)
 class Stamp:
     # The local version, without its plus sign.
     local: str = ""
     build_number: int = 1
-    # The folders of the finished wheels that this one must pin.
-    siblings: Sequence[Path] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    description: str
+    version: str = ""
+    commit: str = ""
+    # Whether a checkout differs from its commit.
+    dirty: bool = False
 
 
 @dataclass(frozen=True)
 class FinishRequest:
     label: str
     wheel: Path
+    root: RootRequest
+    stack: str
     gfx: Sequence[str]
     gpu_libraries: Sequence[str]
     # Members in which upstream builds some kernels for some targets only.
     partial_gpu_libraries: Sequence[str] = ()
     # Those whose AOTriton images the wheel must hold.
     image_processors: Sequence[str] = ()
-    # Lines for the report.
-    notes: Sequence[str] = ()
-    stamp: Stamp = Stamp()
-    # The folders of finished wheels that an unstamped wheel must be installable with.
+    # Patterns for the sonames that are left to the user's system.
+    external_libraries: Sequence[str] = ()
+    # Requirements to add to the wheel's own.
+    requires: Sequence[str] = ()
+    # Without one, the wheel keeps the version that it was built with.
+    stamp: Stamp | None = None
+    # The summaries of the stamped wheels that this one was built against. A stamped wheel pins them.
+    siblings: Sequence[Path] = ()
+    # The summaries, or the .whl files, of all that it was built against, direct or not.
     dependencies: Sequence[Path] = ()
+    sources: Sequence[Source] = ()
+    # The PrepareRequest of the first source, and any patches that it does not name.
+    prepared: Path | None = None
+    patches: Sequence[Path] = ()
+    # What the build wrote of itself, and what the rules decided for it.
+    build_facts: Path | None = None
+    features: Sequence[Feature] = ()
+    # Lines for the report alone. They may name this machine's folders.
+    notes: Sequence[str] = ()
+    compress: bool = True
 
 
 @dataclass(frozen=True)
 class GatherRequest:
     label: str
     folders: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    label: str
+    root: RootRequest
+    # Such as 3.13.
+    python: str
+    # Here and in `offered`: .whl files, or folders that hold them.
+    wheels: Sequence[Path]
+    # Of these, only those are installed that `wheels` require, directly or not.
+    offered: Sequence[Path] = ()
+    # None stands for the wheels' own packages.
+    modules: Sequence[str] | None = None
+    # Run after the imports.
+    script: Path | None = None

@@ -27,7 +27,7 @@ def _attention_decision_impl(ctx):
         fail(decision.error)
     print("\n  ".join(["torch " + _version(ctx.attr.torch)] + decision.lines))  # buildifier: disable=print
     return [
-        RocmAttentionInfo(lines = decision.lines, processors = decision.served),
+        RocmAttentionInfo(features = decision.features, processors = decision.served),
         config_common.FeatureFlagInfo(value = "on" if decision.on else "off"),
     ]
 

@@ -32,25 +32,34 @@ def driver_argv(start, launch, module, bytecode = "bazel-out/rocm-wheels-bytecod
     """
     return [start] + _PYTHON + ["-X", "pycache_prefix=" + bytecode, launch, "rocm_wheels." + module]
 
-def run_driver(ctx, *, module, request, inputs, outputs, **kwargs):
-    """Hands a request to a driver that needs no root.
+def run_driver(ctx, *, module, request, inputs, outputs, step = "finish", code = None, host = None, execution_requirements = {}, **kwargs):
+    """Hands a request to a driver, in an action of the rule's own.
 
     Args:
-      ctx: of a rule with DRIVER_ATTRS, and `_code` for the driver's files.
+      ctx: of a rule with DRIVER_ATTRS.
       module: the driver, as a module of rocm_wheels.
       request: a dict.
-      inputs: the files that the request names.
+      inputs: the files that the request names, as a list or a depset.
       outputs: {the driver's flag: File}.
+      step: tells the requests of one target apart.
+      code: the target that lists the driver's files, if not the rule's `_code`.
+      host: the file of HOST_ANCHOR, for a driver that uses the cache folder.
+      execution_requirements: see ctx.actions.run.
       **kwargs: further arguments of ctx.actions.run.
     """
-    request_file = ctx.actions.declare_file(ctx.label.name + ".finish.json")
+    request_file = ctx.actions.declare_file("{}.{}.json".format(ctx.label.name, step))
     ctx.actions.write(request_file, json.encode_indent(request))
-    flags = ["--{}={}".format(flag, file.path) for flag, file in ({"request": request_file} | outputs).items()]
+    files = {"request": request_file} | ({"host": host} if host else {})
+    argv = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)
+    if host:
+        # Bazel's sandbox would hide the cache folder.
+        execution_requirements = execution_requirements | {"no-remote-exec": "1", "no-sandbox": "1"}
     ctx.actions.run(
         executable = ctx.file._start,
-        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)[1:] + flags,
-        inputs = depset([request_file] + inputs, transitive = [driver_files(ctx, ctx.attr._code)]),
+        arguments = argv[1:] + ["--{}={}".format(flag, file.path) for flag, file in (files | outputs).items()],
+        inputs = depset(files.values(), transitive = [depset(inputs) if type(inputs) == "list" else inputs, driver_files(ctx, code or ctx.attr._code)]),
         outputs = outputs.values(),
+        execution_requirements = execution_requirements,
         use_default_shell_env = True,
         **kwargs
     )

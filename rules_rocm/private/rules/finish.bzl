@@ -1,74 +1,166 @@
-"""The last steps: audit a wheel, stamp it and give it its real name, and gather wheels in sets."""
+"""The last steps: finish and audit a wheel, check that it imports, and gather wheels in sets."""
 
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmLayerInfo", "RocmSourceInfo", "RocmStampInfo", "RocmWheelInfo")
-load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
-load(":requests.bzl", "layers_of", "wheels_of")
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmLayerInfo", "RocmPythonInfo", "RocmSourceInfo", "RocmStackInfo", "RocmStampInfo", "RocmWheelInfo")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_driver")
+load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root", "layers_of", "wheels_of")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
-def _finished_of(dependencies):
-    return depset(transitive = [dep[RocmWheelInfo].finished if RocmWheelInfo in dep else dep.files for dep in dependencies])
+# As `imports`, it stands for the wheel's own packages.
+DEFAULT_IMPORTS = ["*"]
+
+_WHEELS = {"allow_files": [".whl"], "providers": [[RocmWheelInfo], []]}
+
+_COMMON_ATTRS = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
+    "checked": attr.string_list(doc = "See settings_checked."),
+    "import_deps": attr.label_list(doc = "Further wheels that the import check may install, here and for dependants.", **_WHEELS),
+    "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
+    "_check_code": attr.label(default = Label("//drivers:check_imports")),
+    "_develop": attr.label(default = Label("//config:develop")),
+    "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
+    # The drivers' Python again, with auditwheel and patchelf.
+    "_runtime": attr.label(default = Label("@rocm_repair_runtime//:files")),
+    "_start": attr.label(default = Label("@rocm_repair_runtime//:start_program"), allow_single_file = True),
+}
+
+def _inherited(dependencies, field):
+    """Returns the depsets in a field of RocmWheelInfo. A plain .whl file stands for itself."""
+    return [getattr(dep[RocmWheelInfo], field) if RocmWheelInfo in dep else dep.files for dep in dependencies]
 
 def _stamped_of(dependencies):
-    return [folder for dep in dependencies if RocmWheelInfo in dep for folder in dep[RocmWheelInfo].stamped]
+    return [summary for dep in dependencies if RocmWheelInfo in dep for summary in dep[RocmWheelInfo].stamped]
+
+def _offered(ctx, dependencies):
+    inherited = [dep[RocmWheelInfo].for_imports for dep in ctx.attr.import_deps + dependencies if RocmWheelInfo in dep]
+    return depset(transitive = _inherited(ctx.attr.import_deps, "finished") + inherited)
+
+def _paths(files):
+    return [file.path for file in files]
+
+def _is_developing(ctx):
+    return ctx.attr._develop[BuildSettingInfo].value
+
+def _requirements(ctx):
+    return {"no-cache": "1"} if _is_developing(ctx) else {}
+
+def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None):
+    """Returns the check's outputs. It is an action of its own, so that nothing waits for it."""
+    if _is_developing(ctx):
+        return []
+    root, root_files = describe_root(ctx, dependencies, lambda file: file.path)
+    report = ctx.actions.declare_file(ctx.label.name + ".imports.txt")
+    run_driver(
+        ctx,
+        step = "imports",
+        module = "drivers.check_imports",
+        code = ctx.attr._check_code,
+        request = {
+            "label": ctx.attr.wheel,
+            "modules": modules,
+            "offered": _paths(offered.to_list()),
+            "python": ctx.attr.python[RocmPythonInfo].version,
+            "root": root,
+            "script": script.path if script else None,
+            "wheels": _paths(wheels),
+        },
+        inputs = depset(wheels + ([script] if script else []), transitive = [offered, root_files]),
+        outputs = {"report": report},
+        host = ctx.file._host,
+        mnemonic = "RocmCheckImports",
+        progress_message = "Importing %{label} in a clean root",
+    )
+    return [report]
+
+def _source(facts):
+    return {"commit": facts.commit, "description": facts.origin, "dirty": facts.dirty, "name": facts.project, "version": facts.release or facts.version}
 
 def _finished_wheel_impl(ctx):
     targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else []
-    attention = ctx.attr.attention[RocmAttentionInfo] if ctx.attr.attention else RocmAttentionInfo(lines = [], processors = [])
+    attention = ctx.attr.attention[RocmAttentionInfo] if ctx.attr.attention else RocmAttentionInfo(features = [], processors = [])
+    stamp = ctx.attr.stamp[RocmStampInfo] if ctx.attr.stamp else None
+    sources = [source[RocmSourceInfo] for source in ctx.attr.sources]
+    built, build_facts = ctx.files.built[:2], ctx.files.built[2:]
+    summaries = depset(transitive = _inherited(ctx.attr.deps, "summaries"))
+    root, root_files = describe_root(ctx, ctx.attr.deps, lambda file: file.path)
+    prepared = [ctx.attr.prepared.files, ctx.attr.prepared[OutputGroupInfo].inputs] if ctx.attr.prepared else []
+
     folder = ctx.actions.declare_directory(ctx.label.name)
     report = ctx.actions.declare_file(ctx.label.name + ".audit.txt")
-    request = {
-        "gfx": targets,
-        "gpu_libraries": ctx.attr.gpu_libraries,
-        "image_processors": attention.processors,
-        "label": ctx.attr.wheel,
-        "notes": ([ctx.attr.facts[RocmSourceInfo].description] if ctx.attr.facts else []) + attention.lines,
-        "partial_gpu_libraries": ctx.attr.partial_gpu_libraries,
-        "wheel": ctx.files.built[0].path,
-    }
-    siblings = _stamped_of(ctx.attr.deps)
-    if ctx.attr.stamp:
-        stamp = ctx.attr.stamp[RocmStampInfo]
-        request["stamp"] = {"build_number": stamp.build_number, "local": stamp.local, "siblings": [sibling.path for sibling in siblings]}
-    else:
-        request["dependencies"] = [sibling.path for sibling in siblings]
+    summary = ctx.actions.declare_file(ctx.label.name + ".summary.json")
 
-    # One action both audits and names the wheel, so a wheel that fails is never there to install.
+    # One action both writes and audits the wheel, so a wheel that fails is never there to install.
     run_driver(
         ctx,
         module = "drivers.finish_wheel",
-        request = request,
-        inputs = ctx.files.built + siblings,
-        outputs = {"output": folder, "report": report},
+        request = {
+            "build_facts": build_facts[0].path if build_facts else None,
+            "compress": not _is_developing(ctx),
+            "dependencies": _paths(summaries.to_list()),
+            "external_libraries": ctx.attr.external_libraries,
+            "features": attention.features,
+            "gfx": targets,
+            "gpu_libraries": ctx.attr.gpu_libraries,
+            "image_processors": attention.processors,
+            "label": ctx.attr.wheel,
+            "notes": [source.description for source in sources if not source.description.endswith(source.origin)],
+            "partial_gpu_libraries": ctx.attr.partial_gpu_libraries,
+            "patches": _paths(ctx.files.patches),
+            "prepared": ctx.file.prepared.path if ctx.file.prepared else None,
+            "requires": ctx.attr.requires,
+            "root": root,
+            "siblings": _paths(_stamped_of(ctx.attr.deps)),
+            "sources": [_source(source) for source in sources],
+            "stack": ctx.attr._stack[RocmStackInfo].name,
+            "stamp": {"build_number": stamp.build_number, "local": stamp.local} if stamp else None,
+            "wheel": built[0].path,
+        },
+        inputs = depset(ctx.files.built + ctx.files.patches, transitive = [summaries, root_files] + prepared),
+        outputs = {"output": folder, "report": report, "summary": summary},
+        host = ctx.file._host,
+        execution_requirements = _requirements(ctx),
         mnemonic = "RocmFinishWheel",
-        progress_message = "Auditing %{label} for " + (", ".join(targets) or "no GPU"),
+        progress_message = "Finishing and auditing %{label} for " + (", ".join(targets) or "no GPU"),
     )
+
+    finished = depset(transitive = _inherited(ctx.attr.deps, "finished"))
+    for_imports = _offered(ctx, ctx.attr.deps)
+    modules = None if ctx.attr.imports == DEFAULT_IMPORTS else ctx.attr.imports
+    checks = _check_imports(ctx, ctx.attr.deps, [folder], depset(transitive = [finished, for_imports]), modules = modules)
     return [
         DefaultInfo(files = depset([folder])),
-        # Dependants build against the unaudited wheel and need not wait, but cannot pass without the audit.
-        OutputGroupInfo(_validation = depset([report])),
+        # Dependants build against the unaudited wheel and need not wait, but cannot pass without these.
+        OutputGroupInfo(_validation = depset([report] + checks)),
         RocmWheelInfo(
-            finished = depset([folder], transitive = [_finished_of(ctx.attr.deps)]),
+            finished = depset([folder], transitive = [finished]),
+            for_imports = for_imports,
             layers = layers_of(ctx.attr.layers, ctx.attr.deps),
-            stamped = [folder] if ctx.attr.stamp else [],
-            wheels = depset(ctx.files.built[:2], transitive = [wheels_of(ctx.attr.deps)]),
+            stamped = [summary] if stamp else [],
+            summaries = depset([summary], transitive = [summaries]),
+            wheels = depset(built, transitive = [wheels_of(ctx.attr.deps)]),
         ),
     ]
 
 finished_wheel = rule(
-    doc = "A folder that holds one audited wheel under its real name.",
+    doc = "A folder that holds one portable, audited wheel under its real name.",
     implementation = _finished_wheel_impl,
-    attrs = DRIVER_ATTRS | {
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = _COMMON_ATTRS | {
         "attention": attr.label(providers = [RocmAttentionInfo]),
-        "built": attr.label(mandatory = True, doc = "The build's outputs: the wheel, then the file with its name."),
-        "checked": attr.string_list(doc = "See settings_checked."),
-        "deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),
-        "facts": attr.label(providers = [RocmSourceInfo]),
+        "built": attr.label(mandatory = True, doc = "The build's outputs, as BUILT_WHEEL lists them. The last may be left out."),
+        "deps": attr.label_list(**_WHEELS),
+        "external_libraries": attr.string_list(doc = "See rocm_wheel."),
         "gpu_libraries": attr.string_list(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
+        "imports": attr.string_list(default = DEFAULT_IMPORTS, doc = "See rocm_wheel."),
         "layers": attr.label_list(providers = [RocmLayerInfo]),
         "partial_gpu_libraries": attr.string_list(doc = "Members in which upstream builds some kernels for some targets only."),
+        "patches": attr.label_list(allow_files = True, doc = "For the provenance: those that `prepared` does not name."),
+        "prepared": attr.label(allow_single_file = True, doc = "For the provenance: the prepare_request of the first source."),
+        "requires": attr.string_list(doc = "See rocm_wheel."),
+        "sources": attr.label_list(providers = [RocmSourceInfo]),
         "stamp": attr.label(providers = [RocmStampInfo], doc = "Without it, the wheel keeps the version that it was built with."),
-        "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
         "_code": attr.label(default = Label("//drivers:finish_wheel")),
+        "_stack": attr.label(default = Label("@rocm_toolchains//:facts")),
     },
 )
 
@@ -77,18 +169,28 @@ def _wheel_set_impl(ctx):
     run_driver(
         ctx,
         module = "drivers.gather_wheels",
-        request = {"folders": [member.path for member in ctx.files.wheels], "label": ctx.attr.wheel},
+        request = {"folders": _paths(ctx.files.wheels), "label": ctx.attr.wheel},
         inputs = ctx.files.wheels,
         outputs = {"output": folder},
+        execution_requirements = _requirements(ctx),
         mnemonic = "RocmGatherWheels",
         progress_message = "Gathering the wheels of %{label}",
     )
+    finished = depset(transitive = _inherited(ctx.attr.wheels, "finished"))
+    for_imports = _offered(ctx, ctx.attr.wheels)
+    checks = []
+    if ctx.file.import_script:
+        offered = depset(transitive = [finished, for_imports])
+        checks = _check_imports(ctx, ctx.attr.wheels, ctx.files.wheels, offered, modules = [], script = ctx.file.import_script)
     return [
         DefaultInfo(files = depset([folder])),
+        OutputGroupInfo(_validation = depset(checks)),
         RocmWheelInfo(
-            finished = _finished_of(ctx.attr.wheels),
+            finished = finished,
+            for_imports = for_imports,
             layers = layers_of([], ctx.attr.wheels),
             stamped = _stamped_of(ctx.attr.wheels),
+            summaries = depset(transitive = _inherited(ctx.attr.wheels, "summaries")),
             wheels = wheels_of(ctx.attr.wheels),
         ),
     ]
@@ -96,9 +198,9 @@ def _wheel_set_impl(ctx):
 wheel_set = rule(
     doc = "One folder of wheels that satisfy their pins on each other.",
     implementation = _wheel_set_impl,
-    attrs = DRIVER_ATTRS | {
-        "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "checked": attr.string_list(doc = "See settings_checked."),
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = _COMMON_ATTRS | {
+        "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean root, with the whole set installed."),
         "wheels": attr.label_list(providers = [RocmWheelInfo]),
         "_code": attr.label(default = Label("//drivers:gather_wheels")),
     },

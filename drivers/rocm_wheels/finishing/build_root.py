@@ -1,0 +1,105 @@
+"""Looks at a build's root from outside: its libraries, and the Debian packages that they come from."""
+
+import functools
+import os
+import posixpath
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from debian.deb822 import Deb822
+from debian.debfile import DebFile
+
+from rocm_wheels.finishing.summary import Package
+from rocm_wheels.host import Host
+from rocm_wheels.requests import RootRequest
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.store import Archive, Store, read_layer
+
+SYSTEM_LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib")
+
+_MAX_LINKS = 40
+_COMMON_LICENCE = re.compile(rb"/usr/share/common-licenses/([\w.-]*\w)")
+
+
+class BuildRoot:
+    def __init__(self, request: RootRequest, host: Host, label: str) -> None:
+        self._open = functools.partial(open_root, request, host, label=label, work_gib=0)
+        self.sdk = request.sdk
+        self.store = Store(host.cache)
+        self.layers = [read_layer(path) for path in request.layers]
+        self.debs = [archive for layer in self.layers for archive in layer.archives if archive.kind == "deb"]
+        # Where the loader finds AMD's SDK. Debian's ROCm lies among the system's libraries.
+        self.sdk_library_folders = [it for it in self.sdk.environment.get("LD_LIBRARY_PATH", "").split(":") if it]
+
+    @functools.cached_property
+    def sandbox(self) -> Sandbox:
+        """Unpacks the root, which a wheel that bundles nothing does not need."""
+        return self._open()
+
+    def resolve(self, path: str) -> str:
+        """Follows links as a process inside the root would, where an absolute one does not lead to the host."""
+        resolved, parts, links = "/", path.split("/")[::-1], 0
+        while parts:
+            step = posixpath.normpath(posixpath.join(resolved, parts.pop()))
+            if links < _MAX_LINKS and step not in self.sandbox.read_only and self.sandbox.on_host(step).is_symlink():
+                target, links = os.readlink(self.sandbox.on_host(step)), links + 1
+                parts += target.split("/")[::-1]
+                step = "/" if target.startswith("/") else resolved
+            resolved = step
+        return resolved
+
+    def find(self, name: str, folders: Iterable[str]) -> str | None:
+        """Returns the resolved path of the first such file."""
+        paths = (self.resolve(f"{folder}/{name}") for folder in folders)
+        return next(
+            (it for it in paths if (file := self.sandbox.on_host(it)).is_file() and not file.is_symlink()), None
+        )
+
+    def owner(self, path: str) -> Archive | None:
+        """Returns the package with a file at this resolved path."""
+        return next((it for it in reversed(self.debs) if os.path.lexists(f"{self.store.unpacked(it)}{path}")), None)
+
+    def named(self, package: str) -> Sequence[Archive]:
+        return [archive for archive in self.debs if package_name(archive) == package]
+
+    def glibc_minor(self) -> int:
+        return int(re.split(r"\D", describe(self.named("libc6")[-1]).version)[1])
+
+    def licences(self, archive: Archive) -> dict[str, bytes]:
+        """Returns a package's copyright file and the texts that it points to, by file name."""
+        name, text = package_name(archive), self._copyright(archive)
+        found = {f"{name}.copyright": text} if text else {}
+        for licence in map(bytes.decode, _COMMON_LICENCE.findall(text)):
+            if path := self.find(licence, ["/usr/share/common-licenses"]):
+                found[licence] = self.sandbox.on_host(path).read_bytes()
+        return found
+
+    def _copyright(self, archive: Archive) -> bytes:
+        folder = f"usr/share/doc/{package_name(archive)}"
+        with DebFile(archive.file) as deb:
+            for member in (data := deb.data.tgz()):
+                path = posixpath.normpath(member.name)
+                # Packages of one source may share the folder of one of them.
+                if path == folder and member.issym():
+                    return b"".join(map(self._copyright, self.named(posixpath.basename(member.linkname))[-1:]))
+                if path == f"{folder}/copyright" and member.isfile() and (content := data.extractfile(member)):
+                    return content.read()
+        return b""
+
+
+def package_name(archive: Archive) -> str:
+    return archive.file.name.partition("_")[0]
+
+
+@functools.cache
+def control_of(deb: Path) -> Deb822:
+    with DebFile(deb) as file:
+        return file.debcontrol()
+
+
+def describe(archive: Archive) -> Package:
+    fields = control_of(archive.file)
+    source = fields.get("Source", fields["Package"]).split()[0]
+    return Package(fields["Package"], fields["Version"], fields["Architecture"], source)

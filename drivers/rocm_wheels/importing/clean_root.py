@@ -1,0 +1,93 @@
+"""Cuts a build's root down to what a user's machine is promised to have."""
+
+import os
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from debian.deb822 import PkgRelation
+
+from rocm_wheels.audit.supplied import is_rocm_library
+from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, control_of, package_name
+from rocm_wheels.finishing.linking import read_linking
+from rocm_wheels.finishing.policy import system_libraries
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.store import Archive, Layer
+
+# Python's own library starts a shell and ldconfig, and any Linux has these.
+_ANY_LINUX = ("base-files", "coreutils", "dash", "libc-bin")
+# What AMD's SDK holds for builds alone.
+_BUILD_FOLDERS = (
+    *(f"{part}/{name}" for part in (".", "llvm", "lib/llvm") for name in ("bin", "include", "lib/clang", "lib/cmake")),
+    *(f"lib/{part}/{name}" for part in ("host-math", "rocm_sysdeps") for name in ("include", "lib/cmake")),
+)
+
+
+def clean_root(root: BuildRoot, external: Collection[str], empty: Path) -> tuple[Sandbox, list[str]]:
+    """Returns a sandbox with no LD_LIBRARY_PATH, and the folders that would be on it for AMD's SDK.
+
+    `external` are further sonames that the user's system has. `empty` is an empty folder.
+    """
+    full = root.sandbox
+    mounts, folders = {}, []
+    for part in _sdk_parts(root):
+        mounts[part] = full.on_host(part)
+        hidden = (root.resolve(f"{part}/{name}") for name in _BUILD_FOLDERS)
+        mounts |= {it: empty for it in hidden if it.startswith(f"{part}/") and full.on_host(it).is_dir()}
+        # The last has ROCm's OpenMP.
+        for folder in (*root.sdk_library_folders, f"{posixpath.dirname(root.sdk.llvm_bin)}/lib"):
+            folders.append(root.resolve(folder.replace(root.sdk.rocm_path, part, 1)))
+    folders = [folder for folder in folders if full.on_host(folder).is_dir()]
+
+    kept = _with_dependencies(root, _wanted_packages(root, {*external, *_needed_by_sdk(root, folders)}))
+    links = {name: target for layer in root.layers for name, target in layer.links.items() if ".so." in name}
+    tree = root.store.root([Layer([archive for archive in root.debs if package_name(archive) in kept], links, {})])
+    environment = {name: value for name, value in full.environment.items() if name != "LD_LIBRARY_PATH"}
+    return replace(full, root=tree, environment=environment, read_only=mounts), folders
+
+
+def _needed_by_sdk(root: BuildRoot, folders: Sequence[str]) -> Iterator[str]:
+    """AMD's archives list no dependencies, so its libraries are asked."""
+    for file in (file for folder in folders for file in root.sandbox.on_host(folder).glob("*.so*")):
+        if not file.is_symlink() and file.is_file() and (linking := read_linking(file)):
+            yield from linking.needed
+
+
+def _wanted_packages(root: BuildRoot, external: Collection[str]) -> set[str]:
+    python = root.resolve(root.sdk.python)
+    paths = [root.sdk.python]
+    for folder in SYSTEM_LIBRARY_FOLDERS:
+        names = os.listdir(root.sandbox.on_host(folder))
+        wanted = (it for it in names if it in system_libraries() or it in external or is_rocm_library(it))
+        paths += [root.resolve(f"{folder}/{name}") for name in wanted]
+    owners = (package_name(owner) for owner in map(root.owner, set(paths)) if owner)
+    # Debian's package of an interpreter, with its whole library, is named as the program is.
+    return {*_ANY_LINUX, posixpath.basename(python), *owners}
+
+
+def _with_dependencies(root: BuildRoot, wanted: set[str]) -> set[str]:
+    packages = {package_name(it): it for it in root.debs if not package_name(it).endswith("-dev")}
+    providers = {name: package for package, it in packages.items() for name, *_ in _relations(it, "Provides")}
+    providers |= {package: package for package in packages}
+    kept: set[str] = set()
+    pending = wanted & packages.keys()
+    while pending:
+        kept.add(package := pending.pop())
+        for choices in _relations(packages[package], "Pre-Depends", "Depends"):
+            pending |= set([providers[name] for name in choices if name in providers][:1]) - kept
+    return kept
+
+
+def _relations(archive: Archive, *fields: str) -> Iterator[list[str]]:
+    control = control_of(archive.file)
+    for text in filter(None, map(control.get, fields)):
+        yield from ([choice["name"] for choice in choices] for choices in PkgRelation.parse_relations(text))
+
+
+def _sdk_parts(root: BuildRoot) -> Sequence[str]:
+    """Returns what users have of AMD's SDK: its wheels but for the devel one, or its one folder."""
+    if site := root.sdk.site_packages:
+        return [f"{site}/{name}" for name in sorted(os.listdir(root.sandbox.on_host(site))) if "_devel" not in name]
+    return [] if root.sdk.rocm_path.lstrip("/") in layout.SYSTEM_FOLDERS else [root.sdk.rocm_path]

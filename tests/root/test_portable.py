@@ -1,0 +1,158 @@
+"""Bundled libraries, search paths and platform tags."""
+
+import os
+import re
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from rocm_wheels.errors import UserError
+from tests.support.files import write_tree
+from tests.support.finishing import dynamic_of, loading, members_of, record_in
+
+# It needs libbrotlicommon in its turn, and neither is manylinux's.
+BROTLI = "library ext.so 'int BrotliDecoderVersion(); int answer() { return BrotliDecoderVersion() > 0; }'"
+BROTLI += " -l:libbrotlidec.so.1"
+
+
+def package(name, library):
+    return {f"{name}/__init__.py": loading("ext.so"), f"{name}/ext.so": library}
+
+
+def bundled(wheel):
+    return sorted(re.sub(r"-[0-9a-f]{8}\.so.*", "", name) for name in members_of(wheel) if ".libs/" in name)
+
+
+def test_system_libraries_are_bundled_with_their_licences_and_rocm_is_not(finisher):
+    library = finisher.compile(f"{BROTLI} -lamdhip64 -l:libz.so.1 -l:libgomp.so.1 -lpython3.13")["ext.so"]
+    wheel = finisher.finish(finisher.built("a", package("a", library)))
+    assert bundled(wheel) == ["a.libs/libbrotlicommon", "a.libs/libbrotlidec", "a.libs/libgomp"]
+    members = members_of(wheel)
+    dynamic = dynamic_of(members["a/ext.so"])
+    names = {re.sub(r"-[0-9a-f]{8}\.so.*", "-HASH", name) for name in dynamic["needed"]}
+    assert names - {"libc.so.6"} == {"libamdhip64.so.6", "libbrotlidec-HASH", "libgomp-HASH", "libz.so.1"}
+    assert (dynamic["rpath"], dynamic["runpath"]) == (["$ORIGIN/../a.libs"], [])
+    # libgomp's package has only a link to another's copyright file, which points to the GPL.
+    assert b"Brotli" in members["a-1.0.dist-info/licenses/bundled/libbrotli1.copyright"]
+    assert b"GCC" in members["a-1.0.dist-info/licenses/bundled/libgomp1.copyright"]
+    assert b"GENERAL PUBLIC LICENSE" in members["a-1.0.dist-info/licenses/bundled/GPL-3"]
+    assert "linked: 4 files" in finisher.check(wheel, script="import a; assert a.answer() == 1")
+
+
+def test_on_amds_sdk_only_what_is_not_on_rocms_library_path_is_bundled(amd_finisher):
+    folders = "-L/opt/rocm/lib -L/opt/rocm/lib/rocm_sysdeps/lib -L/opt/rocm/lib/host-math/lib -Wl,-rpath,/opt/rocm/lib"
+    library = amd_finisher.compile(f"{BROTLI} {folders} -lamdhip64 -llzma -lrocm-openblas")["ext.so"]
+    wheel = amd_finisher.finish(amd_finisher.built("a", package("a", library)))
+    assert bundled(wheel) == ["a.libs/libbrotlicommon", "a.libs/libbrotlidec"]
+    from_rocm = ["libamdhip64.so.6", "librocm-openblas.so.0", "librocm_sysdeps_liblzma.so.5"]
+    assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == from_rocm
+    assert "imported: a" in amd_finisher.check(wheel)
+
+
+def test_only_relative_search_paths_stay_and_they_beat_a_decoy(finisher, tmp_path):
+    """Field case 4."""
+    files = finisher.compile("""
+        library libstub.so 'int stub() { return 2; }'; mv libstub.so decoy
+        library libstub.so 'int stub() { return 1; }'
+        library ext.so 'int stub(); int answer() { return stub(); }' -L. -lstub \
+          '-Wl,--enable-new-dtags,-rpath,/build::$ORIGIN/plugins:lib:$ORIGINAL:${ORIGIN}/../rocm'
+        library alone.so '' -Wl,-rpath,/build/venv/lib""")
+    assert dynamic_of(files["ext.so"])["runpath"]
+    members = package("a", files["ext.so"]) | {"a/lib/libstub.so": files["libstub.so"], "a/alone.so": files["alone.so"]}
+    finished = members_of(finisher.finish(finisher.built("a", members)))
+    dynamic = dynamic_of(finished["a/ext.so"])
+    assert (dynamic["rpath"], dynamic["runpath"]) == (["$ORIGIN/plugins:${ORIGIN}/../rocm:$ORIGIN/lib"], [])
+    assert [dynamic_of(finished["a/alone.so"])[kind] for kind in ("rpath", "runpath")] == [[], []]
+    assert finished["a/lib/libstub.so"] == files["libstub.so"]
+
+    site = write_tree(tmp_path / "elsewhere", finished | {"decoys/libstub.so": files["decoy"]})
+    environment = os.environ | {"LD_LIBRARY_PATH": str(site / "decoys")}
+    command = [sys.executable, "-c", "import a; print(a.answer())"]
+    assert subprocess.check_output(command, cwd=site, env=environment) == b"1\n"
+
+
+def test_a_library_that_a_dependency_has_is_shared_and_loaded_once(finisher):
+    files = finisher.compile(f"library libcore.so ''; {BROTLI} -L. -lcore")
+    base = finisher.built("base", package("base", files["ext.so"]) | {"base/lib/libcore.so": files["libcore.so"]})
+    base = finisher.finish(base)
+    built = finisher.built("user", package("user", files["ext.so"]), requires=["base"])
+    user = finisher.finish(built, base)
+    assert bundled(user) == []
+    assert dynamic_of(members_of(user)["user/ext.so"])["rpath"] == ["$ORIGIN/../base.libs:$ORIGIN/../base/lib"]
+    assert set(record_in(user, "rocm_provenance.json")["libraries"]["from_dependencies"].values()) == {"base"}
+    once = "import base; assert len({m.split()[-1] for m in open('/proc/self/maps') if 'brotlidec' in m}) == 1"
+    finisher.check(user, base, script=f"import user; {once}")
+
+    # The same holds for a finished wheel that comes as a plain file.
+    prebuilt = write_tree(finisher.folder / "prebuilt", {base.name: base.read_bytes()}) / base.name
+    assert finisher.finish(built, prebuilt).read_bytes() == user.read_bytes()
+
+
+def test_a_library_that_nothing_supplies_is_refused_unless_it_is_declared_external(finisher):
+    """Field case 4."""
+    library = finisher.compile(f"library libstub.so.1 ''; {BROTLI} ./libstub.so.1 -Wl,-rpath,/build")["ext.so"]
+    built = finisher.built("a", package("a", library))
+    with pytest.raises(UserError, match=r"//:tiny: a/ext.so needs libstub.so.1, which is not in the wheel, its dep"):
+        finisher.finish(built)
+    assert not list(finisher.folder.glob("*/finished/*"))
+
+    wheel = finisher.finish(built, external_libraries=["libstub.so*", "libbrotli*"])
+    assert bundled(wheel) == []
+    finisher.check(wheel, modules=[], script="import ctypes; ctypes.CDLL('libbrotlidec.so.1')")
+
+
+@pytest.mark.parametrize(
+    ("code", "flags", "tag"),
+    [
+        ("int answer() { return 1; }", "", "manylinux_2_5_x86_64"),
+        ("int getrandom(); int answer() { return getrandom(); }", "", "manylinux_2_26_x86_64"),
+        ("int arc4random(); int answer() { return arc4random(); }", "", "manylinux_2_36_x86_64"),
+        # Old systems' zlib has this, though it was not yet public.
+        ("int uncompress2(); int answer() { return uncompress2(); }", "-lz", "manylinux_2_34_x86_64"),
+    ],
+)
+def test_auditwheel_itself_finds_the_same_tag(finisher, code, flags, tag):
+    library = finisher.compile(f"library ext.so '{code}' {flags}")["ext.so"]
+    wheel = finisher.finish(finisher.built("a", package("a", library)))
+    assert wheel.name == f"a-1.0-py3-none-{tag}.whl"
+    assert members_of(wheel)["a-1.0.dist-info/WHEEL"].endswith(f"Purelib: false\nTag: py3-none-{tag}\n".encode())
+    shown = subprocess.check_output([sys.executable, "-m", "auditwheel", "show", wheel], text=True)
+    assert f'consistent with the following platform tag: "{tag}"' in " ".join(shown.split())
+
+
+def test_a_glibc_that_auditwheel_has_not_heard_of_still_gives_its_tag(finisher):
+    library = finisher.compile("library ext.so 'float atan2f(); void* answer() { return atan2f; }' -lm")["ext.so"]
+    assert b"GLIBC_2.43" in library
+    wheel = finisher.finish(finisher.built("a", package("a", library)))
+    assert wheel.name == "a-1.0-py3-none-manylinux_2_43_x86_64.whl"
+    finisher.check(wheel)
+
+
+def test_a_wheel_with_no_host_code_stays_pure(finisher):
+    wheel = finisher.finish(finisher.built("a", {"a.py": ""}))
+    assert wheel.name == "a-1.0-py3-none-any.whl"
+
+
+def test_a_program_among_the_scripts_finds_its_libraries(finisher):
+    code = "int BrotliDecoderVersion(); int main(int count) { return BrotliDecoderVersion() ? count : 0; }"
+    program = finisher.compile(f"echo '{code}' | $CC -w -xc - -o tool -l:libbrotlidec.so.1")["tool"]
+    wheel = finisher.finish(finisher.built("a", {"a.py": "", "a-1.0.data/scripts/tool": program}))
+    with zipfile.ZipFile(wheel) as archive:
+        assert archive.getinfo("a.scripts/tool").external_attr >> 16 == 0o100755
+    finisher.check(wheel, script="import subprocess; assert subprocess.call(['tool', 'x', 'y']) == 3")
+
+    with pytest.raises(UserError, match=r"a-1.0.data/data/bin/tool needs a.libs/libbrotlidec.* unrelated folders"):
+        finisher.finish(finisher.built("a", {"a.py": "", "a-1.0.data/data/bin/tool": program}))
+
+
+@pytest.mark.parametrize(
+    ("patchelf", "message"),
+    [("exit 0", "patchelf spoilt a/ext.so"), ("echo no room >&2; exit 1", "patchelf cannot change a/ext.so: no room")],
+)
+def test_patchelf_is_not_trusted(finisher, tmp_path, monkeypatch, patchelf, message):
+    built = finisher.built("a", package("a", finisher.compile(BROTLI)["ext.so"]))
+    monkeypatch.setenv("PATH", str(write_tree(tmp_path / "bin", {"patchelf": f"#!/bin/sh\n{patchelf}\n"})), prepend=":")
+    with pytest.raises(UserError, match=message):
+        finisher.finish(built)
