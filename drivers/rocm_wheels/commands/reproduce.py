@@ -16,7 +16,7 @@ from rocm_wheels.files import remove_tree
 from rocm_wheels.host import Host
 from rocm_wheels.reproducing.bazel import Bazel, find_bazel
 from rocm_wheels.reproducing.builds import build_apart, collect_dependencies, two_conditions
-from rocm_wheels.reproducing.graph import read_graph, steps_of_dependencies
+from rocm_wheels.reproducing.graph import named_rules, read_graph, steps_of_dependencies
 from rocm_wheels.reproducing.outputs import compare, files_in, files_of_build
 
 EXIT_DIFFERENT = 1
@@ -90,7 +90,7 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
     if arguments.against and len(outputs) > 1:
         raise UserError(f"{printable(target)} has {len(outputs)} outputs. --against needs a target with one.")
     graph = read_graph(bazel, f"deps({quoted})")
-    reused = [] if arguments.rebuild_deps else steps_of_dependencies(graph, read_graph(bazel, quoted))
+    reused = [] if arguments.rebuild_deps else steps_of_dependencies(graph, named_rules(bazel, quoted))
     # The flag's name depends on what the user's module calls these rules.
     turn_off = [f"--{name}=off" for name in graph if name.endswith(_CACHE_SETTING)]
     host = _host(bazel, quoted)

@@ -36,7 +36,7 @@ class Conditions:
 
     def describe(self) -> str:
         return (
-            f"compile cache {'on' if self.cached else 'off'}, jobs {self.jobs}, processors {len(self.processors)}, "
+            f"{'your' if self.cached else 'no'} compile cache, jobs {self.jobs}, processors {len(self.processors)}, "
             f"umask {self.umask:03o}, LC_ALL={self.locale}, TZ={self.time_zone}"
         )
 

@@ -36,6 +36,11 @@ def read_graph(bazel: Bazel, expression: str) -> Graph:
     return graph
 
 
+def named_rules(bazel: Bazel, expression: str) -> list[str]:
+    """An output file stands for the rule that makes it."""
+    return list(read_graph(bazel, f'{expression} + deps(kind("generated file", {expression}), 1)'))
+
+
 def steps_of_dependencies(graph: Graph, targets: Iterable[str]) -> list[str]:
     """The products nearest to `targets` are their own, such as the members of a set. Any other is a dependency."""
     nearest = _reach(graph, targets, lambda name: graph[name].kind in _PRODUCTS or graph[name].is_step)
