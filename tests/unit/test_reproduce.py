@@ -85,6 +85,14 @@ def test_wheels_whose_names_differ_are_explained_all_the_same(tmp_path):
     assert "built.py" in "\n".join(lines)
 
 
+def test_a_damaged_wheel_is_still_a_difference(tmp_path):
+    wheel = write_wheel(tmp_path, "tiny", {})
+    damaged = write_tree(tmp_path / "given", {wheel.name: wheel.read_bytes()[:100]})
+    same, lines = compare(files_in(damaged), files_in(wheel))
+    assert not same
+    assert lines[-1].startswith("  cannot tell where: ")
+
+
 def test_two_empty_folders_are_no_pass(tmp_path):
     with pytest.raises(UserError, match="nothing to compare"):
         compare(files_in(tmp_path), files_in(tmp_path))

@@ -79,6 +79,8 @@ def build_apart(bazel: Bazel, target: str, conditions: Conditions, host: Host, s
     flags = [
         *bazel.flags,
         *_ALONE,
+        # The import checks change no byte.
+        "--norun_validations",
         f"--repo_env=ROCM_WHEELS_CACHE={cache}",
         f"--repo_env=ROCM_WHEELS_JOBS={conditions.jobs}",
         *(f"--action_env={name}={value}" for name, value in environment.items()),

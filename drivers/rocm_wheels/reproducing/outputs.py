@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from rocm_wheels.audit.diff import explain
+from rocm_wheels.audit.findings import UnreadableError
 from rocm_wheels.errors import UserError, printable
 from rocm_wheels.files import sha256_of
 
@@ -72,8 +73,9 @@ def _explain(first: Path, second: Path) -> list[str]:
         return [
             ", ".join(f"a link to {printable(os.readlink(p))}" if p.is_symlink() else "a file" for p in (first, second))
         ]
-    if zipfile.is_zipfile(first) and zipfile.is_zipfile(second):
-        with zipfile.ZipFile(first) as a, zipfile.ZipFile(second) as b:
-            sums = [{(member.filename, member.CRC) for member in file.infolist()} for file in (a, b)]
-        return [f"{printable(name)} differs" for name in sorted({name for name, _ in sums[0] ^ sums[1]})]
+    if second.suffix in (".whl", ".zip"):
+        try:
+            return explain(first, second)
+        except UnreadableError as error:
+            return [f"cannot tell where: {error}"]
     return [f"{first.stat().st_size} and {second.stat().st_size} bytes"]
