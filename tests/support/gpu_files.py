@@ -174,3 +174,22 @@ def wheel(folder, members, name="p", version="1.0", tag=LINUX, requires=(), tamp
     path = folder / f"{name}-{version}-{tag}.whl"
     path.write_bytes(zipped(members, zipfile.ZIP_DEFLATED))
     return path
+
+
+def samples():
+    """Returns a sound file of each kind."""
+    code, both = code_object("gfx942", ["a", "b"]), bundle(["gfx942", "gfx1100"])
+    entry = {("lib/a.so#0", "gfx942"): code}
+    return {
+        "object": code,
+        "bundle": both,
+        "zstd": compressed(both),
+        "zlib": compressed(both, 1, 0),
+        "elf": library(both, needed=["libc.so.6"], runpath="$ORIGIN", versions={"libc.so.6": "GLIBC_2.17"}),
+        "split": library(sections={".rocm_kpack_ref": marker("lib/a.so", "a_@GFXARCH@.kpack")}),
+        "pe": dll({".hip_fat": both}, ["amdhip64_7.dll"]),
+        "aks2": aks2([code, b""]),
+        "zip": zipped({"a": aks2([code])}),
+        "kpack": kpack(entry),
+        "plain-kpack": kpack(entry, "none"),
+    }

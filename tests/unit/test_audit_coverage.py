@@ -165,6 +165,15 @@ def test_the_record_of_a_build_is_applied_and_lets_partial_libraries_be_uneven(t
     )
 
 
+def test_other_targets_than_the_recorded_ones_can_be_asked_about(tmp_path):
+    path = wheel(tmp_path, {"a.so": library(BOTH)} | recorded(gfx=BOTH, gpu_libraries=["a.so"]))
+    audit = Audit(path, "--gfx=gfx942,gfx950").has_faults("missing-target", "unrequested-target")
+    assert audit.faults[0].endswith("use a wheel that was built for your GPU.")
+    host_only = wheel(tmp_path, {"a.so": library()} | recorded(gfx=BOTH, gpu_libraries=[]))
+    Audit(host_only).has_faults()
+    Audit(host_only, "--gfx=gfx942").has_faults("no-gpu-code")
+
+
 @pytest.mark.parametrize("pack", [lambda it: it, lambda it: zipped({"functional": it})], ids=["aks2", "zip"])
 def test_a_family_folder_counts_for_the_members_whose_images_it_holds(tmp_path, pack):
     """Field case 14."""

@@ -26,8 +26,8 @@ from tests.support.gpu_files import (
     elf,
     kpack,
     library,
-    marker,
     raw_bundle,
+    samples,
     wheel,
     zipped,
 )
@@ -35,19 +35,7 @@ from tests.support.gpu_files import (
 OBJECT = code_object("gfx942", ["a", "b"])
 BUNDLE = bundle(["gfx942", "gfx1100"])
 ENTRY = {("lib/a.so#0", "gfx942"): OBJECT}
-SAMPLES = {
-    "object": OBJECT,
-    "bundle": BUNDLE,
-    "zstd": compressed(BUNDLE),
-    "zlib": compressed(BUNDLE, 1, 0),
-    "elf": library(BUNDLE, needed=["libc.so.6"], runpath="$ORIGIN", versions={"libc.so.6": "GLIBC_2.17"}),
-    "split": library(sections={".rocm_kpack_ref": marker("lib/a.so", "a_@GFXARCH@.kpack")}),
-    "pe": dll({".hip_fat": BUNDLE}, ["amdhip64_7.dll"])[:-4] + bytes(4),
-    "aks2": aks2([OBJECT, b""]),
-    "zip": zipped({"a": aks2([OBJECT])}),
-    "kpack": kpack(ENTRY),
-    "plain-kpack": kpack(ENTRY, "none"),
-}
+SAMPLES = samples()
 IMAGE = "p/aotriton.images/a.dll"
 
 

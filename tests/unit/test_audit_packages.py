@@ -178,6 +178,7 @@ def test_a_wheel_of_metadata_alone_is_a_fault(tmp_path):
         ("METADATA", "Name: q\nVersion: 1.0", "the project 'q' in its METADATA, and p in its file name"),
         ("METADATA", "Name: p\nVersion: 1.0\nRequires-Dist: b==1+a+b", "requires 'b==1+a+b', which pip cannot read"),
         ("WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any", "the tags py3-none-any in its WHEEL, and cp313-"),
+        pytest.param("METADATA", f"Name: p\nVersion: 1\nRequires-Dist: b=={'9' * 5000}", "pip cannot read", id="long"),
         ("WHEEL", "Wheel-Version: 1.0\nTag: nonsense", "the tags nonsense in its WHEEL"),
     ],
 )

@@ -19,6 +19,15 @@ _HOST_ONLY_PROJECTS = re.compile(r"jaxlib|(pytorch-)?triton(-rocm|-windows)?")
 _ROCM_DATA = re.compile(r"(^|/)(rocblas|hipblaslt|hipsparselt|miopen)/")
 _TORCH_WITHOUT_HIP = re.compile(rb"^hip\b[^=\n]*= *None", re.M)
 _FELL_BACK = "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
+# What to do about too few targets, and about too many.
+_ADVICE_FOR_THE_BUILDER = (
+    "make the project's build take its list from $GPU_TARGETS",
+    "Remove the project's own --offload-arch, or add the target to --//config:gfx.",
+)
+_ADVICE_FOR_THE_USER = (
+    "use a wheel that was built for your GPU",
+    f"If more targets are welcome, pass --allow {Code.UNREQUESTED_TARGET}.",
+)
 _MAX_TARGETS_SHOWN = 64
 
 
@@ -69,6 +78,8 @@ def _unserved(wanted: Iterable[str], found: Iterable[str]) -> list[str]:
 
 def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
     """The wheel's build named the members that hold GPU code."""
+    is_as_built = set(wheel.provenance.expected.gfx) in (set(), set(expected.gfx))
+    too_few, too_many = _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
     wanted = _targets(expected.gfx)
     with_code = {member for library in wheel.libraries for member in library.members}
     for pattern in expected.gpu_libraries or ():
@@ -90,16 +101,14 @@ def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -
             message = f"{row.name} holds code for {has}, and is not in `gpu_libraries`. Add it."
             yield Finding(Code.UNDECLARED_CODE, message, row.name)
             continue
-        yield from _missing_targets(
-            row, expected.gfx, is_declared, "make the project's build take its list from $GPU_TARGETS"
-        )
+        yield from _missing_targets(row, expected.gfx, is_declared, too_few)
         yield from _missing_kernels(row, expected.gfx, not is_partial)
-        way_out = "Remove the project's own --offload-arch, or add the target to --//config:gfx."
-        yield from _unrequested_targets(row, expected.gfx, way_out)
+        yield from _unrequested_targets(row, expected.gfx, too_many)
 
 
 def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
     """ROCm's own libraries and folders of tuned kernels serve some targets only, by design."""
+    too_few, too_many = _ADVICE_FOR_THE_USER
     own = {row for row in rows if not is_rocm_library(posixpath.basename(row.name)) and not _ROCM_DATA.search(row.name)}
     strict = {row for row in own if row.kind == Kind.LIBRARY}
     anywhere = {target for row in rows for target in row.tally.targets}
@@ -109,10 +118,9 @@ def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[F
         if expected.gfx:
             missing = _unserved(expected.gfx, row.tally.targets)
             is_fault = is_strict or (not strict and bool(_unserved(missing, anywhere)))
-            yield from _missing_targets(row, expected.gfx, is_fault, "use a wheel that was built for your GPU")
+            yield from _missing_targets(row, expected.gfx, is_fault, too_few)
             if row in own:
-                way_out = f"If more targets are welcome, pass --allow {Code.UNREQUESTED_TARGET}."
-                yield from _unrequested_targets(row, expected.gfx, way_out)
+                yield from _unrequested_targets(row, expected.gfx, too_many)
         elif is_strict:
             modes = modes_of_all(row.tally.targets)
             others = [target for target in in_libraries if not modes_of(target) & modes]

@@ -4,6 +4,7 @@ import difflib
 import hashlib
 import itertools
 import re
+import sys
 import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -175,7 +176,7 @@ def _look_inside(archive: Archive, member: zipfile.ZipInfo) -> _Inside | None:
                 inside.code_objects.setdefault(code.target, []).append(_digest(code.data))
                 kernels = inside.kernels.setdefault(code.target, {})
                 for name, digest in kernel_digests(code):
-                    kernels.setdefault(name, []).append(digest)
+                    kernels.setdefault(sys.intern(name), []).append(digest)
         return inside
 
 

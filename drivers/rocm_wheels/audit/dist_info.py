@@ -18,6 +18,7 @@ from rocm_wheels.audit.regions import FormatError
 from rocm_wheels.audit.zips import MAX_MEMBERS, Archive
 
 _MAX_HEADER_CHARACTERS = 1 << 20
+_MAX_REQUIREMENT_CHARACTERS = 4096
 _INFO_FILE = re.compile(r"([^/]+\.dist-info)/([^/]+)")
 _INSTALLED_AT_TOP = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 
@@ -63,11 +64,19 @@ def read_dist_info(archive: Archive) -> DistInfo:
     info.files = {match[2]: member for match, member in found if match[1] == info.folders[0]}
     info.metadata, info.wheel = (_headers(archive, info.files.get(name)) for name in ("METADATA", "WHEEL"))
     for text in map(str, info.metadata.get_all("Requires-Dist", [])):
-        try:
-            info.requirements.append(Requirement(text.strip()))
-        except (ValueError, SyntaxError, RecursionError):
+        if requirement := _requirement(text):
+            info.requirements.append(requirement)
+        else:
             info.bad_requirements.append(text)
     return info
+
+
+def _requirement(text: str) -> Requirement | None:
+    try:
+        # A version's numbers are converted only when it is compared, and Python refuses very long ones.
+        return Requirement(text.strip()) if len(text) <= _MAX_REQUIREMENT_CHARACTERS else None
+    except (ValueError, SyntaxError, RecursionError):
+        return None
 
 
 def record_rows(archive: Archive, record: zipfile.ZipInfo) -> Iterator[list[str]]:

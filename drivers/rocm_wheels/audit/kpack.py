@@ -107,7 +107,7 @@ def _unpack(data: Region) -> Any:
         unpacker.feed(data.whole("the kpack table"))
         return unpacker.unpack()
     except (ValueError, msgpack.UnpackException) as error:
-        raise FormatError(f"the kpack table is damaged ({error or type(error).__name__})") from error
+        raise FormatError(f"the kpack table is damaged ({str(error) or type(error).__name__})") from error
 
 
 def _field(table: object, key: str, kind: type[Value]) -> Value:

@@ -97,12 +97,13 @@ def check_pins(info: DistInfo, others: Sequence[DistInfo]) -> Iterator[Finding]:
         project = canonicalize_name(requirement.name)
         if not others or project == info.project or not _applies(requirement, info):
             continue
+        pin = f"{requirement.name}{requirement.specifier}"
         versions = sorted({other.version for other in others if other.project == project and other.version})
         if versions and not any(requirement.specifier.contains(version, prereleases=True) for version in versions):
             has = listed(map(str, versions))
-            yield Finding(Code.PIN, f"It requires {requirement}, and {requirement.name} is {has}.")
+            yield Finding(Code.PIN, f"It requires {pin}, and {requirement.name} is {has}.")
         elif not versions and any("+" in specifier.version for specifier in requirement.specifier):
-            message = f"It requires {requirement}, which is not among these wheels, and PyPI has no local versions."
+            message = f"It requires {pin}, which is not among these wheels, and PyPI has no local versions."
             yield Finding(Code.PIN, message, is_fault=False)
 
 

@@ -8,6 +8,7 @@ from rocm_wheels.audit.wheel import Library
 from rocm_wheels.errors import printable
 
 _GAP = "  "
+_MAX_COLUMN_WIDTH = 200
 _UNITS = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
 
@@ -50,5 +51,5 @@ def _table(report: Report, width: int) -> Iterator[str]:
 
 
 def _aligned(cells: Sequence[str], side: str) -> list[str]:
-    width = max(map(len, cells))
+    width = min(max(map(len, cells)), _MAX_COLUMN_WIDTH)
     return [f"{cell:{side}{width}}" for cell in cells]
