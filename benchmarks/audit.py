@@ -1,4 +1,4 @@
-"""Times `rocm-wheels audit` against `python -m zipfile -t`, on a wheel and on one ten times its size.
+"""Times `rocm-wheels audit` against `python -m zipfile -t`, on a wheel and on two of ten times its size.
 
 Run it with a Python that has the package's dependencies: python benchmarks/audit.py WHEEL
 """
@@ -6,6 +6,7 @@ Run it with a Python that has the package's dependencies: python benchmarks/audi
 import argparse
 import copy
 import csv
+import fnmatch
 import io
 import json
 import os
@@ -40,18 +41,19 @@ def measure(arguments: list[str]) -> tuple[Cost, bytes]:
     return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6), output
 
 
-def enlarge(wheel: Path, folder: Path, factor: int) -> Path:
-    """Repeats every member outside .dist-info under new names, without compressing anything again."""
+def enlarge(wheel: Path, folder: Path, factor: int, pattern: str) -> Path:
+    """Repeats the members that match under new names, without compressing anything again."""
     with wheel.open("rb") as old_file, zipfile.ZipFile(old_file) as old, (folder / wheel.name).open("wb") as new_file:
         (record,) = (name for name in old.namelist() if name.endswith(".dist-info/RECORD") and name.count("/") == 1)
         claims = {name: facts for name, *facts in csv.reader(io.StringIO(old.read(record).decode()))}
         rows = csv.writer(text := io.StringIO())
+        members = [it for it in old.infolist() if it.filename != record and not it.is_dir()]
+        repeated = [it for it in members if fnmatch.fnmatch(it.filename, pattern) and ".dist-info/" not in it.filename]
+        copies = (factor - 1) * sum(it.compress_size for it in members) / sum(it.compress_size for it in repeated)
         with zipfile.ZipFile(new_file, "w") as new:
-            for prefix in ["", *(f"copy{index}/" for index in range(1, factor))]:
-                for original in old.infolist():
+            for prefix in ["", *(f"copy{index}/" for index in range(round(copies)))]:
+                for original in repeated if prefix else members:
                     name = original.filename
-                    if name == record or original.is_dir() or (prefix and ".dist-info/" in name):
-                        continue
                     # The local header ends with the lengths of the name and the extra field.
                     old_file.seek(original.header_offset + 26)
                     old_file.seek(sum(struct.unpack("<HH", old_file.read(4))), os.SEEK_CUR)
@@ -66,7 +68,7 @@ def enlarge(wheel: Path, folder: Path, factor: int) -> Path:
     return folder / wheel.name
 
 
-def compare(wheel: Path, runs: int) -> None:
+def compare(title: str, wheel: Path, runs: int) -> None:
     """The two take turns, so that other load on the machine meets both."""
     tests, audits = [], []
     for _ in range(runs):
@@ -76,7 +78,7 @@ def compare(wheel: Path, runs: int) -> None:
     libraries = json.loads(output)["wheels"][0]["libraries"]
     kernels = sum(amount["kernels"] for library in libraries for amount in library["targets"].values())
     test, audit = (Cost(*map(statistics.median, zip(*costs, strict=True))) for costs in (tests, audits))
-    print(f"{wheel.stat().st_size / 1e6:,.0f} MB, {kernels:,} kernels, load {os.getloadavg()[0]:.1f}")
+    print(f"{title}: {wheel.stat().st_size / 1e6:,.0f} MB, {kernels:,} kernels, load {os.getloadavg()[0]:.1f}")
     for name, cost in {"zipfile -t": test, "audit": audit}.items():
         print("  {:10} {:6.2f} s wall {:6.2f} s CPU {:5.0f} MB".format(name, *cost))
     wall, cpu = audit.wall_seconds / test.wall_seconds, audit.cpu_seconds / test.cpu_seconds
@@ -87,15 +89,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheel", type=Path)
     parser.add_argument("--runs", type=int, default=3, help="how many runs each median is of (default: %(default)s)")
-    parser.add_argument("--factor", type=int, default=10, help="the larger wheel's size; 1 leaves it out")
+    parser.add_argument("--factor", type=int, default=10, help="the larger wheels' size; 1 leaves them out")
     arguments = parser.parse_args()
-    compare(arguments.wheel, arguments.runs)
-    if arguments.factor > 1:
+    compare("as it is", arguments.wheel, arguments.runs)
+    larger_wheels = {"more libraries": "*.so*", "more of every member": "*"} if arguments.factor > 1 else {}
+    for title, pattern in larger_wheels.items():
         # A child's peak memory starts at its parent's, so another process writes the wheel.
         with tempfile.TemporaryDirectory() as folder:
             with ProcessPoolExecutor(1) as pool:
-                larger = pool.submit(enlarge, arguments.wheel, Path(folder), arguments.factor).result()
-            compare(larger, arguments.runs)
+                larger = pool.submit(enlarge, arguments.wheel, Path(folder), arguments.factor, pattern).result()
+            compare(title, larger, arguments.runs)
 
 
 if __name__ == "__main__":

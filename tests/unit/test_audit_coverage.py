@@ -52,6 +52,12 @@ def test_one_library_cannot_stand_in_for_another(tmp_path, flags):
     Audit(path, *flags).has_faults("missing-target: p/b.so lacks code for gfx1100.")
 
 
+def test_builds_for_several_rocm_versions_may_differ_unless_targets_are_asked_for(tmp_path):
+    path = wheel(tmp_path, {"p/lib_rocm64.so": library(["gfx942"]), "p/lib_rocm714.so": library(BOTH)})
+    Audit(path).has_faults()
+    Audit(path, "--gfx=gfx942,gfx1100").has_faults("missing-target: p/lib_rocm64.so")
+
+
 @pytest.mark.parametrize(
     ("bundles", "lacks"),
     [

@@ -11,12 +11,12 @@ from rocm_wheels.audit.findings import Code, Expected, Finding, counted, listed
 from rocm_wheels.audit.members import Kind
 from rocm_wheels.audit.supplied import is_rocm_library
 from rocm_wheels.audit.targets import in_order, modes_of, modes_of_all, processor_of
-from rocm_wheels.audit.wheel import LIBRARY_NAME, GpuCode, Library, Wheel
-from rocm_wheels.errors import printable
+from rocm_wheels.audit.wheel import LIBRARY_NAME, Library, Wheel
 
 # These belong to a ROCm build, and neither hold GPU code nor link to ROCm.
 _HOST_ONLY_PROJECTS = re.compile(r"jaxlib|(pytorch-)?triton(-rocm|-windows)?")
 _ROCM_DATA = re.compile(r"(^|/)(rocblas|hipblaslt|hipsparselt|miopen)/")
+_DIGITS = re.compile(r"\d+")
 _TORCH_WITHOUT_HIP = re.compile(rb"^hip\b[^=\n]*= *None", re.M)
 _FELL_BACK = "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
 # What to do about too few targets, and about too many.
@@ -112,7 +112,11 @@ def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[F
     own = {row for row in rows if not is_rocm_library(posixpath.basename(row.name)) and not _ROCM_DATA.search(row.name)}
     strict = {row for row in own if row.kind == Kind.LIBRARY}
     anywhere = {target for row in rows for target in row.tally.targets}
-    in_libraries = in_order({target for row in strict for target in row.tally.targets} - {SPIRV})
+    # Libraries whose names differ only in digits are alternatives, as for several ROCm versions.
+    holders: dict[str, set[str]] = {}
+    for row in strict:
+        for target in row.tally.targets.keys() - {SPIRV}:
+            holders.setdefault(target, set()).add(_DIGITS.sub("", row.name))
     for row in rows:
         is_strict = row in strict
         if expected.gfx:
@@ -123,7 +127,8 @@ def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[F
                 yield from _unrequested_targets(row, expected.gfx, too_many)
         elif is_strict:
             modes = modes_of_all(row.tally.targets)
-            others = [target for target in in_libraries if not modes_of(target) & modes]
+            itself = {_DIGITS.sub("", row.name)}
+            others = [it for it in in_order(holders) if holders[it] != itself and not modes_of(it) & modes]
             yield from _missing_targets(row, others, True, "the wheel's other libraries have more")
         yield from _missing_kernels(row, expected.gfx or in_order(row.tally.targets.keys() - {SPIRV}), is_strict)
 
@@ -204,63 +209,3 @@ def _check_images(wheel: Wheel, expected: Expected, companions: Sequence[Wheel])
     if lacking := _unserved(required, found):
         message = f"It has no AOTriton images for {_targets(lacking)}, so flash attention would fail there."
         yield Finding(Code.MISSING_IMAGES, message, targets=lacking)
-
-
-_METADATA = re.compile(r"[^/]+\.dist-info/")
-_LIBRARY = re.compile(r"\.so(\.\d+)*$")
-_MAX_NAMES_SHOWN = 10
-
-
-def find_faults(
-    code: GpuCode, gpu_libraries: Sequence[str], targets: Sequence[str], partial: Sequence[str] = ()
-) -> list[str]:
-    """A member that matches `partial` may hold more code for some targets, and none unless it is declared too."""
-    wanted = ", ".join(targets)
-    if all(_METADATA.match(member) for member in code):
-        return [f"It should hold a package, and holds only {len(code)} files of metadata."]
-    faults = []
-    declared: set[str] = set()
-    for pattern in gpu_libraries:
-        matches = [member for member in code if fnmatch.fnmatchcase(member, pattern)]
-        if not matches:
-            libraries = [member for member in code if _LIBRARY.search(member)][:_MAX_NAMES_SHOWN]
-            faults.append(
-                f"Nothing in it matches {pattern!r} of `gpu_libraries`, which should hold code for {wanted}. "
-                f"Its libraries: {', '.join(libraries) or 'none'}."
-            )
-        declared.update(matches)
-    for member, found in code.items():
-        has = ", ".join(sorted(found))
-        is_partial = any(fnmatch.fnmatchcase(member, pattern) for pattern in partial)
-        if member not in declared and not is_partial:
-            if found:
-                faults.append(f"{member} holds code for {has}, and is not in `gpu_libraries`. Add it.")
-            continue
-        if missing := [target for target in targets if target not in found and member in declared]:
-            cause = (
-                f"It has {has}: make the project's build take its list from $GPU_TARGETS."
-                if found
-                else "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
-            )
-            faults.append(f"{member} lacks code for {', '.join(missing)}. {cause}")
-        elif not is_partial and len(counts := {found[target] for target in targets}) > 1:
-            short = [f"{target} ({found[target]})" for target in targets if found[target] < max(counts)]
-            faults.append(
-                f"{member} has {max(counts)} code objects for one target, and fewer for {', '.join(short)}. "
-                "Make the project compile every HIP file for the whole of $GPU_TARGETS."
-            )
-        if extra := sorted(set(found) - set(targets)):
-            faults.append(
-                f"{member} holds code for {', '.join(extra)}, which was not requested. "
-                "Remove the project's own --offload-arch, or add the target to --//config:gfx."
-            )
-    return [printable(fault) for fault in faults]
-
-
-def describe(code: GpuCode) -> str:
-    rows = [
-        f"{printable(member)}\t{target}\t{count} code objects"
-        for member, found in sorted(code.items())
-        for target, count in sorted(found.items())
-    ]
-    return "\n".join(rows) or "no GPU code"

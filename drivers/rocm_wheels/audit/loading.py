@@ -29,26 +29,25 @@ def check_loading(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> 
         for member in sorted(wheel.false_libraries):
             yield Finding(Code.NOT_A_LIBRARY, f"{member} is named like a library, and is empty or damaged.", member)
     binaries = native_binaries(wheel)
-    for member, linkage in binaries.items():
-        yield from _check_search_paths(member, linkage)
+    yield from _check_search_paths(binaries)
     if binaries:
         yield from _check_needs(wheel, binaries, expected, others)
 
 
-def _check_search_paths(member: str, linkage: Linkage) -> Iterator[Finding]:
-    for kind, entries in linkage.search_paths.items():
-        if absolute := [entry for entry in entries if entry.startswith("/")]:
-            message = (
-                f"{member} has absolute {kind} entries: {listed(absolute, _MAX_ENTRIES_SHOWN)}. "
-                "It loads whatever a machine has there. Keep only entries that start with $ORIGIN."
-            )
-            yield Finding(Code.RUNPATH, message, member)
-        if loose := [repr(entry) for entry in entries if not entry.startswith("/") and not _ORIGIN.match(entry)]:
-            message = (
-                f"{member} has empty or relative {kind} entries: {listed(loose, _MAX_ENTRIES_SHOWN)}. "
-                "They mean the working directory. Keep only entries that start with $ORIGIN."
-            )
-            yield Finding(Code.RUNPATH, message, member)
+def _check_search_paths(binaries: dict[str, Linkage]) -> Iterator[Finding]:
+    """A build gives many libraries the same entries, and they share a finding."""
+    offenders: dict[str, list[str]] = {}
+    for member, linkage in binaries.items():
+        for kind, entries in linkage.search_paths.items():
+            if absolute := [entry for entry in entries if entry.startswith("/")]:
+                problem = f"absolute {kind} entries: {listed(absolute, _MAX_ENTRIES_SHOWN)}"
+                offenders.setdefault(f"{problem}. Whatever a machine has there may be loaded", []).append(member)
+            if loose := [repr(entry) for entry in entries if not entry.startswith("/") and not _ORIGIN.match(entry)]:
+                problem = f"empty or relative {kind} entries: {listed(loose, _MAX_ENTRIES_SHOWN)}"
+                offenders.setdefault(f"{problem}. They start at the working directory", []).append(member)
+    for problem, members in offenders.items():
+        subject = f"{listed(members, _MAX_ENTRIES_SHOWN)} {'has' if len(members) == 1 else 'have'}"
+        yield Finding(Code.RUNPATH, f"{subject} {problem}. Keep only entries that start with $ORIGIN.", members[0])
 
 
 def _searched_folders(member: str, linkage: Linkage) -> set[str]:

@@ -5,7 +5,6 @@ import posixpath
 import re
 import sys
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -144,16 +143,3 @@ def _as_rows(libraries: Iterable[Library]) -> list[Library]:
             row.members += library.members
             row.tally.add_amounts(library.tally)
     return sorted(rows.values(), key=lambda row: row.name)
-
-
-GpuCode = dict[str, Counter[str]]
-
-
-def read_gpu_code(wheel: Path, name: str) -> GpuCode:
-    """Returns, for every member, its number of code objects by target ID."""
-    read = read_wheel(wheel, name)
-    code: GpuCode = {member: Counter() for member in read.info.members}
-    for row in read.libraries:
-        if row.kind != Kind.IMAGES:
-            code[row.members[0]].update({target: it.code_objects for target, it in row.tally.targets.items()})
-    return code
