@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 
 def stated_version(name: str, read: Callable[[str], str]) -> tuple[str, str]:
@@ -27,3 +28,8 @@ def stated_obstacle(name: str, read: Callable[[str], str]) -> dict[str, str]:
     if pins("flydsl-compiler.txt"):
         return {"obstacle": "needs the FlyDSL wheel, which rules_rocm does not lock"}
     return {}
+
+
+def text_reader(top: Path) -> Callable[[str], str]:
+    """Returns a `read` for a tree in a folder."""
+    return lambda file: (top / file).read_text(encoding="utf-8-sig", errors="replace") if (top / file).is_file() else ""

@@ -52,3 +52,11 @@ def _change(path, value):
     content = content if isinstance(content, bytes) else content.encode()
     mode = "120000" if is_link else "100755" if content.startswith(b"#!") else "100644"
     return f"M {mode} inline {path}\ndata {len(content)}\n".encode() + content + b"\n"
+
+
+def commit_all(folder):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.test", "-c", "advice.addEmbeddedRepo=false"]
+    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
+    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"], ["rev-parse", "HEAD"]):
+        output = subprocess.check_output(["git", *identity, *arguments], cwd=folder, env=environment, text=True)
+    return output.strip()

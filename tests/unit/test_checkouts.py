@@ -11,14 +11,7 @@ from rocm_wheels.checkouts.main import probe, snapshot
 from rocm_wheels.errors import UserError
 from tests.stand_ins.aotriton import aotriton_tree
 from tests.support.files import REPOSITORY, write_tree
-
-
-def commit_all(folder):
-    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.test", "-c", "advice.addEmbeddedRepo=false"]
-    environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
-    for arguments in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "Start"], ["rev-parse", "HEAD"]):
-        output = subprocess.check_output(["git", *identity, *arguments], cwd=folder, env=environment, text=True)
-    return output.strip()
+from tests.support.git import commit_all
 
 
 def taken(checkout, name="vision"):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import stat
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,9 @@ MAX_FILES = 1_000_000
 MAX_DEPTH = 100
 
 _LEFT_OUT = (".git", "__pycache__")
+
+# A file's status, or the target of a link that stays inside the checkout.
+Entry = os.stat_result | str
 
 
 def is_git(folder: Path) -> bool:
@@ -31,34 +35,51 @@ def git(folder: Path, *arguments: str, may_fail: bool = False) -> str:
     return "" if result.returncode else os.fsdecode(result.stdout)
 
 
-def stays_inside(link: Path, top: Path) -> bool:
+def _stays_inside(link: Path, top: Path) -> bool:
     target = link.readlink()
     lexical = Path(os.path.normpath(link.parent / target))
     is_inside = lexical.is_relative_to(top) and Path(os.path.realpath(link)).is_relative_to(top)
     return is_inside and not target.is_absolute()
 
 
-def list_files(top: Path) -> list[Path]:
-    """Returns the files and the inner links, but for what git ignores. Links that lead outside are followed."""
-    files = list(itertools.islice(_files(top, top), MAX_FILES + 1))
+def list_files(top: Path) -> dict[str, Entry]:
+    """Returns the files and inner links by sorted name, but for what git ignores. Links to outside are followed."""
+    files = dict(itertools.islice(_files("", top), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise UserError(f"{top} holds over {MAX_FILES} files. Is it the right folder?")
     if not files:
         raise UserError(f"{top} is empty. Name the top of the project's source.")
-    return sorted(set(files))
+    return {name: files[name] for name in sorted(files)}
 
 
-def _files(folder: Path, top: Path) -> Iterator[Path]:
-    if len(folder.parts) - len(top.parts) > MAX_DEPTH:
+def _files(prefix: str, top: Path) -> Iterator[tuple[str, Entry]]:
+    """This runs with every command, so it spends one system call and no Path on a plain file."""
+    folder = top / prefix
+    if prefix.count("/") > MAX_DEPTH:
         raise UserError(f"{folder} lies over {MAX_DEPTH} folders deep. Remove it, or have git ignore it.")
     if is_git(folder):
         names = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
     else:
         names = os.listdir(folder)
-    for path in (folder / name for name in names):
-        if path.name in _LEFT_OUT or (path.name.startswith("bazel-") and path.is_symlink()):
+    base = f"{top}/"
+    for name in (prefix + name.rstrip("/") for name in names):
+        last = name.rpartition("/")[2]
+        if last in _LEFT_OUT:
             continue
-        if (path.is_symlink() and stays_inside(path, top)) or path.is_file():
-            yield path
-        elif path.is_dir() and not folder.resolve().is_relative_to(path.resolve()):
-            yield from _files(path, top)
+        try:
+            status = os.lstat(base + name)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            if last.startswith("bazel-"):
+                continue
+            if _stays_inside(top / name, top):
+                yield name, os.readlink(base + name)
+                continue
+            if not os.path.exists(base + name):
+                continue
+            status = os.stat(base + name)
+        if stat.S_ISREG(status.st_mode):
+            yield name, status
+        elif stat.S_ISDIR(status.st_mode) and not folder.resolve().is_relative_to((top / name).resolve()):
+            yield from _files(f"{name}/", top)

@@ -1,7 +1,8 @@
-"""Answers repositories/sources.bzl in JSON.
+"""Answers repositories/sources.bzl and repositories/jax.bzl in JSON.
 
-usage: main probe CHECKOUT               prints a digest that follows every change
-       main snapshot CHECKOUT NAME TAR   writes the archive, and prints the attributes of source_facts
+usage: main probe CHECKOUT                        prints a digest that follows every change
+       main snapshot CHECKOUT NAME TAR            writes the archive, and prints the attributes of source_facts
+       main manifest CHECKOUT NAME JSON MEMORY    writes the manifest, and prints what is known of the tree
 """
 
 import hashlib
@@ -11,75 +12,53 @@ import sys
 import tarfile
 from pathlib import Path
 
-from rocm_wheels.checkouts.listing import git, is_git, list_files, stays_inside
-from rocm_wheels.errors import UserError, report_failures
-from rocm_wheels.file_status import status_of
-from rocm_wheels.source_versions import stated_obstacle, stated_version
-
-# These all keep their version in version.txt, so it takes a package's folder to tell them apart.
-_PACKAGES = {"apex": "apex", "audio": "torchaudio", "pytorch": "torch", "vision": "torchvision"}
+from rocm_wheels.checkouts.facts import commit_of, family_facts, jax_facts
+from rocm_wheels.checkouts.listing import list_files
+from rocm_wheels.checkouts.manifest import write_manifest
+from rocm_wheels.errors import report_failures
+from rocm_wheels.file_status import status_text
+from rocm_wheels.manifests import LOCATION
 
 
 def probe(top: Path) -> str:
-    marks = [_commit(top)]
-    for file in list_files(top):
-        is_link = file.is_symlink() and stays_inside(file, top)
-        marks += [str(file), str(file.readlink()) if is_link else status_of(file)]
-    return hashlib.sha256(json.dumps(marks).encode()).hexdigest()
+    marks = {name: entry if isinstance(entry, str) else status_text(entry) for name, entry in list_files(top).items()}
+    return hashlib.sha256(json.dumps([commit_of(top), marks]).encode()).hexdigest()
 
 
-def _commit(top: Path) -> str:
-    return git(top, "rev-parse", "--verify", "--quiet", "HEAD", may_fail=True).strip() if is_git(top) else ""
-
-
-def snapshot(top: Path, name: str, archive: Path) -> dict[str, str | bool]:
-    facts = _facts(top, name)
+def snapshot(top: Path, name: str, archive: Path) -> dict[str, object]:
+    facts = family_facts(top, name)
     with tarfile.open(archive, "w") as tar:
-        for file in list_files(top):
-            member = tarfile.TarInfo(f"{name}/{file.relative_to(top)}")
-            if file.is_symlink() and stays_inside(file, top):
-                member.type, member.linkname = tarfile.SYMTYPE, str(file.readlink())
+        for file, entry in list_files(top).items():
+            member = tarfile.TarInfo(f"{name}/{file}")
+            if isinstance(entry, str):
+                member.type, member.linkname = tarfile.SYMTYPE, entry
                 tar.addfile(member)
                 continue
-            with file.open("rb") as content:
+            with (top / file).open("rb") as content:
                 status = os.fstat(content.fileno())
                 member.size, member.mode = status.st_size, 0o755 if status.st_mode & 0o100 else 0o644
                 tar.addfile(member, content)
     return facts
 
 
-def _facts(top: Path, name: str) -> dict[str, str | bool]:
-    def read(file: str) -> str:
-        return (top / file).read_text(encoding="utf-8-sig", errors="replace") if (top / file).is_file() else ""
-
-    file, version = stated_version(name, read)
-    if not version:
-        raise UserError(f"{top / file} is missing or states no version. Name the top of a checkout of {name}.")
-    if (package := _PACKAGES.get(name)) and not any((top / parent / package).is_dir() for parent in (".", "src")):
-        raise UserError(f"{top} has no folder {package}. Name the top of a checkout of {name}.")
-    commit = _commit(top)
-    dirty = bool(commit and git(top, "status", "--porcelain"))
-    state = f"at {commit}, {'with' if dirty else 'without'} local changes" if commit else "outside git"
-    return {
-        "commit": commit,
-        "description": f"source: the checkout {top.name}, {state}",
-        "dirty": dirty,
-        "kind": "debian" if name == "pytorch" and (top / "debian/patches/series").is_file() else "upstream",
-        "origin": f"a checkout {state}",
-        "project": name,
-        "version": version,
-        **stated_obstacle(name, read),
-    }
+def manifest(top: Path, name: str, output: Path, memory: Path) -> dict[str, object]:
+    facts = jax_facts(top, name)
+    output.with_name(LOCATION).write_bytes(bytes(top))
+    return {"tree": facts, "history": write_manifest(top, output, memory)}
 
 
 def main() -> None:
+    answer: object
     match sys.argv[1:]:
         case ["probe", top]:
-            print(json.dumps(probe(Path(top))))
+            answer = probe(Path(top))
         case ["snapshot", top, name, archive]:
-            print(json.dumps(snapshot(Path(top), name, Path(archive)), ensure_ascii=False))
+            answer = snapshot(Path(top), name, Path(archive))
+        case ["manifest", top, name, output, memory]:
+            answer = manifest(Path(top), name, Path(output), Path(memory))
         case _:
             sys.exit(__doc__)
+    print(json.dumps(answer, ensure_ascii=False))
 
 
 if __name__ == "__main__":
