@@ -2,14 +2,23 @@
 # Sourced by bazelw and tools/bazel. Rewrites the arguments so that --override_repository takes any checkout:
 # Bazel itself refuses a folder with no Bazel files. See rules_rocm/private/repositories/sources.bzl.
 
-source_names="aotriton apex audio pytorch triton vision"
+source_names="aotriton apex audio jax jax_clang pytorch triton vision xla"
+# JAX's own Bazel shares this one's caches, and no action can see these flags. See inner_bazel/outer_flags.py.
+cache_flags='bazelrc|config|disk_cache|remote_(cache|cache_header|header|instance_name|proxy|timeout)|tls_[a-z_]+'
+cache_switches='(no)?(remote_upload_local_results|(home|system|workspace)_rc|ignore_all_rc_files)'
+export ROCM_WHEELS_BAZEL_FLAGS=$PWD
 translated=()
 while (($#)) && [[ $1 != -- ]]; do
   argument=$1
   shift
-  if [[ $argument == --override_repository ]] && (($#)); then
+  if [[ $argument =~ ^--(override_repository|$cache_flags)$ ]] && (($#)); then
     argument+="=$1"
     shift
+  fi
+  [[ ! $argument =~ ^--($cache_flags|$cache_switches)(=|$) ]] || ROCM_WHEELS_BAZEL_FLAGS+=$'\n'$argument
+  if [[ $argument =~ ^--override_module=(jax|xla)= ]]; then
+    echo "error: $argument would be ignored. Write --override_repository=${argument#*=}, which serves for modules too." >&2
+    exit 2
   fi
   if [[ $argument =~ ^--override_repository=@?(${source_names// /|})=(.*)$ ]]; then
     source_name=${BASH_REMATCH[1]} checkout=${BASH_REMATCH[2]}

@@ -54,11 +54,13 @@ def _origin(url: str) -> tuple[str, str]:
     return parts.scheme, parts.netloc.rpartition("@")[2].lower()
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     paths = ssl.get_default_verify_paths()
     bundle = None if paths.cafile or paths.capath else next(filter(os.path.isfile, _CERTIFICATE_BUNDLES), None)
     return ssl.create_default_context(cafile=bundle)
+
+
+_shared_tls = functools.cache(tls_context)
 
 
 class Client(urllib.request.BaseHandler):
@@ -87,7 +89,7 @@ class Client(urllib.request.BaseHandler):
     def open(self, url: str, accept: str = "*/*") -> Iterator[Any]:
         try:
             self.authorization(url)
-            handlers = [urllib.request.HTTPSHandler(context=_tls())] if url.startswith("https:") else []
+            handlers = [urllib.request.HTTPSHandler(context=_shared_tls())] if url.startswith("https:") else []
             request = urllib.request.Request(without_login(url), headers={"Accept": accept})
             with urllib.request.build_opener(self, *handlers).open(request, timeout=TIMEOUT_SECONDS) as response:
                 yield response

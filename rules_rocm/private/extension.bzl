@@ -3,22 +3,26 @@
 load("//rules_rocm/private/repositories:amd_stacks.bzl", "declare_local_stack", "declare_therock_stack")
 load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack", "locked_pythons")
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
+load("//rules_rocm/private/repositories:jax.bzl", "declare_jax")
 load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
 load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
 load("//rules_rocm/private/repositories:toolchains.bzl", "toolchains_repository")
 load(":debian_stack.bzl", "lock_error")
+load(":jax_lock.bzl", "jax_lock_error")
 load(":names.bzl", "SOURCES")
 load(":therock_lock.bzl", "therock_lock_error")
 
 _DEBIAN_LOCK = Label("//third_party/debian:lock.json")
 _FAMILY_REQUIREMENTS = {
     "build": Label("//third_party/python:build.txt"),
+    "jax": Label("//third_party/python:jax.txt"),
     "runtime": Label("//third_party/python:runtime.txt"),
 }
 _NO_THEROCK_LOCK = (
     "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock --index-url URL`; " +
     "docs/stacks.md lists its options."
 )
+_NO_JAX_LOCK = "there is no lock of JAX at {}. Write one with `./bazelw run //wheels:jax.lock -- --ref REF`; docs/jax.md tells more."
 
 def _root_tag(ctx, name):
     tags = [tag for module in ctx.modules if module.is_root for tag in getattr(module.tags, name)]
@@ -32,8 +36,8 @@ def _read_json(ctx, file):
     # An editor may have put a byte order mark in front.
     return json.decode(text[max(text.find("{"), 0):], default = None)
 
-def _amd_stack(ctx, name, declare):
-    """A mistake in this stack's lock stops only the builds that use the stack."""
+def _users_lock(ctx, name):
+    """Returns the lock's tag, where messages say it is, whether it may be written there, and its file or None."""
     tag = _root_tag(ctx, name)
     place = str(tag.lock) if tag else "third_party/{}/lock.json".format(name)
     file = ctx.path(tag.lock) if tag else ctx.path(Label("//:MODULE.bazel")).dirname.get_child(place)
@@ -42,7 +46,22 @@ def _amd_stack(ctx, name, declare):
     is_own = tag or any([module.is_root and module.name == "rules_rocm" for module in ctx.modules])
     if is_own:
         ctx.watch(file)
-    if not (is_own and file.exists):
+    return tag, place, is_own, (file if is_own and file.exists else None)
+
+def _jax(ctx, pythons):
+    _, place, is_own, file = _users_lock(ctx, "jax")
+    if not file:
+        way_out = "" if is_own else " Pass --output too, and name that file in MODULE.bazel with `rocm.jax(lock = ...)`."
+        declare_jax(None, _NO_JAX_LOCK.format(place if is_own else "hand") + way_out, pythons)
+        return
+    lock = _read_json(ctx, file)
+    error = jax_lock_error(lock)
+    declare_jax(None if error else lock, "{}: {}".format(place, error) if error else "", pythons)
+
+def _amd_stack(ctx, name, declare):
+    """A mistake in this stack's lock stops only the builds that use the stack."""
+    tag, place, is_own, file = _users_lock(ctx, name)
+    if not file:
         if name == "local" and not tag:
             return declare({})
         return {"error": _NO_THEROCK_LOCK.format(place) if is_own else "name a lock in MODULE.bazel, with `rocm.therock(lock = ...)`."}
@@ -67,6 +86,7 @@ def _rocm_impl(ctx):
     host_repository(name = "rocm_host")
     for source in SOURCES:
         source_choice(source)
+    _jax(ctx, list(pythons))
 
     tag = _root_tag(ctx, "family_requirements")
     for use, default in _FAMILY_REQUIREMENTS.items():
@@ -85,9 +105,10 @@ def _lock_tag(stack):
     )
 
 _family_requirements = tag_class(
-    doc = "Replaces the Python packages of PyTorch's family. Only the root module's choice counts.",
+    doc = "Replaces the Python packages of PyTorch's family and of JAX. Only the root module's choice counts.",
     attrs = {
         "build": attr.label(doc = "A locked requirements file of what the builds need."),
+        "jax": attr.label(doc = "A locked requirements file of what jax and jaxlib import."),
         "runtime": attr.label(doc = "A locked requirements file of what torch and torchvision import."),
     },
 )
@@ -115,6 +136,10 @@ rocm = module_extension(
     tag_classes = {
         "debian": _lock_tag("debian"),
         "family_requirements": _family_requirements,
+        "jax": tag_class(
+            doc = "Names JAX's lock. Only the root module's choice counts.",
+            attrs = {"lock": attr.label(mandatory = True, doc = "A lock that //wheels:jax.lock wrote.")},
+        ),
         "local": _lock_tag("local"),
         "python_packages": _python_packages,
         "sdist": _sdist,

@@ -7,3 +7,6 @@ SOURCES = ["aotriton", "apex", "audio", "pytorch", "triton", "vision"]
 
 # What Triton's build would download.
 DOWNLOADS = ["json", "llvm"]
+
+# The folders that JAX's build takes from the user, each also overridden by its name.
+JAX_CHECKOUTS = ["jax", "jax_clang", "xla"]

@@ -86,6 +86,7 @@ def test_pip_installs_a_working_command(tmp_path):
         *(
             (driver, None)
             for driver in (
+                "build_jax",
                 "check_imports",
                 "finish_wheel",
                 "gather_wheels",

@@ -44,14 +44,14 @@ def deb_bytes(members):
     return deb
 
 
-def write_wheel(folder, name, members, version="1.0", requires=()):
-    path = folder / f"{name}-{version}-py3-none-any.whl"
+def write_wheel(folder, name, members, version="1.0", requires=(), tag="py3-none-any"):
+    path = folder / f"{name}-{version}-{tag}.whl"
     info = f"{name}-{version}.dist-info"
     members = {
         **members,
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires),
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as wheel:
         for member, content in members.items():

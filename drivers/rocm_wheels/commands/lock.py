@@ -12,7 +12,6 @@ from rocm_wheels.debian import lock as debian_lock
 from rocm_wheels.debian.manifest import read_manifest
 from rocm_wheels.debian.mirrors import configured_mirrors, snapshot_mirror
 from rocm_wheels.errors import UserError, did_you_mean
-from rocm_wheels.files import write_atomically
 from rocm_wheels.locking.git import check_ref, repository_name
 from rocm_wheels.locking.gpus import read_gpu_list
 from rocm_wheels.locking.index import as_url, local_path
@@ -20,6 +19,7 @@ from rocm_wheels.locking.locate import INDEX_VARIABLE
 from rocm_wheels.locking.lock import Order, make_lock
 from rocm_wheels.locking.pins import REPOSITORIES, Pin, default_repository
 from rocm_wheels.locking.releases import Wishes
+from rocm_wheels.locking.text import write_lock
 from rocm_wheels.web import check_login, shown
 
 _DEFAULT_MANIFEST = "third_party/debian/stack.toml"
@@ -95,7 +95,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise UserError(f"{output} is a folder. Give --output a file, such as {output / 'lock.json'}.")
     order = _order(arguments, given)
     text, places = make_lock(order, output)
-    _write(output, text)
+    write_lock(output, text)
     for name, pin in order.pins.items():
         if re.match(r"https?://[^/]*@", pin.repository):
             print(f"The lock leaves out {name}'s login. To fetch it, put that in ~/.netrc or a git credential helper.")
@@ -111,16 +111,7 @@ def _lock_debian(arguments: argparse.Namespace, workspace: Path) -> None:
     for mirror in mirrors:
         check_login(mirror, "--mirror" if arguments.mirror else "the list of Debian's mirrors")
     text = debian_lock.make_lock(read_manifest(manifest), mirrors, arguments.keyring or _DEFAULT_KEYRING)
-    _write(arguments.output or manifest.with_name("lock.json"), text)
-
-
-def _write(output: Path, text: str) -> None:
-    if output.exists() and output.read_bytes() == text.encode():
-        print(f"{output} is up to date.")
-    else:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(output, text)
-        print(f"Wrote {output}.")
+    write_lock(arguments.output or manifest.with_name("lock.json"), text)
 
 
 def _say_how_to_fetch(places: list[str], has_secret: bool) -> None:

@@ -13,8 +13,8 @@ from rocm_wheels.finishing.sets import unmet_pins
 from rocm_wheels.finishing.summary import Summary
 
 # Triton's own __version__ is left alone: upstream keeps it plain too, and its users split it at dots.
-_VERSION_FILE = re.compile(r"[^/]+/(version|git_version_info_installed)\.py")
-_VERSION_LINE = re.compile(rb"""^((?:__version__|version)\b[^=\n]*= *)(['"])[^'"\n]*\2""", re.M)
+_VERSION_FILE = re.compile(r"(jax_plugins/)?[^/]+/(version|git_version_info_installed)\.py")
+_VERSION_LINE = re.compile(rb"""^((?:__version__|_release_version|version)\b[^=\n]*= *)(['"])[^'"\n]*\2""", re.M)
 
 
 def stamped_version(built: Version, stamp: Stamp) -> Version:

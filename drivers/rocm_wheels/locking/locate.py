@@ -6,11 +6,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rocm_wheels.errors import UserError
+from rocm_wheels.locking.conda import CHANNEL_VARIABLE, channel
 from rocm_wheels.locking.downloads import base_of
 from rocm_wheels.locking.index import Pages, as_url, below, last_part, local_path, project_of
+from rocm_wheels.locking.pip_indexes import pip_indexes, project_links
 from rocm_wheels.web import Client, shown, without_login
 
 INDEX_VARIABLE = "ROCM_WHEELS_INDEX"
+MIRROR_VARIABLE = "ROCM_WHEELS_JAX_MIRROR"
+
+# As a place: the host that the file's path begins with.
+_ANYWHERE = "https://"
 
 
 def _places(variable: str, text: str, workspace: Path) -> list[str]:
@@ -20,7 +26,30 @@ def _places(variable: str, text: str, workspace: Path) -> list[str]:
     return [as_url(word if re.match(r"~|\w+://", word) else str(workspace / word), variable) for word in words]
 
 
-def _urls(pages: Pages, place: str, file: Mapping[str, str]) -> list[str]:
+def places_of(file: Mapping[str, str], workspace: Path) -> tuple[str, list[str]]:
+    """Returns the variable that says where files of this one's kind are, and the places in force."""
+    match file["kind"]:
+        case "sdk-wheel" | "sdk-sdist" | "sdk-tarball":
+            variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "")
+        case "conda":
+            variable, setting = CHANNEL_VARIABLE, channel()
+        case "python":
+            return "PIP_INDEX_URL", [as_url(index, "pip's index") for index in pip_indexes(file["pip"])]
+        case "url":
+            variable, setting = MIRROR_VARIABLE, os.environ.get(MIRROR_VARIABLE, "")
+            if not setting.strip():
+                return variable, [_ANYWHERE]
+        case kind:
+            variable, setting = base_of(kind)
+    return variable, _places(variable, setting, workspace)
+
+
+def urls_at(pages: Pages, place: str, file: Mapping[str, str]) -> list[str]:
+    if file["kind"] == "url":
+        # The path is part of a URL already, with its escapes and its query.
+        return [place + file["path"] if place == _ANYWHERE else f"{place.rstrip('/')}/{file['path']}"]
+    if file["kind"] == "python":
+        return [link.url for link in project_links(pages, place, project_of(file["path"])) if link.name == file["path"]]
     name = file["file"]
     if last_part(place) == name:
         return [place]
@@ -37,16 +66,12 @@ def locate(files: Sequence[Mapping[str, str]], workspace: Path) -> list[dict[str
     pages = Pages(client)
     found: list[dict[str, object]] = []
     for file in files:
-        if file["kind"].startswith("sdk-"):
-            variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "")
-        else:
-            variable, setting = base_of(file["kind"])
-        places = _places(variable, setting, workspace)
+        variable, places = places_of(file, workspace)
         urls, notes = [], [] if places else [f"{variable} is not set"]
         for place in places:
             try:
                 client.authorization(place)
-                urls += _urls(pages, place, file)
+                urls += urls_at(pages, place, file)
             except UserError as error:
                 notes.append(str(error))
         found.append(

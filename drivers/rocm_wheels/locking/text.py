@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
+
+from rocm_wheels.files import write_atomically
 
 
 def one_line_per_file(value: object, indent: str = "") -> str:
@@ -13,3 +16,12 @@ def one_line_per_file(value: object, indent: str = "") -> str:
     if isinstance(value, list) and value and isinstance(value[0], Mapping):
         return "[\n" + ",\n".join(inner + json.dumps(item) for item in value) + f"\n{indent}]"
     return json.dumps(value)
+
+
+def write_lock(output: Path, text: str) -> None:
+    if output.exists() and output.read_bytes() == text.encode():
+        print(f"{output} is up to date.")
+    else:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(output, text)
+        print(f"Wrote {output}.")

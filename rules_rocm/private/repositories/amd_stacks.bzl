@@ -3,7 +3,7 @@
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk")
 load(":debian_stack.bzl", "SYSTEM_LAYER")
 load(":local.bzl", "local_rocm")
-load(":therock.bzl", "git_source", "locked_download", "therock_layer")
+load(":therock.bzl", "git_source", "locked_files", "therock_layer")
 
 _NOTHING = "//:nothing"
 
@@ -18,8 +18,8 @@ def _declare_sources(stack, lock):
         git_source(name = repository, source = json.encode({key: value for key, value in source.items() if key != "downloads"}))
         downloads = {}
         for role, file in source.get("downloads", {}).items():
-            locked_download(name = "{}_{}".format(repository, role), file = json.encode(file))
-            downloads[role] = ["@{}_{}//:file".format(repository, role)]
+            locked_files(name = "{}_{}".format(repository, role), files = json.encode([file]))
+            downloads[role] = ["@{}_{}//:files".format(repository, role)]
         sources[name] = {
             "archives": ["@{}//:archives".format(repository)],
             "downloads": downloads,

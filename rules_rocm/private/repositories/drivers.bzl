@@ -30,3 +30,7 @@ def watch_driver(ctx, *files):
     """Has the rule run again when one of these files of rocm_wheels changes."""
     for file in files:
         ctx.watch(Label("//drivers:rocm_wheels/" + file))
+
+def pip_folder(ctx):
+    """Returns the folder that holds the package pip."""
+    return ctx.path(Label("@rocm_pip//:BUILD.bazel")).dirname.get_child("usr/lib/python3/dist-packages")

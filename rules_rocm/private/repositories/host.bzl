@@ -5,10 +5,11 @@ arguments or through --action_env, they would defeat the remote cache. So an act
 `anchor`, which never changes, and the driver reads the file that lies beside it.
 """
 
-_VARIABLES = ["HOME", "PATH", "ROCM_WHEELS_CACHE", "ROCM_WHEELS_COMPILE_CACHE_GIB", "ROCM_WHEELS_JOBS", "XDG_CACHE_HOME"]
+_VARIABLES = ["HOME", "PATH", "ROCM_WHEELS_BAZEL_FLAGS", "ROCM_WHEELS_CACHE", "ROCM_WHEELS_COMPILE_CACHE_GIB", "ROCM_WHEELS_JOBS", "XDG_CACHE_HOME"]
 
 def _host_repository_impl(ctx):
-    ctx.file("environment.json", json.encode({name: ctx.getenv(name, "") for name in _VARIABLES}), executable = False)
+    settings = {name: ctx.getenv(name, "") for name in _VARIABLES} | {"workspace": str(ctx.workspace_root)}
+    ctx.file("environment.json", json.encode(settings), executable = False)
     ctx.file("anchor", "", executable = False)
     ctx.file("BUILD.bazel", 'exports_files(["anchor"])\n')
 

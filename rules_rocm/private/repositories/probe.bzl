@@ -28,6 +28,6 @@ def write_state(ctx, state, exports = []):
 def state_label(probe):
     return "@{}//:{}".format(probe, _STATE)
 
-def read_state(ctx):
-    """Returns what the probe in the rule's attribute `state` wrote."""
-    return json.decode(ctx.read(ctx.attr.state, watch = "yes"))
+def read_state(ctx, state = None):
+    """Returns what a probe wrote, given its state_label. The default is the rule's attribute `state`."""
+    return json.decode(ctx.read(state or ctx.attr.state, watch = "yes"))

@@ -1,6 +1,7 @@
 """Repositories of locked files from pip's indexes."""
 
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+load(":drivers.bzl", "pip_folder")
 
 _PACKAGE = 'package(default_visibility = ["//visibility:public"])\n'
 
@@ -9,9 +10,8 @@ def _fetch(ctx, *, requirements, kind, name, subject):
     finder = ctx.path(Label("//drivers:rocm_wheels/find_wheels.py"))
     ctx.watch(finder)
     start = ctx.path(Label("@rocm_runtime//:start_program"))
-    pip = ctx.path(Label("@rocm_pip//:BUILD.bazel")).dirname.get_child("usr/lib/python3/dist-packages")
     ctx.report_progress("Looking up {}".format(subject))
-    result = ctx.execute([start, "python3", "-I", "-S", "-B", "-X", "utf8", finder, pip, requirements, ctx.attr.python, kind])
+    result = ctx.execute([start, "python3", "-I", "-S", "-B", "-X", "utf8", finder, pip_folder(ctx), requirements, ctx.attr.python, kind])
     if result.return_code:
         fail("{}: {}".format(subject, result.stderr.strip()))
 

@@ -5,9 +5,11 @@ tree's BUILD files. So the repository that it overrides is a mere signpost, and 
 the flag into a variable, which serves for any folder.
 """
 
-load("//rules_rocm/private:names.bzl", "DOWNLOADS", "SOURCES")
-load(":drivers.bzl", "ask_driver", "watch_driver")
+load("//rules_rocm/private:names.bzl", "DOWNLOADS", "JAX_CHECKOUTS", "SOURCES")
+load(":drivers.bzl", "ask_driver", "kept_path", "watch_driver")
 load(":probe.bzl", "read_state", "run_with_next_command", "state_label", "write_state")
+
+MANIFEST = "manifest.json"
 
 _SIGNPOST = "not-overridden-rules-rocm"
 _VARIABLE = "ROCM_WHEELS_SOURCE_"
@@ -34,10 +36,10 @@ def _signpost_impl(ctx):
 _signpost = repository_rule(implementation = _signpost_impl)
 
 def _refuse_misspelt_variables(ctx):
-    known = [_VARIABLE + source.upper() for source in SOURCES]
+    known = [_VARIABLE + source.upper() for source in SOURCES + JAX_CHECKOUTS]
 
     # Bazel runs the rule again only for a variable that it is told of, so the likely mistakes are named.
-    likely = [_VARIABLE + name for name in ["TORCH", "TORCHAUDIO", "TORCHVISION"] + SOURCES]
+    likely = [_VARIABLE + name for name in ["CLANG", "JAXLIB", "OPENXLA", "TORCH", "TORCHAUDIO", "TORCHVISION"] + SOURCES + JAX_CHECKOUTS]
     for variable in likely + list(ctx.os.environ):
         if variable.startswith(_VARIABLE) and variable not in known and ctx.getenv(variable):
             fail("{} names no source, so its checkout would go unused. Use one of {}.".format(variable, ", ".join(known)))
@@ -68,15 +70,25 @@ def _probe_impl(ctx):
         run_with_next_command(ctx)
     write_state(ctx, {"checkout": str(checkout), "digest": _ask(ctx, "probe", checkout)} if checkout else {})
 
-_probe = repository_rule(
-    implementation = _probe_impl,
-    attrs = {"signpost": attr.label(mandatory = True), "source": attr.string(mandatory = True)},
-)
+_PROBE_ATTRS = {"signpost": attr.label(mandatory = True), "source": attr.string(mandatory = True)}
+
+_probe = repository_rule(implementation = _probe_impl, attrs = _PROBE_ATTRS)
+
+def _manifest_probe_impl(ctx):
+    checkout = _checkout(ctx)
+    if not checkout:
+        write_state(ctx, {})
+        return
+    run_with_next_command(ctx)
+    ctx.file(MANIFEST, executable = False)
+    write_state(ctx, _ask(ctx, "manifest", checkout, ctx.attr.source, MANIFEST, kept_path(ctx, ctx.name + ".json")), [MANIFEST])
+
+_manifest_probe = repository_rule(implementation = _manifest_probe_impl, attrs = _PROBE_ATTRS)
 
 def _snapshot(ctx, checkout):
     """Copies the checkout into one archive, and returns the attributes of source_facts."""
     ctx.report_progress("Reading {}".format(checkout))
-    watch_driver(ctx, "checkouts/listing.py", "checkouts/main.py", "source_versions.py")
+    watch_driver(ctx, "checkouts/facts.py", "checkouts/listing.py", "checkouts/main.py", "source_versions.py")
     return _ask(ctx, "snapshot", checkout, ctx.attr.source, "{}-checkout.tar".format(ctx.attr.source))
 
 def _source_choice_impl(ctx):
@@ -99,3 +111,18 @@ def source_choice(name):
     _signpost(name = name)
     _probe(name = "rocm_probe_" + name, signpost = "@{}//:BUILD.bazel".format(name), source = name)
     _source_choice(name = "rocm_source_" + name, source = name, state = state_label("rocm_probe_" + name))
+
+def checkout_by_manifest(name):
+    """Declares `@NAME`, for users to override, and a probe that holds the checkout's MANIFEST.
+
+    An edit then costs one file's hash, where an archive would be written and read again in whole.
+
+    Args:
+      name: one of JAX_CHECKOUTS.
+
+    Returns:
+      The probe's name. Its state is empty if there is no checkout.
+    """
+    _signpost(name = name)
+    _manifest_probe(name = "rocm_probe_" + name, signpost = "@{}//:BUILD.bazel".format(name), source = name)
+    return "rocm_probe_" + name

@@ -4,7 +4,7 @@ Hashes and commits fix their content, so a change of index or git host is no rea
 The helper reads those settings from its environment, which has --repo_env and which Bazel does not track.
 """
 
-load(":drivers.bzl", "ask_driver")
+load(":drivers.bzl", "ask_driver", "pip_folder")
 load(":layer.bzl", "write_layer")
 
 _FILEGROUP = 'filegroup(name = "{}", srcs = {}, visibility = ["//visibility:public"])\n'
@@ -43,10 +43,12 @@ def _download(ctx, files):
         missing = _try(ctx, missing, _ask_helper(ctx, "kept", missing), failures)
     if not missing:
         return
+    if any([file["kind"] == "python" for file in missing]):
+        missing = [file | {"pip": str(pip_folder(ctx))} for file in missing]
     places = _ask_helper(ctx, "locate", missing)
     lost = _try(ctx, missing, [place["sources"] for place in places], failures)
     messages = [
-        "\n  ".join(["cannot fetch {} with the SHA-256 {}.".format(file["file"], file["sha256"])] + failures[file["file"]] + place["notes"])
+        "\n  ".join(["cannot fetch {} with the SHA-256 {}.".format(file["path"] if file["file"] == file["sha256"] else file["file"], file["sha256"])] + failures[file["file"]] + place["notes"])
         for file, place in zip(missing, places)
         if file in lost
     ]
@@ -54,7 +56,7 @@ def _download(ctx, files):
         fail("\n".join(messages + [
             "For each place tried, a warning above gives the server's answer or the hash that was found.",
             "Name a place that has the locked files in user.bazelrc, as `common --repo_env={}=URL_OR_FOLDER`.".format(places[0]["variable"]),
-            "If they are gone for good, as old nightlies are, write the lock anew with `rocm-wheels lock`.",
+            "If they are gone for good, as old nightlies are, write the lock anew with `rocm-wheels lock`, or JAX's with //wheels:jax.lock.",
         ]))
 
 def _therock_layer_impl(ctx):
@@ -72,16 +74,16 @@ therock_layer = repository_rule(
     },
 )
 
-def _locked_download_impl(ctx):
-    file = json.decode(ctx.attr.file)
-    _download(ctx, [file])
-    ctx.file("BUILD.bazel", _FILEGROUP.format("file", [_path(file)]))
+def _locked_files_impl(ctx):
+    files = json.decode(ctx.attr.files)
+    _download(ctx, files)
+    ctx.file("BUILD.bazel", _FILEGROUP.format("files", [_path(file) for file in files]))
     return ctx.repo_metadata(reproducible = True)
 
-locked_download = repository_rule(
-    doc = "One download as `//:file`, under its own name.",
-    implementation = _locked_download_impl,
-    attrs = {"file": attr.string(mandatory = True, doc = "An entry of the lock, as JSON.")},
+locked_files = repository_rule(
+    doc = "Downloads as `//:files`.",
+    implementation = _locked_files_impl,
+    attrs = {"files": attr.string(mandatory = True, doc = "Each one's `file` name, `kind`, `path` and `sha256`, as JSON.")},
 )
 
 def _git_source_impl(ctx):

@@ -46,7 +46,7 @@ rocm_command = rule(
 
 def _wheel_python_impl(ctx):
     root, root_files = describe_root(ctx, [ctx.attr.wheel], lambda file: file.short_path, [ctx.attr.devices] if ctx.attr.devices else [])
-    wheels = ctx.attr.wheel[RocmWheelInfo].finished
+    wheels = depset(ctx.files.packages, transitive = [ctx.attr.wheel[RocmWheelInfo].finished])
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({
         "label": str(ctx.label),
@@ -70,6 +70,7 @@ wheel_python = rule(
         "checked": attr.string_list(doc = "See settings_checked."),
         "devices": attr.label(),
         "gpu_targets": attr.label(),
+        "packages": attr.label_list(allow_files = [".whl"], doc = "Further wheels to install."),
         "wheel": attr.label(mandatory = True),
         "_code": attr.label(default = Label("//drivers:run_python")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),

@@ -201,7 +201,7 @@ wheel_set = rule(
     toolchains = [TOOLCHAIN_TYPE],
     attrs = _COMMON_ATTRS | {
         "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean root, with the whole set installed."),
-        "wheels": attr.label_list(providers = [RocmWheelInfo]),
+        "wheels": attr.label_list(**_WHEELS),
         "_code": attr.label(default = Label("//drivers:gather_wheels")),
     },
 )

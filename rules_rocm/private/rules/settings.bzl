@@ -13,13 +13,13 @@ refusal = rule(
     attrs = {"message": attr.string(mandatory = True)},
 )
 
-def _passed_impl(_ctx):
-    return [config_common.FeatureFlagInfo(value = "passed")]
+def _passed_impl(ctx):
+    return [config_common.FeatureFlagInfo(value = ctx.attr.value)]
 
 passed = rule(
     doc = "The opposite of a refusal, for select().",
     implementation = _passed_impl,
-    attrs = {"checks": attr.label_list(doc = "Targets that fail the analysis if something is wrong.")},
+    attrs = {"checks": attr.label_list(doc = "Targets that fail the analysis if something is wrong."), "value": attr.string(default = "passed")},
 )
 
 def _stack_facts_impl(ctx):

@@ -1,0 +1,29 @@
+"""Runs JAX's own build in the locked root."""
+
+import json
+from pathlib import Path
+
+from absl import flags
+
+from rocm_wheels.drivers.program import run_driver
+from rocm_wheels.host import Host
+from rocm_wheels.inner_bazel.caches import Caches, outer_caches
+from rocm_wheels.inner_bazel.outer_flags import read_outer_flags
+from rocm_wheels.jax.build import build_jax
+from rocm_wheels.jax.requests import JaxRequest
+
+_ANCHOR = flags.DEFINE_string("host", None, "The anchor of @rocm_host.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "The first output, STEP.WHEEL.zip.", required=True)
+
+
+def main(request: JaxRequest, _: list[str]) -> None:
+    anchor = Path(_ANCHOR.value)
+    host = Host.beside(anchor)
+    saved = json.loads(anchor.resolve().with_name("environment.json").read_bytes())
+    is_sealed = request.compile_cache == "off"
+    caches = Caches() if is_sealed else outer_caches(read_outer_flags(saved, Path(saved["workspace"])), host)
+    build_jax(request, host, anchor, caches, Path(_OUTPUT.value))
+
+
+if __name__ == "__main__":
+    run_driver(JaxRequest, main)

@@ -1,0 +1,1 @@
+"""Runs a project's own Bazel inside the root, with pinned downloads and no network."""

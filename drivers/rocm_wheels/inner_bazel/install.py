@@ -1,0 +1,63 @@
+"""Unpacks conda-forge's Bazel and its Java. They find their libraries by relative paths, so no installer runs."""
+
+import hashlib
+import os
+import tarfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import zstandard
+
+from rocm_wheels.errors import UserError
+from rocm_wheels.files import GIB, created_once
+from rocm_wheels.host import Host
+
+# 2100-01-01. Bazel takes its install base for damaged unless every file is dated at least nine years ahead.
+_FAR_FUTURE = 4102444800
+_DISK_BYTES = GIB
+
+
+def install_bazel(packages: Sequence[Path], host: Host) -> Path:
+    """Returns the prefix. Each package's file is named after its SHA-256."""
+    identity = hashlib.sha256(" ".join(sorted(package.name for package in packages)).encode()).hexdigest()
+    prefix = host.cache / "packages" / f"{identity}-bazel"
+    with created_once(prefix) as partial:
+        if partial:
+            host.require_disk(_DISK_BYTES, "JAX's Bazel")
+            for package in packages:
+                _unpack(package, partial)
+            if not install_base(partial).is_dir():
+                raise UserError(
+                    "the packages of JAX's Bazel hold no Bazel. Write the lock anew with //wheels:jax.lock."
+                )
+            for file in install_base(partial).rglob("*"):
+                os.utime(file, (_FAR_FUTURE, _FAR_FUTURE), follow_symlinks=False)
+    return prefix
+
+
+def install_base(prefix: Path) -> Path:
+    bases = prefix / "share/bazel/install"
+    return next((tools.parent for tools in bases.glob("*/embedded_tools")), bases / "missing")
+
+
+def version_of(prefix: Path) -> str:
+    return (install_base(prefix) / "build-label.txt").read_text(encoding="utf-8").partition("-")[0].strip()
+
+
+def _unpack(package: Path, prefix: Path) -> None:
+    try:
+        if not zipfile.is_zipfile(package):
+            with tarfile.open(package) as tar:
+                tar.extractall(prefix, filter="data")
+            return
+        with zipfile.ZipFile(package) as outer:
+            for name in (name for name in outer.namelist() if name.startswith("pkg-")):
+                content = zstandard.ZstdDecompressor().stream_reader(outer.open(name))
+                with tarfile.open(fileobj=content, mode="r|") as tar:
+                    tar.extractall(prefix, filter="data")
+    except (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, EOFError) as error:
+        raise UserError(
+            f"cannot unpack {package.name}, a package of JAX's Bazel: {error}. "
+            "Write the lock anew with //wheels:jax.lock."
+        ) from error

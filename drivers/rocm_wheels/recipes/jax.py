@@ -1,0 +1,116 @@
+"""Calls JAX's build/build.py, in the way that each of its generations takes."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_wheels.jax_trees import CURRENT, PLUGIN_FOLDER, ROCM_JAX, ROCM_RC, JaxTree
+from rocm_wheels.recipes.plan import Plan
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sdk import Sdk
+
+# XLA's outputs and LLVM's source. The compiles and the disk cache come on top, over time.
+DISK_GIB = 1
+
+# What build.py calls each wheel.
+_WHEELS = {"jaxlib": "jaxlib", "plugin": "jax-rocm-plugin", "pjrt": "jax-rocm-pjrt"}
+_OWN_RC = "rocm.bazelrc"
+# Bazel keeps other variables from actions.
+_FOR_ACTIONS = ("HIP_CLANG_LAUNCHER", "HIP_CLANG_PATH", "LD_LIBRARY_PATH", "PATH", "PYTHONPYCACHEPREFIX")
+
+
+@dataclass(frozen=True)
+class JaxProject:
+    """Text paths lie inside the root."""
+
+    sdk: Sdk
+    gfx: Sequence[str]
+    python: str
+    tree: JaxTree
+    # The tree, as seen from outside the root.
+    source: Path
+    commit: str
+    # Keys of _WHEELS.
+    wheels: Sequence[str]
+    # The folders that replace the inner Bazel's repositories, by their names.
+    overrides: Mapping[str, str]
+    bazel: str
+    clang: str
+    # The sandbox's variables.
+    environment: Mapping[str, str]
+
+
+def rocm_number(sdk: Sdk) -> str:
+    """Returns N of jax_rocmN_plugin. Every JAX for ROCm 6 looks for its plugin under 60."""
+    major = sdk.rocm_version.partition(".")[0]
+    return "60" if major == "6" else major
+
+
+def project_name(wheel: str, sdk: Sdk) -> str:
+    return f"jax_rocm{rocm_number(sdk)}_{wheel}" if wheel in ("plugin", "pjrt") else wheel
+
+
+def build_python(sdk: Sdk) -> Plan:
+    """`jax` itself is plain Python, and needs no Bazel."""
+    command = [sdk.python, "-P", "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
+    return Plan([command], {"JAX_RELEASE": "1"})
+
+
+def build(project: JaxProject) -> Plan:
+    sdk, generation = project.sdk, project.tree.generation
+    workspace = PLUGIN_FOLDER if generation == ROCM_JAX else "."
+    command = ["env", "-C", f"{layout.SOURCE}/{workspace}", sdk.python, "build/build.py", "build"]
+    command += [
+        f"--wheels={','.join(_WHEELS[wheel] for wheel in project.wheels)}",
+        f"--python_version={project.python}",
+        f"--bazel_path={project.bazel}",
+        f"--output_path={layout.DIST}",
+        f"--clang_path={project.clang}",
+        f"--rocm_path={sdk.rocm_path}",
+        f"--rocm_version={rocm_number(sdk)}",
+        f"--rocm_amdgpu_targets={','.join(project.gfx)}",
+    ]
+    options, files = [], {}
+    if generation == CURRENT:
+        files[_OWN_RC] = _with_local_clang((project.source / ROCM_RC).read_text(encoding="utf-8"))
+        command.append(f"--bazel_startup_options=--bazelrc={layout.WORK}/{_OWN_RC}")
+        options += ["--config=rocm_release_wheel", "--linkopt=-fuse-ld=lld"]
+        options += [f"--//jaxlib/tools:jaxlib_git_hash={project.commit}"] if project.commit else []
+    else:
+        command.append("--use_clang=true")
+    # These come last on Bazel's command line, and so win over the target lists and the clang of upstream's rc files.
+    options += _variables(project) + _overrides(project, project.source / workspace)
+    return Plan([command + [f"--bazel_options={option}" for option in options]], {"JAX_RELEASE": "1"}, files)
+
+
+def _with_local_clang(rc: str) -> str:
+    """A release would otherwise download a clang of its own."""
+    return re.sub(r"^(\w+:rocm_release_wheel\s.*--config=rocm_clang_)hermetic\w*", r"\1local", rc, flags=re.M)
+
+
+def _variables(project: JaxProject) -> list[str]:
+    # Which of the two XLA's rules read has changed between generations. An unset ROCM_PATH downloads a ROCm.
+    for_both = {
+        "CLANG_COMPILER_PATH": project.clang,
+        "ROCM_PATH": project.sdk.rocm_path,
+        "TF_ROCM_AMDGPU_TARGETS": ",".join(project.gfx),
+    }
+    for_actions = {name: project.environment[name] for name in _FOR_ACTIONS if name in project.environment}
+    for_actions |= {"HIP_DEVICE_LIB_PATH": project.sdk.device_libs, "SOURCE_DATE_EPOCH": str(layout.FIXED_TIME)}
+    return [
+        *(f"--repo_env={name}={value}" for name, value in (for_both | {"ML_WHEEL_TYPE": "release"}).items()),
+        *(f"--action_env={name}={value}" for name, value in (for_both | for_actions).items()),
+    ]
+
+
+def _overrides(project: JaxProject, workspace: Path) -> list[str]:
+    """Where XLA is a module, Bazel ignores --override_repository=xla without a word."""
+    module_file = workspace / "MODULE.bazel"
+    modules = module_file.read_text(encoding="utf-8", errors="replace") if module_file.is_file() else ""
+    options = []
+    for name, folder in project.overrides.items():
+        options.append(f"--override_repository={name}={folder}")
+        if re.search(rf"""^bazel_dep\(\s*name\s*=\s*["']{name}["']""", modules, re.M):
+            options.append(f"--override_module={name}={folder}")
+    return options

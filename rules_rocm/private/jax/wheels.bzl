@@ -1,0 +1,145 @@
+"""The graph of JAX's wheels."""
+
+load("//rules_rocm/private:steps.bzl", "label_text", "layer_labels", "private_step", "settings_checked")
+load("//rules_rocm/private/rules:command.bzl", "wheel_python")
+load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
+load("//rules_rocm/private/rules:finish.bzl", "finished_wheel", "wheel_set")
+load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
+load("//rules_rocm/private/rules:install.bzl", "wheel_install")
+load("//rules_rocm/private/rules:jax.bzl", "jax_lock", "jax_request", "jax_stop")
+load(":choices.bzl", "TREES")
+
+# They take hours, so //... leaves them out.
+_PUBLIC = {"tags": ["manual"], "visibility": ["//visibility:public"]}
+_PRIVATE = private_step({})
+_OTHERWISE = "//conditions:default"
+_IS_DEVELOPING = Label("//rules_rocm/private:is_developing")
+_DEFAULT_PYTHON = Label("@rocm_toolchains//:default_python")
+
+def _choice(name):
+    return Label("@rocm_jax//:" + name)
+
+def _layers():
+    return layer_labels(["math"]) + [Label("@rocm_debian_layer_jax//:layer")]
+
+def _outputs(step, wheel):
+    return ["{}.{}.{}".format(step, wheel, suffix) for suffix in ["zip", "name", "json"]]
+
+def _step(name, wheels, *, wheel, develop = False, **attributes):
+    """Declares NAME.build, which builds `wheels`. `attributes` are those of jax_request."""
+    if wheels != ["jax"]:
+        attributes |= {"gpu_targets": checked_gpu_targets(), "layers": _layers(), "pinned": _choice("pinned"), "trees": _choice("trees")}
+    if "jaxlib" in wheels:
+        attributes |= {"unbuilt": select({_choice("jaxlib_is_stock"): ["jaxlib"], _OTHERWISE: []})}
+    jax_request(name = name + ".request", develop = develop, wheel = wheel, wheels = wheels, **(_PRIVATE | attributes))
+    driver_genrule(
+        name = name + ".build",
+        module = "drivers.build_jax",
+        code = [Label("//drivers:build_jax")],
+        request = name + ".request",
+        outs = [output for each in wheels for output in _outputs(name, each)],
+        message = "Compiling (watch with `run //:progress`)",
+        **(_PRIVATE | {"tags": _PRIVATE["tags"] + (["no-cache"] if develop else [])})
+    )
+
+def _declare_builds(name):
+    """Declares NAME.WHEEL.built for each wheel."""
+    label = label_text(name)
+    pure = {"python_version": _DEFAULT_PYTHON, "trees": _choice("trees_for_jax"), "wheel": label + "'s Python code"}
+    _step(name + "_pure", ["jax"], **pure)
+    _step(name + "_pure_develop", ["jax"], develop = True, **pure)
+    _step(name + "_per_python", ["jaxlib", "plugin"], wheel = label_text("jax_plugin"))
+    _step(name + "_shared", ["pjrt"], python_version = _DEFAULT_PYTHON, wheel = label_text("jax_pjrt"))
+
+    # One call of build.py, since Bazel would drop its analysis and outputs between calls with other options.
+    _step(name + "_develop", ["jaxlib", "plugin", "pjrt"], develop = True, wheel = label)
+
+    for wheel, step in {"jax": "_pure", "jaxlib": "_per_python", "pjrt": "_shared", "plugin": "_per_python"}.items():
+        develop = "_pure_develop" if wheel == "jax" else "_develop"
+        files = select({_IS_DEVELOPING: _outputs(name + develop, wheel), _OTHERWISE: _outputs(name + step, wheel)})
+        native.filegroup(name = "{}.{}.built".format(name, wheel), srcs = files, **_PRIVATE)
+
+def _sources(trees):
+    sources = []
+    for tree in trees:
+        sources += select({_choice(tree + "_is_absent"): [], _OTHERWISE: [_choice(tree + ".facts")]})
+    return sources
+
+def _stock_or(project, built):
+    return select({_choice(project + "_is_stock"): [_choice("stock_" + project)], _OTHERWISE: [built]})
+
+def jax_wheels(name, *, plugin_libraries, pjrt_libraries):
+    """Declares jaxlib, jax_plugin and jax_pjrt, their set with `jax` itself, and NAME.{install,lock,python,stop}.
+
+    Args:
+      name: the set's name.
+      plugin_libraries: `gpu_libraries` of the plugin.
+      pjrt_libraries: `gpu_libraries` of the PJRT wheel.
+    """
+    _declare_builds(name)
+    checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), _choice("is_ready")])
+    packages = [Label("@rocm_family_jax")]
+    compiled = {"checked": checked, "gpu_targets": checked_gpu_targets(), "layers": layer_labels(["math"]), "sources": _sources(TREES)}
+
+    # Only the plugins are stamped: jax and jaxlib would take a local version's digits for part of their own.
+    stamped = compiled | _PUBLIC | {"stamp": Label("//rules_rocm/private:stamp")}
+
+    jaxlib = _stock_or("jaxlib", name + ".jaxlib")
+    finished_wheel(
+        name = name + ".jaxlib",
+        built = name + ".jaxlib.built",
+        import_deps = packages,
+        partial_gpu_libraries = ["jaxlib/*"],
+        wheel = label_text("jaxlib"),
+        **(compiled | _PRIVATE)
+    )
+    wheel_set(name = "jaxlib", checked = checked, wheel = label_text("jaxlib"), wheels = jaxlib, **_PUBLIC)
+    finished_wheel(
+        name = "jax_pjrt",
+        built = name + ".pjrt.built",
+        gpu_libraries = pjrt_libraries,
+        # Its package imports jax, so the set's check imports it.
+        imports = [],
+        partial_gpu_libraries = pjrt_libraries,
+        python = _DEFAULT_PYTHON,
+        wheel = label_text("jax_pjrt"),
+        **stamped
+    )
+    finished_wheel(
+        name = "jax_plugin",
+        built = name + ".plugin.built",
+        deps = [":jax_pjrt"],
+        gpu_libraries = plugin_libraries,
+        partial_gpu_libraries = ["jax_rocm*_plugin/*.so"],
+        wheel = label_text("jax_plugin"),
+        **stamped
+    )
+    finished_wheel(
+        name = name + ".jax",
+        built = name + ".jax.built",
+        checked = checked,
+        deps = jaxlib,
+        import_deps = packages,
+        sources = _sources(["top", "jax"]),
+        wheel = label_text(name),
+        **_PRIVATE
+    )
+
+    members = _stock_or("jax", name + ".jax") + jaxlib + [":jax_plugin", ":jax_pjrt"]
+    wheel_set(
+        name = name,
+        checked = checked,
+        import_deps = packages,
+        import_script = Label(":check_loader.py"),
+        wheel = label_text(name),
+        wheels = members,
+        **_PUBLIC
+    )
+
+    # The development loop is spared the set's copy of every wheel.
+    native.filegroup(name = name + ".members", srcs = members, **_PRIVATE)
+    installed = select({_IS_DEVELOPING: name + ".members", _OTHERWISE: name})
+    wheel_install(name = name + ".install", checked = checked, replaces = ["jax-rocm*-pjrt", "jax-rocm*-plugin"], wheel = installed, **_PUBLIC)
+    wheel_python(name = name + ".python", checked = checked, devices = Label("@rocm_toolchains//:devices"), packages = packages, wheel = name, **_PUBLIC)
+    jax_lock(name = name + ".lock", checked = settings_checked(), layers = _layers(), **_PUBLIC)
+    jax_stop(name = name + ".stop", **_PUBLIC)

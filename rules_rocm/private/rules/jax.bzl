@@ -1,0 +1,134 @@
+"""Rules that decide what JAX's drivers do, and write it down. rocm_wheels/jax/requests.py reads it."""
+
+load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
+load(":command.bzl", "run_script")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR")
+load(":requests.bzl", "ROOT_ATTRS", "describe_root")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+
+_TreesInfo = provider(
+    doc = "The trees of a build of JAX.",
+    fields = {
+        "checkouts": "dict of str to File: the manifests of the other checkouts.",
+        "commit": "str: the top tree's.",
+        "top": "list of File: the top tree's manifest or archives.",
+    },
+)
+
+_PinnedInfo = provider(doc = "The files of JAX's lock.", fields = {"request": "dict: the request's `pinned`."})
+
+# Without `python` among a rule's attributes, its root is the same for every Python. JAX's build brings its own.
+_PYTHON = {"python_version": attr.label(default = Label("@rocm_toolchains//:python"))}
+_HOST = {"_host": attr.label(default = HOST_ANCHOR, allow_single_file = True)}
+
+def _jax_trees_impl(ctx):
+    checkouts = {name: target.files.to_list()[0] for name, target in ctx.attr.checkouts.items()}
+    return [DefaultInfo(files = depset(ctx.files.top + checkouts.values())), _TreesInfo(checkouts = checkouts, commit = ctx.attr.commit, top = ctx.files.top)]
+
+jax_trees = rule(
+    implementation = _jax_trees_impl,
+    attrs = {"checkouts": attr.string_keyed_label_dict(allow_files = True), "commit": attr.string(), "top": attr.label(allow_files = True)},
+)
+
+def _jax_pinned_impl(ctx):
+    by_hash = {file.basename: file.path for file in ctx.files.files}
+    request = {part: {name: by_hash[sha256] for name, sha256 in getattr(ctx.attr, part).items()} for part in ["downloads", "packages"]}
+    request["bazel"] = [file.path for file in ctx.files.bazel]
+    return [DefaultInfo(files = depset(ctx.files.bazel + ctx.files.files)), _PinnedInfo(request = request)]
+
+jax_pinned = rule(
+    implementation = _jax_pinned_impl,
+    attrs = {
+        "bazel": attr.label(mandatory = True),
+        "downloads": attr.string_dict(doc = "The SHA-256 of each URL."),
+        "files": attr.label(mandatory = True, doc = "The downloads and packages, each named after its SHA-256."),
+        "packages": attr.string_dict(doc = "The SHA-256 of each file name."),
+    },
+)
+
+def _write(ctx, request):
+    file = ctx.actions.declare_file(ctx.label.name + ".json")
+    ctx.actions.write(file, json.encode_indent(request))
+    return file
+
+def _jax_request_impl(ctx):
+    trees = ctx.attr.trees[_TreesInfo]
+    uses_bazel = bool(ctx.attr.pinned)
+    root, root_files = describe_root(ctx, [], lambda file: file.path, [ctx.attr._compile_cache_layer] if uses_bazel else [])
+    request = {
+        "develop": ctx.attr.develop,
+        "label": ctx.attr.wheel,
+        "python": ctx.attr.python_version[RocmPythonInfo].version,
+        "root": root,
+        "trees": {"checkouts": {name: file.path for name, file in trees.checkouts.items()}, "commit": trees.commit, "top": [file.path for file in trees.top]},
+        "unbuilt": ctx.attr.unbuilt,
+        "wheels": [wheel for wheel in ctx.attr.wheels if wheel not in ctx.attr.unbuilt],
+    }
+    if uses_bazel:
+        request["compile_cache"] = ctx.attr._compile_cache[BuildSettingInfo].value
+        request["gfx"] = ctx.attr.gpu_targets[GpuTargetsInfo].targets
+        request["pinned"] = ctx.attr.pinned[_PinnedInfo].request
+    inputs = depset(ctx.files.trees + ctx.files.pinned, transitive = [root_files])
+    return [DefaultInfo(files = depset([_write(ctx, request)])), OutputGroupInfo(inputs = inputs)]
+
+jax_request = rule(
+    doc = "Asks for some of JAX's wheels.",
+    implementation = _jax_request_impl,
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = ROOT_ATTRS | _PYTHON | {
+        "develop": attr.bool(),
+        "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
+        "pinned": attr.label(doc = "Left out for `jax` itself, which needs no Bazel."),
+        "trees": attr.label(mandatory = True),
+        "unbuilt": attr.string_list(doc = "Those of `wheels` that are not needed."),
+        "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
+        "wheels": attr.string_list(mandatory = True),
+        "_compile_cache": attr.label(default = Label("//config:compile_cache")),
+        "_compile_cache_layer": attr.label(default = Label("@rocm_toolchains//:compile_cache")),
+    },
+)
+
+def _jax_lock_impl(ctx):
+    root, root_files = describe_root(ctx, [], lambda file: file.short_path)
+    pip = [file for file in ctx.files._pip if file.short_path.endswith("/dist-packages/pip/__init__.py")][0]
+    request = _write(ctx, {
+        "checkouts": {name: file.short_path for name, file in ctx.attr._checkouts[_TreesInfo].checkouts.items()},
+        # What is downloaded does not depend on the GPUs, but the analysis needs one.
+        "gfx": ["gfx942"],
+        "label": "//{}:{}".format(ctx.label.package, ctx.label.name),
+        "pip": pip.short_path.removesuffix("/pip/__init__.py"),
+        "pythons": [python[RocmPythonInfo].version for python in [ctx.attr._default_python, ctx.attr.python_version]],
+        "root": root,
+    })
+    return run_script(
+        ctx,
+        module = "drivers.lock_jax",
+        arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
+        code = ctx.attr._code,
+        files = [root_files, depset([request, ctx.file._host, pip] + ctx.files._checkouts)],
+    )
+
+jax_lock = rule(
+    doc = "For `bazel run`: writes JAX's lock.",
+    implementation = _jax_lock_impl,
+    executable = True,
+    toolchains = [TOOLCHAIN_TYPE],
+    attrs = DRIVER_ATTRS | ROOT_ATTRS | _PYTHON | _HOST | {
+        "checked": attr.string_list(doc = "See settings_checked."),
+        "_checkouts": attr.label(default = Label("@rocm_jax//:checkouts")),
+        "_code": attr.label(default = Label("//drivers:commands")),
+        "_default_python": attr.label(default = Label("@rocm_toolchains//:default_python")),
+        "_pip": attr.label(default = Label("@rocm_pip//:files")),
+    },
+)
+
+def _jax_stop_impl(ctx):
+    return run_script(ctx, module = "drivers.stop_jax", arguments = [ctx.file._host.short_path], code = ctx.attr._code, files = [depset([ctx.file._host])])
+
+jax_stop = rule(
+    doc = "For `bazel run`: ends what the development mode keeps.",
+    implementation = _jax_stop_impl,
+    executable = True,
+    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:commands"))},
+)

@@ -1,0 +1,359 @@
+"""//wheels:jax on stand-ins that a real inner Bazel compiles."""
+
+import contextlib
+import json
+import re
+import shutil
+import signal
+import subprocess
+import venv
+import zipfile
+
+import pytest
+
+from tests.stand_ins.jax import jax_tree
+from tests.stand_ins.xla import UNPINNED, version_source, xla_tree
+from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
+from tests.support.files import write_tree, write_wheel
+from tests.support.git import commit_all
+from tests.support.jax import REFS, point_at, published_jax
+from tests.support.servers import wait_until, webdav_cache
+
+JAX = "//wheels:jax"
+DEVELOP = "--//config:develop"
+PROBE = """
+import jax
+from jax_plugins.xla_rocm60 import rocm_plugin_extension
+print(jax._jax.__doc__, rocm_plugin_extension.__doc__, sep=",")
+"""
+
+
+@pytest.fixture(scope="module")
+def upstream(tmp_path_factory):
+    with published_jax(tmp_path_factory.mktemp("upstream")) as published:
+        yield published
+
+
+@pytest.fixture(scope="module")
+def bazel(tmp_path_factory, upstream):
+    folder = tmp_path_factory.mktemp("jax")
+    workspace = copy_repository(folder / "rules_rocm")
+    with bazel_in(workspace, fresh_cache(folder / "cache")) as bazel:
+        # The example's packages come from the real index.
+        bazel.run("fetch", EXAMPLE, GFX942)
+        point_at(upstream, workspace)
+        with (workspace / "user.bazelrc").open("a") as rc:
+            rc.write(f"common --disk_cache={folder}/actions\n")
+        log = bazel.run("build", JAX, GFX942, fails=True).stderr
+        assert "there is no lock of JAX at third_party/jax/lock.json" in log
+        lock(bazel, upstream, f"--ref={REFS['current']}")
+        try:
+            yield bazel
+        finally:
+            bazel.run("run", f"{JAX}.stop")
+
+
+@pytest.fixture
+def xla(tmp_path):
+    checkout = write_tree(tmp_path / "my xla", xla_tree("edit 1"))
+    commit_all(checkout)
+    return checkout
+
+
+def lock(bazel, upstream, *options, flags=(), fails=False):
+    return bazel.run("run", f"{JAX}.lock", *flags, "--", *options, env=upstream.settings, fails=fails)
+
+
+@contextlib.contextmanager
+def restored(*files):
+    texts = [file.read_text() for file in files]
+    try:
+        yield
+    finally:
+        for file, text in zip(files, texts, strict=True):
+            file.write_text(text)
+
+
+def compiles(log):
+    """Returns, for each step that ran JAX's Bazel or came from a cache, how many compiles that started."""
+    steps = re.findall(r"^//wheels:(\w+): HIP compiles: (\d+).*C\+\+ compiles: (\d+)", log, re.M)
+    return {step: int(hip) + int(host) for step, hip, host in steps}
+
+
+def built(bazel):
+    return {wheel.name.partition("-")[0]: wheel for wheel in bazel.wheels("wheels/jax")}
+
+
+def member(wheel, pattern):
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if re.search(pattern, name))
+        return archive.read(name)
+
+
+def provenance(wheel):
+    return json.loads(member(wheel, "provenance.json$"))
+
+
+def stored(folder):
+    return {path for path in folder.rglob("*") if path.is_file() and "tmp" not in path.relative_to(folder).parts}
+
+
+def test_the_set_is_built_for_the_flags_targets_alone_from_the_lock_alone(bazel, upstream):
+    """Field cases 5 and 15."""
+    shutil.rmtree(bazel.cache / "downloads")
+    bazel.run("fetch", JAX, GFX942)
+    upstream.site.requests.clear()
+    others = {"TF_ROCM_AMDGPU_TARGETS": "gfx1100", "ROCM_PATH": "/absent"}
+    bazel.run("build", JAX, EXAMPLE, GFX942, env=others)
+    assert upstream.site.requests == []
+
+    wheels = built(bazel)
+    assert [wheel.name.partition("-manylinux")[0] for wheel in wheels.values()] == [
+        "jax-0.11.0-py3-none-any.whl",
+        "jax_rocm60_pjrt-0.11.0+rocm6.4.3-py3-none",
+        "jax_rocm60_plugin-0.11.0+rocm6.4.3-cp313-cp313",
+        "jaxlib-0.11.0-cp313-cp313",
+    ]
+    assert b"Requires-Dist: jax-rocm60-pjrt==0.11.0+rocm6.4.3\n" in member(wheels["jax_rocm60_plugin"], "METADATA")
+    for name in ("jax_rocm60_pjrt", "jax_rocm60_plugin"):
+        assert b"_release_version: str = '0.11.0+rocm6.4.3'" in member(wheels[name], "version.py")
+        audit = (bazel.workspace / f"bazel-bin/wheels/{name.replace('rocm60_', '')}.audit.txt").read_text()
+        assert set(re.findall(r"gfx\w+", audit)) == {"gfx942"}
+    assert bazel.run("run", f"{JAX}.python", GFX942, "--", "-c", PROBE).stdout == "pinned xla,pinned xla\n"
+
+    text = (bazel.workspace / "third_party/jax/lock.json").read_text()
+    assert "127.0.0.1" not in text
+    assert "://" not in text
+
+
+def test_jax_and_the_example_share_one_toolchain(bazel):
+    inputs = bazel.run("aquery", f"mnemonic(Genrule, deps({JAX} + {EXAMPLE}))", GFX942).stdout
+    compilers = set(re.findall(r"[^\s,\[]+/clang-\d+_[^\s,]+\.deb", inputs))
+    (compiler,) = compilers
+    assert len(re.findall(f"Inputs: .*{re.escape(compiler)}", inputs)) >= 3
+    copies = {file.stat().st_ino for file in (bazel.cache / "roots").glob("*/usr/lib/llvm-*/bin/clang")}
+    assert len(copies) == 1
+
+
+def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, xla):
+    """Field case 10."""
+    bazel.run("build", JAX, GFX942)
+    pinned = {name: wheel.read_bytes() for name, wheel in built(bazel).items()}
+    override = f"--override_repository=xla={xla}"
+    write_tree(xla, {"xla/version/version.cc": version_source("edit 2"), "scratch/ignored.cc": "#error"})
+    (xla / "bazel-out").symlink_to(xla.parent)
+    before = {path: path.lstat().st_ctime_ns for path in (xla, *xla.glob("[!b]*/**/*"))}
+
+    log = bazel.run("build", JAX, GFX942, override).stderr
+    assert sum(compiles(log).values()) == 1
+    wheels = built(bazel)
+    assert b"edit 2" in member(wheels["jax_rocm60_pjrt"], r"\.so$")
+    assert b"edit 2" in member(wheels["jaxlib"], r"\.so$")
+    (record,) = (it for it in provenance(wheels["jax_rocm60_plugin"])["sources"] if it["name"] == "xla")
+    head = subprocess.check_output(["git", "-C", xla, "rev-parse", "HEAD"], text=True).strip()
+    assert (record["commit"], record["dirty"]) == (head, True)
+    assert (
+        f"the checkout my xla, at {head}, with local changes"
+        in (bazel.workspace / "bazel-bin/wheels/jax_pjrt.audit.txt").read_text()
+    )
+    assert {path: path.lstat().st_ctime_ns for path in before} == before
+
+    write_tree(xla, {"xla/version/new.cc": "#error not yet\n"})
+    log = bazel.run("build", "//wheels:jax_pjrt", GFX942, override, fails=True).stderr
+    assert f"{xla}/xla/version/new.cc:1:2: error: not yet" in log
+
+    log = bazel.run("build", JAX, GFX942).stderr
+    assert "disk cache hit" in log
+    assert not re.search(r"processes: .*\b(local|sandbox)", log)
+    assert {name: wheel.read_bytes() for name, wheel in built(bazel).items()} == pinned
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--override_repository=xal={}", "xal"),
+        ("--override_repository=xla={}/absent", "is not a folder"),
+        ("--override_repository=xla={}/xla", "has no MODULE.bazel or WORKSPACE"),
+        ("--override_repository=jax={}", "is not a tree of JAX that rules_rocm knows: it has no build/build.py"),
+        ("--override_repository=jax_clang={}", "lacks bin/clang"),
+        ("--override_module=xla={}", "Write --override_repository=xla="),
+        ("--//config:python=3.14", "holds the downloads for Python 3.13, and not for 3.14"),
+    ],
+)
+def test_a_wrong_flag_is_refused_before_anything_builds(bazel, xla, flag, message):
+    """Field case 10."""
+    assert message in bazel.run("build", "--nobuild", JAX, GFX942, flag.format(xla), fails=True).stderr
+
+
+def test_the_development_loop(bazel, upstream, xla, tmp_path):
+    environment = tmp_path / "my venv"
+    venv.create(environment, symlinks=True)
+    old = [write_wheel(tmp_path, name, {f"{name}/old.py": ""}, "0.4") for name in ("jax", "jax_rocm10_plugin")]
+    pip = ["pip", "--python", environment / "bin/python", "--isolated"]
+    subprocess.run(
+        [*pip, "install", "-q", "--no-index", *old, write_wheel(tmp_path, "opt_einsum", {"opt_einsum.py": ""})],
+        check=True,
+    )
+    (site,) = environment.glob("lib/*/site-packages")
+    shared = bazel.workspace.parent / "actions"
+    bazel.run("build", JAX, GFX942)
+    bazel.run("build", f"{JAX}.install", GFX942, "--nobuild")
+    cached = stored(shared)
+    flags = [GFX942, DEVELOP, f"--override_repository=xla={xla}"]
+
+    def install(**options):
+        return bazel.run("run", f"{JAX}.install", *flags, "--", "--venv", environment, **options).stderr
+
+    def installed():
+        return (site / "jax_plugins/xla_rocm60/xla_rocm_plugin.so").read_bytes()
+
+    write_tree(xla, {"xla/version/version.cc": version_source("loop 1")})
+    assert compiles(install()) == {"jax": 1}
+    assert b"loop 1" in installed()
+    assert not list(site.glob("**/old.py"))
+    subprocess.run([*pip, "check"], check=True)
+
+    (workspace,) = (bazel.cache / "builds").glob("jax-develop-*/")
+    write_tree(
+        xla,
+        {
+            "xla/version/added.cc": 'const char* added() { return "a new file"; }',
+            "xla/unit_1.h": xla_tree()["xla/unit_1.h"] + "// edited\n",
+        },
+    )
+    # The new file, and the three that depend on the header.
+    assert compiles(install()) == {"jax": 4}
+    assert b"a new file" in installed()
+    assert "Starting local Bazel server" not in (workspace / "build.log").read_text()
+
+    good = installed()
+    write_tree(xla, {"xla/version/added.cc": "#error broken\n"})
+    assert "error: broken" in install(fails=True)
+    assert installed() == good
+
+    (xla / "xla/version/added.cc").unlink()
+    assert compiles(install()) == {"jax": 0}
+    assert b"a new file" not in installed()
+
+    with restored(configure := xla / "third_party/gpus/rocm_configure.bzl"):
+        configure.write_text(
+            configure.read_text().replace('HERMETIC_CC_TOOLCHAIN") == "1"', 'HERMETIC_CC_TOOLCHAIN") == "0"')
+        )
+        upstream.site.requests.clear()
+        log = install(fails=True)
+        assert f"It asked for {UNPINNED.removeprefix('https://')}/llvm.tar.xz: it is not in the lock." in log
+        assert "//wheels:jax.lock" in log
+        assert upstream.site.requests == []
+
+    with restored(source := xla / "xla/version/version.cc"):
+        source.write_text(
+            "constexpr long slow(long n) { long x = 0; while (n--) x += n; return x; }\n"
+            + "".join(f"static_assert(slow(200000 + {n}));\n" for n in range(9999))
+        )
+        with subprocess.Popen(
+            bazel.command("build", JAX, *flags), cwd=bazel.workspace, stderr=subprocess.DEVNULL
+        ) as build:
+            wait_until(
+                lambda: (
+                    source.read_text() == (workspace / "work/checkouts/xla/xla/version/version.cc").read_text()
+                    and "Analyzed" in (workspace / "build.log").read_text()
+                )
+            )
+            build.send_signal(signal.SIGINT)
+    install()
+    assert b"loop 1" in installed()
+
+    assert stored(shared) == cached
+    assert "Stopped JAX's Bazel. Removed" in bazel.run("run", f"{JAX}.stop", "--", "--clean").stdout
+    assert not workspace.exists()
+
+
+def test_another_python_takes_the_same_pjrt(bazel, upstream):
+    bazel.run("build", JAX, GFX942)
+    pjrt = built(bazel)["jax_rocm60_pjrt"].read_bytes()
+    python = "--//config:python=3.11"
+    with restored(bazel.workspace / "third_party/jax/lock.json"):
+        assert "have no jaxlib 0.11.0 for cp311" in lock(bazel, upstream, flags=[python]).stdout
+        assert list(compiles(bazel.run("build", JAX, GFX942, python).stderr)) == ["jax_plugin"]
+        assert "-cp311-cp311-" in built(bazel)["jax_rocm60_plugin"].name
+        assert built(bazel)["jax_rocm60_pjrt"].read_bytes() == pjrt
+        log = bazel.run("build", JAX, GFX942, python, "--//config:jaxlib=stock", fails=True).stderr
+        assert "has no stock jaxlib 0.11.0 for Python 3.11" in log
+
+
+def test_the_inner_bazel_shares_the_remote_cache_and_obeys_read_only(bazel, xla, tmp_path):
+    with webdav_cache(tmp_path / "nginx") as url:
+        flags = [
+            "//wheels:jax_pjrt",
+            GFX942,
+            f"--override_repository=xla={xla}",
+            "--disk_cache=",
+            f"--remote_cache={url}",
+        ]
+        assert compiles(bazel.run("build", *flags).stderr) == {"jax_pjrt": 5}
+        written = stored(tmp_path / "nginx/data")
+        write_tree(xla, {"xla/version/version.cc": version_source("read only")})
+        assert compiles(bazel.run("build", *flags, "--config=ci").stderr) == {"jax_pjrt": 1}
+        assert stored(tmp_path / "nginx/data") == written
+
+
+def test_an_override_that_the_inner_bazel_ignores_is_an_error(bazel, upstream, xla, tmp_path):
+    """Field case 10. This JAX knows XLA's module under another name."""
+    tree = jax_tree("current", upstream.xla, pip=upstream.pip)
+    tree["MODULE.bazel"] = tree["MODULE.bazel"].replace(
+        'bazel_dep(name = "xla")', 'NAME = "xla"\nbazel_dep(name = NAME)'
+    )
+    jax = write_tree(tmp_path / "jax", tree)
+    flags = [f"--override_repository=jax={jax}", f"--override_repository=xla={xla}"]
+    log = bazel.run("build", "//wheels:jax_pjrt", GFX942, *flags, fails=True).stderr
+    assert f"JAX's Bazel ignored --override_repository=xla, so these wheels hold nothing of {xla}" in log
+    assert not (jax / ".jax_configure.bazelrc").exists()
+
+
+def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(bazel, upstream, tmp_path):
+    with restored(bazel.workspace / "third_party/jax/lock.json"):
+        lock(bazel, upstream, f"--ref={REFS['rocm-jax']}")
+        log = bazel.run("build", JAX, GFX942, "--//config:jaxlib=source", fails=True).stderr
+        assert "rocm-jax's build.py builds only the two plugins" in log
+        assert bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, "--", "-c", PROBE).stdout == "stock,pinned xla\n"
+        bazel.run("build", "//wheels:jaxlib", GFX942)
+        (stock,) = bazel.wheels("wheels/jaxlib")
+        assert stock.read_bytes() == upstream.site.files[f"/simple/{stock.name}"].read_bytes()
+
+        tree = jax_tree("in-tree", upstream.xla, version="0.8.0")
+        tree["jax/__init__.py"] += "print('my jax')\n"
+        tree["jaxlib/module.cc"] = tree["jaxlib/module.cc"].replace("xla_version()", "CLANG")
+        script = '#!/bin/sh\nexec /tools/bin/clang -DCLANG=\'"my clang"\' "$@"\n'
+        folders = {
+            "jax": write_tree(tmp_path / "jax", tree),
+            "jax_clang": write_tree(tmp_path / "llvm", {"bin/clang": script, "bin/clang++": script}),
+        }
+        flags = [f"--override_repository={name}={folder}" for name, folder in folders.items()]
+        assert (
+            bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, *flags, "--", "-c", PROBE).stdout
+            == "my jax\nstock,my clang\n"
+        )
+        bazel.run("run", f"{JAX}.stop", "--", "--clean")
+
+
+def test_names_follow_the_sdk_and_a_loader_that_does_not_know_them_fails_the_set(bazel, upstream):
+    """Field case 16, on the oldest generation."""
+    debian = bazel.workspace / "third_party/debian/lock.json"
+    with restored(debian, bazel.workspace / "third_party/jax/lock.json"):
+        stack = json.loads(debian.read_text())
+        stack["versions"]["rocm"] = "10.0.0"
+        debian.write_text(json.dumps(stack))
+        lock(bazel, upstream, f"--ref={REFS['in-tree']}")
+        log = bazel.run("build", JAX, GFX942, "--keep_going", fails=True).stderr
+        assert "jax_plugins.xla_rocm10 does not find jax_rocm10_plugin" in log
+        names = [wheel.name for folder in ("jax_plugin", "jax_pjrt") for wheel in bazel.wheels(f"wheels/{folder}")]
+        assert [name.partition("+")[0] for name in names] == ["jax_rocm10_plugin-0.5.0", "jax_rocm10_pjrt-0.5.0"]
+
+
+def test_a_lock_that_fails_leaves_the_old_one(bazel, upstream):
+    before = (file := bazel.workspace / "third_party/jax/lock.json").read_text()
+    upstream.git.commit("ROCm/jax", {"build/build.py": "# --enable_rocm"}, "old")
+    log = lock(bazel, upstream, "--ref=old", fails=True).stderr
+    assert "old of ROCm/jax is not a tree of JAX that rules_rocm knows: its build/build.py cannot build" in log
+    assert "Traceback" not in log
+    assert file.read_text() == before
