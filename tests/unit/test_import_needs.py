@@ -4,6 +4,7 @@ import zipfile
 
 import pytest
 
+from rocm_wheels.errors import UserError
 from rocm_wheels.importing.needs import Wheel, declared_needs
 from tests.support.files import write_wheel
 
@@ -43,3 +44,9 @@ def test_requirements_are_followed_through_extras_markers_and_cycles(tmp_path):
     assert (needs.unmet, needs.undeclared) == (["absent"], ["docs", "old", "slow"])
     assert needs.mismatches == ["top requires mid>=2, and was tried with 1.0."]
     assert "old" not in declared_needs([Wheel.read(top)], offered, "3.11").undeclared
+
+
+def test_a_marker_that_cannot_be_evaluated_is_refused(tmp_path):
+    wheel = Wheel.read(write_wheel(tmp_path, "a", {}, requires=['b; os_name ~= "posix"']))
+    with pytest.raises(UserError, match="has a marker that means nothing"):
+        declared_needs([wheel], [], "3.13")

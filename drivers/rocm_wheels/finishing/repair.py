@@ -104,10 +104,10 @@ class _Repair:
     def _supply(self, file: _File, needed: str) -> tuple[str, str]:
         """Returns the name to ask for, and the member of this wheel or of a dependency that has it, if one does."""
         name = posixpath.basename(needed)
-        if member := self._own_member(file, name):
-            return posixpath.basename(member), member
         if name in system_libraries():
             return name, ""
+        if member := self._own_member(file, name):
+            return posixpath.basename(member), member
         if _LIBPYTHON.fullmatch(name):
             # The interpreter has these symbols, and many have no such library.
             return name if file.linking.is_program else "", ""
