@@ -5,7 +5,7 @@ from pathlib import Path
 
 from absl import flags
 
-from rocm_wheels.drivers.program import run_driver
+from rocm_wheels.drivers.worker import run_driver_or_worker
 from rocm_wheels.host import Host
 from rocm_wheels.inner_bazel.caches import Caches, outer_caches
 from rocm_wheels.inner_bazel.outer_flags import read_outer_flags
@@ -26,4 +26,4 @@ def main(request: JaxRequest, _: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_driver(JaxRequest, main)
+    run_driver_or_worker(JaxRequest, main)

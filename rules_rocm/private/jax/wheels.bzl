@@ -6,7 +6,7 @@ load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:finish.bzl", "finished_wheel", "wheel_set")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load("//rules_rocm/private/rules:install.bzl", "wheel_install")
-load("//rules_rocm/private/rules:jax.bzl", "jax_lock", "jax_request", "jax_stop")
+load("//rules_rocm/private/rules:jax.bzl", "jax_develop", "jax_lock", "jax_request", "jax_stop")
 load(":choices.bzl", "TREES")
 
 # They take hours, so //... leaves them out.
@@ -32,15 +32,11 @@ def _step(name, wheels, *, wheel, develop = False, **attributes):
     if "jaxlib" in wheels:
         attributes |= {"unbuilt": select({_choice("jaxlib_is_stock"): ["jaxlib"], _OTHERWISE: []})}
     jax_request(name = name + ".request", develop = develop, wheel = wheel, wheels = wheels, **(_PRIVATE | attributes))
-    driver_genrule(
-        name = name + ".build",
-        module = "drivers.build_jax",
-        code = [Label("//drivers:build_jax")],
-        request = name + ".request",
-        outs = [output for each in wheels for output in _outputs(name, each)],
-        message = "Compiling (watch with `run //:progress`)",
-        **(_PRIVATE | {"tags": _PRIVATE["tags"] + (["no-cache"] if develop else [])})
-    )
+    step = _PRIVATE | {"name": name + ".build", "outs": [output for each in wheels for output in _outputs(name, each)], "request": name + ".request"}
+    if develop:
+        jax_develop(**step)
+    else:
+        driver_genrule(module = "drivers.build_jax", code = [Label("//drivers:build_jax")], message = "Compiling (watch with `run //:progress`)", **step)
 
 def _declare_builds(name):
     """Declares NAME.WHEEL.built for each wheel."""

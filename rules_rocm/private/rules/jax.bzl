@@ -3,7 +3,7 @@
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
 load(":command.bzl", "run_script")
-load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files")
 load(":requests.bzl", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
@@ -86,6 +86,32 @@ jax_request = rule(
         "wheels": attr.string_list(mandatory = True),
         "_compile_cache": attr.label(default = Label("//config:compile_cache")),
         "_compile_cache_layer": attr.label(default = Label("@rocm_toolchains//:compile_cache")),
+    },
+)
+
+def _jax_develop_impl(ctx):
+    flags = ctx.actions.args().use_param_file("--flagfile=%s", use_always = True).set_param_file_format("multiline")
+    for flag, file in {"host": ctx.file._host, "output": ctx.outputs.outs[0], "request": ctx.file.request}.items():
+        flags.add(file, format = "--{}=%s".format(flag))
+    ctx.actions.run(
+        executable = ctx.file._start,
+        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, "drivers.build_jax")[1:] + [flags],
+        inputs = depset([ctx.file.request, ctx.file._host], transitive = [ctx.attr.request[OutputGroupInfo].inputs]),
+        tools = driver_files(ctx, ctx.attr._code),
+        outputs = ctx.outputs.outs,
+        execution_requirements = {"no-cache": "1", "no-remote": "1", "no-sandbox": "1", "requires-worker-protocol": "json", "supports-workers": "1"},
+        use_default_shell_env = True,
+        mnemonic = "RocmDevelopJax",
+        progress_message = "Compiling (watch with `run //:progress`) %{label}",
+    )
+
+jax_develop = rule(
+    doc = "Carries out a request in a worker. Bazel ends every process that a genrule leaves, and so would end JAX's server.",
+    implementation = _jax_develop_impl,
+    attrs = DRIVER_ATTRS | _HOST | {
+        "outs": attr.output_list(mandatory = True),
+        "request": attr.label(mandatory = True, allow_single_file = True),
+        "_code": attr.label(default = Label("//drivers:build_jax")),
     },
 )
 

@@ -1,0 +1,28 @@
+"""Lets a driver serve as one of Bazel's persistent workers, with the JSON protocol."""
+
+import contextlib
+import io
+import json
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn
+
+from absl import flags
+
+from rocm_wheels.drivers.program import Request, run_driver
+from rocm_wheels.errors import report_failures
+from rocm_wheels.records import read_json
+
+_WORKER_FLAG = "--persistent_worker"
+
+
+def run_driver_or_worker(kind: type[Request], main: Callable[[Request, list[str]], int | None]) -> NoReturn:
+    if _WORKER_FLAG not in sys.argv:
+        run_driver(kind, main)
+    for line in sys.stdin:
+        with contextlib.redirect_stderr(output := io.StringIO()), contextlib.redirect_stdout(output):
+            flags.FLAGS([sys.argv[0], *json.loads(line)["arguments"]])
+            status = report_failures(lambda: main(read_json(kind, Path(flags.FLAGS.request)), []))
+        print(json.dumps({"exitCode": status, "output": output.getvalue()}), flush=True)
+    sys.exit()
