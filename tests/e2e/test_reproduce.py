@@ -68,7 +68,7 @@ def reproduce(outside, *words, status):
 def test_a_sound_wheel_passes_and_its_dependency_is_not_built_again(outside):
     outside.run("build", "//sound:wheel", GFX)
     (wheel,) = outside.wheels("sound/wheel")
-    result = reproduce(outside, "//sound:wheel", status=0)
+    result = reproduce(outside, "//sound:wheel", "--@rules_rocm//config:develop", status=0)
     assert result.stdout.splitlines() == [
         f"{hashlib.sha256(wheel.read_bytes()).hexdigest()}  {wheel.name}",
         "//sound:wheel: the same bytes",

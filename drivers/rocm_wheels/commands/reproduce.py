@@ -23,6 +23,7 @@ EXIT_DIFFERENT = 1
 EXIT_NOT_CHECKED = 2
 
 _CACHE_SETTING = "//config:compile_cache"
+_DEVELOP_SETTING = "//config:develop"
 _CACHE_OFF = re.compile(rf"--(@[^/]*)?{_CACHE_SETTING}=off")
 
 
@@ -84,6 +85,12 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
     bazel = Bazel(_program(arguments.bazel), [flag for flag in flags if not _CACHE_OFF.fullmatch(flag)])
 
     quoted = f'"{target}"'
+    # The flags' names depend on what the user's module calls these rules.
+    settings = read_graph(bazel, f'filter("//config:", deps({quoted}))')
+    turn_off = [f"--{name}=off" for name in settings if name.endswith(_CACHE_SETTING)]
+    # That mode's wheels are not the ones that are shipped, and it leaves a server running.
+    as_shipped = [f"--{name}=false" for name in settings if name.endswith(_DEVELOP_SETTING)]
+    bazel = replace(bazel, flags=[*bazel.flags, *as_shipped])
     outputs = [name for name in bazel.files(quoted) if name.startswith("bazel-out/")]
     if not outputs:
         raise UserError(f"{printable(target)} builds no file, so there is nothing to compare. Give a wheel's target.")
@@ -91,8 +98,6 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
         raise UserError(f"{printable(target)} has {len(outputs)} outputs. --against needs a target with one.")
     graph = read_graph(bazel, f"deps({quoted})")
     reused = [] if arguments.rebuild_deps else steps_of_dependencies(graph, named_rules(bazel, quoted))
-    # The flag's name depends on what the user's module calls these rules.
-    turn_off = [f"--{name}=off" for name in graph if name.endswith(_CACHE_SETTING)]
     host = _host(bazel, quoted)
     second_cached = arguments.warm or not (cache_off or arguments.against)
     both = two_conditions(host, first_cached=arguments.warm, second_cached=second_cached)

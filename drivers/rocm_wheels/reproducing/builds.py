@@ -12,6 +12,7 @@ from pathlib import Path
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
+from rocm_wheels.inner_bazel import outer_flags
 from rocm_wheels.reproducing.bazel import Bazel, run_aloud
 
 _EXECUTION_ROOT = "execroot/_main"
@@ -20,7 +21,7 @@ _DEPENDENCIES = "dependencies"
 _ALWAYS_SHARED = ("downloads", "packages", "roots", "slots")
 _COMPILE_CACHES = ("ccache", "sccache")
 # These follow the user's flags, and so have the last word.
-_ALONE = ("--disk_cache=", "--remote_cache=", "--remote_executor=", "--experimental_convenience_symlinks=ignore")
+_NO_CACHES = ("--disk_cache=", "--remote_cache=", "--remote_executor=")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ def build_apart(bazel: Bazel, target: str, conditions: Conditions, host: Host, s
     environment = {"LC_ALL": conditions.locale, "TZ": conditions.time_zone}
     flags = [
         *bazel.flags,
-        *_ALONE,
+        *_NO_CACHES,
+        "--experimental_convenience_symlinks=ignore",
         # The import checks change no byte.
         "--norun_validations",
         f"--repo_env=ROCM_WHEELS_CACHE={cache}",
@@ -90,6 +92,8 @@ def build_apart(bazel: Bazel, target: str, conditions: Conditions, host: Host, s
     # With no server, nothing is left running, and the actions inherit this process's settings.
     command = Bazel([*bazel.program, "--batch", f"--output_base={output_base}"], flags).build_command([target])
     print("+", shlex.join(command), file=sys.stderr, flush=True)
+    # Under a `bazel` with no wrapper of ours, JAX's own Bazel would take the caches of the rc files.
+    environment[outer_flags.VARIABLE] = "\n".join([os.getcwd(), *_NO_CACHES])
     with _only_on(conditions.processors):
         if not run_aloud(command, environment, conditions.umask):
             raise UserError(f"{target} does not build ({conditions.describe()}), so nothing was compared.")
