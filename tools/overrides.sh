@@ -5,7 +5,7 @@
 source_names="aotriton apex audio jax jax_clang pytorch triton vision xla"
 # JAX's own Bazel shares this one's caches, and no action can see these flags. See inner_bazel/outer_flags.py.
 cache_flags='bazelrc|config|disk_cache|remote_(cache|cache_header|header|instance_name|proxy|timeout)|tls_[a-z_]+'
-cache_switches='(no)?(remote_upload_local_results|(home|system|workspace)_rc|ignore_all_rc_files)'
+cache_switches='(no)?(enable_platform_specific_config|remote_accept_cached|remote_upload_local_results|(home|system|workspace)_rc|ignore_all_rc_files)'
 export ROCM_WHEELS_BAZEL_FLAGS=$PWD
 translated=()
 while (($#)) && [[ $1 != -- ]]; do
@@ -15,7 +15,7 @@ while (($#)) && [[ $1 != -- ]]; do
     argument+="=$1"
     shift
   fi
-  [[ ! $argument =~ ^--($cache_flags|$cache_switches)(=|$) ]] || ROCM_WHEELS_BAZEL_FLAGS+=$'\n'$argument
+  [[ ! $argument =~ ^(--($cache_flags|$cache_switches)(=|$)|run$|test$) ]] || ROCM_WHEELS_BAZEL_FLAGS+=$'\n'$argument
   if [[ $argument =~ ^--override_module=(jax|xla)= ]]; then
     echo "error: $argument would be ignored. Write --override_repository=${argument#*=}, which serves for modules too." >&2
     exit 2

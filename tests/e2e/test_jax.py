@@ -11,7 +11,7 @@ import zipfile
 
 import pytest
 
-from tests.stand_ins.jax import jax_tree
+from tests.stand_ins.jax import jax_tree, rocm_jax_tree
 from tests.stand_ins.xla import UNPINNED, version_source, xla_tree
 from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree, write_wheel
@@ -21,10 +21,14 @@ from tests.support.servers import wait_until, webdav_cache
 
 JAX = "//wheels:jax"
 DEVELOP = "--//config:develop"
+FROM_GIT = """
+load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
+git_repository(name = "jax", remote = "https://upstream.invalid/jax.git", branch = "main")
+"""
 PROBE = """
-import jax
-from jax_plugins.xla_rocm60 import rocm_plugin_extension
-print(jax._jax.__doc__, rocm_plugin_extension.__doc__, sep=",")
+import importlib.metadata, jax
+(loader,) = importlib.metadata.entry_points(group="jax_plugins")
+print(loader.name, jax._jax.__doc__, loader.load().rocm_plugin_extension.__doc__, sep=",")
 """
 
 
@@ -110,16 +114,16 @@ def test_the_set_is_built_for_the_flags_targets_alone_from_the_lock_alone(bazel,
     wheels = built(bazel)
     assert [wheel.name.partition("-manylinux")[0] for wheel in wheels.values()] == [
         "jax-0.11.0-py3-none-any.whl",
-        "jax_rocm60_pjrt-0.11.0+rocm6.4.3-py3-none",
-        "jax_rocm60_plugin-0.11.0+rocm6.4.3-cp313-cp313",
+        "jax_rocm6_pjrt-0.11.0+rocm6.4.3-py3-none",
+        "jax_rocm6_plugin-0.11.0+rocm6.4.3-cp313-cp313",
         "jaxlib-0.11.0-cp313-cp313",
     ]
-    assert b"Requires-Dist: jax-rocm60-pjrt==0.11.0+rocm6.4.3\n" in member(wheels["jax_rocm60_plugin"], "METADATA")
-    for name in ("jax_rocm60_pjrt", "jax_rocm60_plugin"):
+    assert b"Requires-Dist: jax-rocm6-pjrt==0.11.0+rocm6.4.3\n" in member(wheels["jax_rocm6_plugin"], "METADATA")
+    for name in ("jax_rocm6_pjrt", "jax_rocm6_plugin"):
         assert b"_release_version: str = '0.11.0+rocm6.4.3'" in member(wheels[name], "version.py")
-        audit = (bazel.workspace / f"bazel-bin/wheels/{name.replace('rocm60_', '')}.audit.txt").read_text()
+        audit = (bazel.workspace / f"bazel-bin/wheels/{name.replace('rocm6_', '')}.audit.txt").read_text()
         assert set(re.findall(r"gfx\w+", audit)) == {"gfx942"}
-    assert bazel.run("run", f"{JAX}.python", GFX942, "--", "-c", PROBE).stdout == "pinned xla,pinned xla\n"
+    assert bazel.run("run", f"{JAX}.python", GFX942, "--", "-c", PROBE).stdout == "xla_rocm6,pinned xla,pinned xla\n"
 
     text = (bazel.workspace / "third_party/jax/lock.json").read_text()
     assert "127.0.0.1" not in text
@@ -140,16 +144,16 @@ def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, 
     bazel.run("build", JAX, GFX942)
     pinned = {name: wheel.read_bytes() for name, wheel in built(bazel).items()}
     override = f"--override_repository=xla={xla}"
-    write_tree(xla, {"xla/version/version.cc": version_source("edit 2"), "scratch/ignored.cc": "#error"})
+    write_tree(xla, {"xla/version/version.cc": version_source("edit 2"), "xla/version/ignored.cc": "#error"})
     (xla / "bazel-out").symlink_to(xla.parent)
     before = {path: path.lstat().st_ctime_ns for path in (xla, *xla.glob("[!b]*/**/*"))}
 
     log = bazel.run("build", JAX, GFX942, override).stderr
     assert sum(compiles(log).values()) == 1
     wheels = built(bazel)
-    assert b"edit 2" in member(wheels["jax_rocm60_pjrt"], r"\.so$")
+    assert b"edit 2" in member(wheels["jax_rocm6_pjrt"], r"\.so$")
     assert b"edit 2" in member(wheels["jaxlib"], r"\.so$")
-    (record,) = (it for it in provenance(wheels["jax_rocm60_plugin"])["sources"] if it["name"] == "xla")
+    (record,) = (it for it in provenance(wheels["jax_rocm6_plugin"])["sources"] if it["name"] == "xla")
     head = subprocess.check_output(["git", "-C", xla, "rev-parse", "HEAD"], text=True).strip()
     assert (record["commit"], record["dirty"]) == (head, True)
     assert (
@@ -205,7 +209,7 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
         return bazel.run("run", f"{JAX}.install", *flags, "--", "--venv", environment, **options).stderr
 
     def installed():
-        return (site / "jax_plugins/xla_rocm60/xla_rocm_plugin.so").read_bytes()
+        return (site / "jax_plugins/xla_rocm6/xla_rocm_plugin.so").read_bytes()
 
     write_tree(xla, {"xla/version/version.cc": version_source("loop 1")})
     assert compiles(install()) == {"jax": 1}
@@ -270,23 +274,27 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
 
 def test_another_python_takes_the_same_pjrt(bazel, upstream):
     bazel.run("build", JAX, GFX942)
-    pjrt = built(bazel)["jax_rocm60_pjrt"].read_bytes()
+    pjrt = built(bazel)["jax_rocm6_pjrt"].read_bytes()
     python = "--//config:python=3.11"
     with restored(bazel.workspace / "third_party/jax/lock.json"):
         assert "have no jaxlib 0.11.0 for cp311" in lock(bazel, upstream, flags=[python]).stdout
         assert list(compiles(bazel.run("build", JAX, GFX942, python).stderr)) == ["jax_plugin"]
-        assert "-cp311-cp311-" in built(bazel)["jax_rocm60_plugin"].name
-        assert built(bazel)["jax_rocm60_pjrt"].read_bytes() == pjrt
+        assert "-cp311-cp311-" in built(bazel)["jax_rocm6_plugin"].name
+        assert built(bazel)["jax_rocm6_pjrt"].read_bytes() == pjrt
         log = bazel.run("build", JAX, GFX942, python, "--//config:jaxlib=stock", fails=True).stderr
         assert "has no stock jaxlib 0.11.0 for Python 3.11" in log
 
 
-def test_the_inner_bazel_shares_the_remote_cache_and_obeys_read_only(bazel, xla, tmp_path):
+def test_the_inner_bazel_shares_the_remote_cache_and_obeys_read_only(bazel, upstream, xla, tmp_path):
+    tree = jax_tree("current", upstream.xla, pip=upstream.pip)
+    # As in some of upstream's versions, this build.py copies no plugin and exits with 0.
+    tree["build/build.py"] = tree["build/build.py"].replace(".replace('-', '_')", "")
     with webdav_cache(tmp_path / "nginx") as url:
         flags = [
             "//wheels:jax_pjrt",
             GFX942,
             f"--override_repository=xla={xla}",
+            f"--override_repository=jax={write_tree(tmp_path / 'jax', tree)}",
             "--disk_cache=",
             f"--remote_cache={url}",
         ]
@@ -294,7 +302,10 @@ def test_the_inner_bazel_shares_the_remote_cache_and_obeys_read_only(bazel, xla,
         written = stored(tmp_path / "nginx/data")
         write_tree(xla, {"xla/version/version.cc": version_source("read only")})
         assert compiles(bazel.run("build", *flags, "--config=ci").stderr) == {"jax_pjrt": 1}
+        # Beside that file, the development mode compiles the six of the other wheels.
+        assert compiles(bazel.run("build", *flags, DEVELOP).stderr) == {"jax": 7}
         assert stored(tmp_path / "nginx/data") == written
+        assert not any(rc.read_text() for rc in (bazel.cache / "builds").glob("*/session/bazelrc"))
 
 
 def test_an_override_that_the_inner_bazel_ignores_is_an_error(bazel, upstream, xla, tmp_path):
@@ -315,7 +326,10 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         lock(bazel, upstream, f"--ref={REFS['rocm-jax']}")
         log = bazel.run("build", JAX, GFX942, "--//config:jaxlib=source", fails=True).stderr
         assert "rocm-jax's build.py builds only the two plugins" in log
-        assert bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, "--", "-c", PROBE).stdout == "stock,pinned xla\n"
+        assert (
+            bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, "--", "-c", PROBE).stdout
+            == "xla_rocm60,stock,pinned xla\n"
+        )
         bazel.run("build", "//wheels:jaxlib", GFX942)
         (stock,) = bazel.wheels("wheels/jaxlib")
         assert stock.read_bytes() == upstream.site.files[f"/simple/{stock.name}"].read_bytes()
@@ -329,9 +343,15 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
             "jax_clang": write_tree(tmp_path / "llvm", {"bin/clang": script, "bin/clang++": script}),
         }
         flags = [f"--override_repository={name}={folder}" for name, folder in folders.items()]
+        plugins = rocm_jax_tree(upstream.xla, upstream.xla)
+        plugins["jax_rocm_plugin/WORKSPACE"] += FROM_GIT
+        upstream.git.commit("ROCm/rocm-jax", plugins, "rocm-jax-from-git")
+        log = lock(bazel, upstream, "--ref=rocm-jax-from-git", flags=flags).stdout
+        assert "the lock will serve only with your checkouts" in log
+        assert "A git_repository cannot be pinned" in log
         assert (
             bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, *flags, "--", "-c", PROBE).stdout
-            == "my jax\nstock,my clang\n"
+            == "my jax\nxla_rocm60,stock,my clang\n"
         )
         bazel.run("run", f"{JAX}.stop", "--", "--clean")
 

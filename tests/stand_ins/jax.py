@@ -247,7 +247,7 @@ def _top(generation, bazel):
     }
 
 
-def jax_tree(generation, xla, *, version=None, plugins=("7", "60"), pip=None, bazel=BAZEL_VERSION):
+def jax_tree(generation, xla, *, version=None, plugins=("7", "60", "6"), pip=None, bazel=BAZEL_VERSION):
     """Returns JAX itself, as `in-tree` or `current`.
 
     `plugins` are the ROCm numbers that its loaders know. `pip` is the URL of pip's wheel and a requirements file.

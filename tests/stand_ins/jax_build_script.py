@@ -76,7 +76,8 @@ def main():
         if wheel not in TARGETS:
             sys.exit(f"Incorrect wheel name provided: {wheel}")
         if GENERATION == "current":
-            words = ["build", *options, TARGETS[wheel]]
+            # The other options reach Bazel through the rc file.
+            words = ["build", options[0], TARGETS[wheel]]
         else:
             words = ["run", *options, TARGETS[wheel], "--", f'"{args.output_path}"', args.rocm_version]
         # Upstream too joins the words for a shell.

@@ -25,8 +25,7 @@ def _impl(ctx):
     ]))
     ctx.file("rocm/build_defs.bzl", "ROCM = {}".format(struct(
         clang = variable("CLANG_COMPILER_PATH"),
-        # JAX names its wheels for ROCm 6 after 6.0.
-        number = "60" if major == "6" else major,
+        number = major,
         path = variable("ROCM_PATH") if uses_rocm else "",
         python = variable("HERMETIC_PYTHON_VERSION"),
         suffix = "" if variable("ML_WHEEL_TYPE") == "release" else ".dev0+selfbuilt",
@@ -144,7 +143,7 @@ def xla_tree(marker="pinned xla", units=3, *, real_work=False):
         'use_repo(use_extension("//third_party/gpus:rocm_configure.bzl", "rocm_configure_ext"), "local_config_rocm")\n',
         # A package that the outer Bazel could not load.
         "BUILD.bazel": 'load("@llvm-project//:absent.bzl", "absent")\n',
-        ".gitignore": "/scratch/\n",
+        ".gitignore": "ignored.*\n",
         "third_party/gpus/BUILD": "",
         "third_party/gpus/rocm_configure.bzl": _CONFIGURE,
         "xla/rules.bzl": _RULES,

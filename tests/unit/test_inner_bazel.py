@@ -57,11 +57,14 @@ def test_the_disk_cache_is_the_outer_bazels(tmp_path, typed, rc, disk):
         (["--config=ci-write"], "", True),
         (["--noremote_upload_local_results"], "", False),
         ([], "common --remote_upload_local_results=no", False),
+        ([], "run --noremote_upload_local_results", False),
+        ([], "test --noremote_upload_local_results", True),
+        ([], "build --enable_platform_specific_config\nbuild:linux --noremote_upload_local_results", False),
         (["--remote_upload_local_results"], "common --config=ci", True),
     ],
 )
 def test_the_inner_bazel_uploads_only_where_the_outer_one_does(tmp_path, typed, rc, uploads):
-    caches = caches_for(tmp_path, ["build", "--remote_cache=http://cache.invalid", *typed], rc)
+    caches = caches_for(tmp_path, ["run", "--remote_cache=http://cache.invalid", *typed], rc)
     assert f"--remote_upload_local_results={str(uploads).lower()}" in caches.flags(read_only=False)
     assert {"--remote_upload_local_results=false", "--disk_cache="} <= set(caches.flags(read_only=True))
 
@@ -80,7 +83,10 @@ def test_under_a_bazel_without_the_wrapper_it_only_reads(tmp_path):
     ],
 )
 def test_each_form_of_url_is_relayed(tmp_path, url, inner, address, is_secure):
-    remote = caches_for(tmp_path, ["build", f"--remote_cache={url}", "--remote_header", "x-key=a b"]).remote
+    remote = caches_for(
+        tmp_path, ["build", f"--remote_cache={url}", "--remote_header", "x-key=a b"], "build --remote_timeout 600"
+    ).remote
+    assert "--remote_timeout=600" in remote.flags
     assert (remote.flags[0], remote.address, bool(remote.tls)) == (f"--remote_cache={inner}", address, is_secure)
     assert "--remote_header=x-key=a b" in remote.flags
     assert ("--remote_header=Authorization=Basic bWU6c2VjcmV0" in remote.flags) == ("secret" in url)
@@ -90,6 +96,10 @@ def test_each_form_of_url_is_relayed(tmp_path, url, inner, address, is_secure):
     ("rc", "message"),
     [
         ("common --remote_cache=ftp://me:secret@cache.invalid", "cannot use --remote_cache=ftp://cache.invalid"),
+        (
+            "common --remote_cache=cache.invalid --tls_certificate=absent.pem",
+            r"cannot load --tls_certificate=/.*absent",
+        ),
         ("import %workspace%/user.bazelrc", "over 32 imports deep"),
         ("common --config=a\ncommon:a --config=a", "over 32 configs deep"),
     ],

@@ -54,8 +54,8 @@ def test_an_unknown_tree_is_refused(tmp_path, change, message):
         identify_folder(write_tree(tmp_path, TREES["current"] | change))
 
 
-def command_for(tmp_path, generation, rocm="7.2.0", overrides=None):
-    source = write_tree(tmp_path, TREES[generation])
+def command_for(tmp_path, generation, rocm="7.2.0", overrides=None, changes=None):
+    source = write_tree(tmp_path, TREES[generation] | (changes or {}))
     sdk = Sdk(rocm, "/opt/rocm", "/opt/rocm/llvm/bin", "/opt/rocm/bitcode", "/usr/bin/python3", "", [], [])
     gfx = ["gfx90a:xnack+", "gfx942"]
     project = recipe.JaxProject(
@@ -80,8 +80,24 @@ def test_the_number_in_the_names_is_the_sdks_major(tmp_path, rocm, number):
     assert f"--rocm_version={number}" in command_for(tmp_path, "rocm-jax", rocm)[0]
 
 
+def test_the_newest_generation_names_rocm_6_by_its_major_alone(tmp_path):
+    assert "--rocm_version=6" in command_for(tmp_path, "current", "6.4.3")[0]
+
+
+def test_an_older_tree_gets_rocms_rc_file_only_if_its_own_lacks_the_settings(tmp_path):
+    write_tree(tmp_path, {"build/rocm/rocm.bazelrc": "common:rocm --define=using_rocm=true"})
+    assert not command_for(tmp_path, "in-tree")[1].files
+    command, plan = command_for(tmp_path, "in-tree", changes={".bazelrc": "build:rocm_base --a"})
+    assert list(plan.files.values()) == ["common:rocm --define=using_rocm=true"]
+    assert "--bazel_startup_options=--bazelrc=/build/rocm.bazelrc" in command
+    assert not any("--config" in word for word in command)
+
+
 def test_a_release_is_built_with_the_named_clang(tmp_path):
-    (rc,) = command_for(tmp_path, "current")[1].files.values()
+    command, plan = command_for(tmp_path, "current")
+    configs = [word.rpartition("=")[2] for word in command if "--config=" in word]
+    assert configs == ["rocm_release_wheel", "rocm_clang_local"]
+    (rc,) = plan.files.values()
     assert "build:rocm_release_wheel --config=rocm_clang_local\n" in rc
     assert "common:rocm_clang_hermetic --config=rocm " in rc
 

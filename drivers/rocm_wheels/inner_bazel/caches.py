@@ -22,6 +22,7 @@ DISK_CACHE = f"{layout.CACHE}/actions"
 
 _SOCKET = "cache.socket"
 _PORTS = {"http": 80, "https": 443, "grpc": 80, "grpcs": 443}
+_PASSED_ON = ("remote_accept_cached", "remote_instance_name", "remote_timeout")
 _CHUNK_BYTES = 1 << 18
 
 
@@ -77,7 +78,7 @@ def _remote(flags: OuterFlags, url: str) -> Remote:
         f"--remote_cache={scheme.removesuffix('s')}://{place}:{port}{parts.path}",
         f"--remote_proxy=unix:{SESSION}/{_SOCKET}",
         *(f"--remote_header={header}" for header in headers),
-        *(f"--{name}={value}" for name in ("remote_instance_name", "remote_timeout") if (value := flags.last(name))),
+        *(f"--{name}={value}" for name in _PASSED_ON if (value := flags.last(name))),
     ]
     return Remote(
         address=str(flags.place(proxy.removeprefix("unix:"))) if proxy else (server, port),
@@ -90,10 +91,15 @@ def _remote(flags: OuterFlags, url: str) -> Remote:
 
 
 def _tls(flags: OuterFlags, *, is_grpc: bool) -> ssl.SSLContext:
-    authority = flags.path("tls_certificate")
-    context = ssl.create_default_context(cafile=authority) if authority else tls_context()
-    if certificate := flags.path("tls_client_certificate"):
-        context.load_cert_chain(certificate, flags.path("tls_client_key"))
+    files = {name: flags.path(name) for name in ("tls_certificate", "tls_client_certificate", "tls_client_key")}
+    authority, certificate, key = files.values()
+    try:
+        context = ssl.create_default_context(cafile=authority) if authority else tls_context()
+        if certificate:
+            context.load_cert_chain(certificate, key, password="")
+    except OSError as error:
+        named = " and ".join(f"--{name}={file}" for name, file in files.items() if file)
+        raise UserError(f"cannot load {named}: {error}. Give PEM files with no password.") from error
     context.set_alpn_protocols(["h2" if is_grpc else "http/1.1"])
     return context
 

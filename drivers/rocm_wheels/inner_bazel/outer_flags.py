@@ -17,6 +17,7 @@ VARIABLE = "ROCM_WHEELS_BAZEL_FLAGS"
 _SYSTEM_RC = Path("/etc/bazel.bazelrc")
 # From the least specific, as Bazel applies them.
 _SECTIONS = ("always", "common", "build")
+_HEIRS_OF_BUILD = ("run", "test")
 _TAKE_VALUES = {
     "bazelrc",
     "config",
@@ -26,6 +27,7 @@ _TAKE_VALUES = {
     "remote_header",
     "remote_instance_name",
     "remote_proxy",
+    "remote_timeout",
     "tls_certificate",
     "tls_client_certificate",
     "tls_client_key",
@@ -71,8 +73,13 @@ def read_outer_flags(environment: Mapping[str, str], workspace: Path) -> OuterFl
     for file in [] if startup.is_on("ignore_all_rc_files", False) else files:
         for section, *words in _lines(file, workspace, 0):
             sections.setdefault(section, []).extend(words)
-    words = [word for section in _SECTIONS for word in sections.get(section, [])]
-    values = _collect(_expanded([*words, *typed], sections, 0))
+    commands = [*_SECTIONS, *(word for word in typed if word in _HEIRS_OF_BUILD)]
+    by_config: dict[str, list[str]] = {}
+    for command in commands:
+        for section, words in sections.items():
+            if section.partition(":")[0] == command:
+                by_config.setdefault(section.partition(":")[2], []).extend(words)
+    values = _collect(_expanded([*by_config.get("", []), *typed], by_config, 0))
     return OuterFlags(values, startup.folder, home, startup.knows_command_line)
 
 
@@ -112,15 +119,16 @@ def _flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:
             yield name.removeprefix("no"), str(not name.startswith("no")).lower()
 
 
-def _expanded(words: Sequence[str], sections: Mapping[str, Sequence[str]], depth: int) -> Iterator[tuple[str, str]]:
+def _expanded(words: Sequence[str], configs: Mapping[str, Sequence[str]], depth: int) -> Iterator[tuple[str, str]]:
     for name, value in _flags(words):
-        if name != "config":
+        if (name, value) == ("enable_platform_specific_config", "true"):
+            yield from _expanded(["--config=linux"], configs, depth + 1)
+        elif name != "config":
             yield name, value
         elif depth > _MAX_NESTING:
             raise UserError(f"--config={value} lies over {_MAX_NESTING} configs deep. Name it more directly.")
         else:
-            meant = [word for section in _SECTIONS for word in sections.get(f"{section}:{value}", [])]
-            yield from _expanded(meant, sections, depth + 1)
+            yield from _expanded(configs.get(value, []) if value else [], configs, depth + 1)
 
 
 def _collect(flags: Iterator[tuple[str, str]]) -> dict[str, list[str]]:

@@ -64,5 +64,8 @@ class Session:
         if was_alive := self.is_alive():
             self.run([], {}, Path(os.devnull))
         if self._process:
+            if not was_alive:
+                # It may still be starting.
+                self._process.kill()
             self._process.wait()
         return was_alive

@@ -99,6 +99,11 @@ def write_bazel(session: Path, prefix: Path, *, toolchain: str, flags: Sequence[
     (session / "bazel").chmod(0o700)
 
 
+def forget_flags(session: Path) -> None:
+    """They can hold the remote cache's login."""
+    (session / "bazelrc").write_bytes(b"")
+
+
 def used_repositories(session: Path) -> set[str]:
     """Returns the real folders of the repositories that the builds since write_bazel used."""
     return set((session / _USED).read_text(encoding="utf-8", errors="replace").splitlines())

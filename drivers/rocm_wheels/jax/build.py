@@ -13,11 +13,13 @@ from rocm_wheels.building.failure import where_to_look
 from rocm_wheels.building.runner import carry_out
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.compiling.record import read_record, summarise
+from rocm_wheels.compiling.toolchain import resolve
 from rocm_wheels.errors import UserError, printable
-from rocm_wheels.files import locked
+from rocm_wheels.files import GIB, locked
 from rocm_wheels.host import Host
 from rocm_wheels.inner_bazel.caches import Caches
 from rocm_wheels.inner_bazel.mirror import LockedShelf
+from rocm_wheels.inner_bazel.setup import OUTPUT_BASE
 from rocm_wheels.jax.develop import kept_workspace, owner_of
 from rocm_wheels.jax.inner_build import InnerBuild
 from rocm_wheels.jax.requests import JaxRequest
@@ -27,7 +29,10 @@ from rocm_wheels.recipes import jax as recipe
 from rocm_wheels.records import to_json
 from rocm_wheels.requests import name_file
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
+
+_GROWTH = 10
 
 
 def build_jax(request: JaxRequest, host: Host, anchor: Path, caches: Caches, output: Path) -> None:
@@ -43,9 +48,10 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, caches: Caches, out
             workspace.report("waiting for JAX's other wheels")
             stack.enter_context(locked(host.builds / f"jax-{owner_of(anchor)}.turn"))
         workspace.report("setting up")
-        root = open_root(request.root, host, label=request.label, work_gib=recipe.DISK_GIB)
+        root = open_root(request.root, host, label=request.label, work_gib=_disk_gib(request, workspace))
         place_trees(request.trees, workspace.work)
         tree = identify_folder(workspace.source)
+        root = root.plus(writable={layout.WORK: workspace.work})
         if needs_bazel:
             check_sdk_serves_targets(request, root)  # type: ignore[arg-type]
             shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
@@ -54,22 +60,29 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, caches: Caches, out
         else:
             workspace.report("building")
             plan = recipe.build_python(request.root.sdk)
-            carry_out(plan, root.plus(writable={layout.WORK: workspace.work}), workspace)
+            carry_out(plan, root, workspace)
             facts = BuildFacts(plan.environment)
         for wheel in [*request.wheels, *request.unbuilt]:
             place = output.with_suffix("").with_suffix(f".{wheel}.zip")
             for file in (place, name_file(place), facts_file(place)):
                 file.touch()
             if wheel in request.wheels:
-                built = _find_wheel(wheel, request, tree, workspace)
+                built = _find_wheel(wheel, request, tree, workspace, root)
                 shutil.copyfile(built, place)
                 name_file(place).write_text(built.name, encoding="utf-8")
                 facts_file(place).write_text(to_json(facts), encoding="utf-8")
 
 
-def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Workspace) -> Path:
+def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:
+    """An estimate: the downloads are mostly sources, which are unpacked and compiled."""
+    if layout.on_host(workspace.work, OUTPUT_BASE).exists():
+        return 1
+    return 1 + _GROWTH * sum(file.stat().st_size for file in request.pinned.downloads.values()) // GIB
+
+
+def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Workspace, root: Sandbox) -> Path:
     """Outputs that are kept can hold wheels of an earlier version or Python too, and build.py copies those."""
-    project = recipe.project_name(wheel, request.root.sdk)
+    project = recipe.project_name(wheel, request.root.sdk, tree)
     pythons = {"py3", f"cp{request.python.replace('.', '')}"}
 
     def is_wanted(file: Path) -> bool:
@@ -80,11 +93,14 @@ def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Works
         suits = any(tag.interpreter in pythons for tag in tags)
         return suits and (name, version.base_version) == (canonicalize_name(project), tree.version)
 
-    left = sorted(layout.on_host(workspace.work, layout.DIST).glob("*.whl"))
-    match list(filter(is_wanted, left)):
-        case [only]:
-            return only
-    names = printable(", ".join(file.name for file in left)) or "none"
+    left: set[str] = set()
+    for folder in (layout.DIST, recipe.BAZEL_DIST):
+        files = list(resolve(root, folder).glob("*.whl"))
+        left |= {file.name for file in files}
+        match list(filter(is_wanted, files)):
+            case [only]:
+                return only
+    names = printable(", ".join(sorted(left))) or "none"
     raise UserError(
         f"{request.label}: for ROCm {request.root.sdk.rocm_version} and Python {request.python}, the build should have "
         f"left one wheel of {project} {tree.version}, and left {names}. "

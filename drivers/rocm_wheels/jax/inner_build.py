@@ -19,7 +19,15 @@ from rocm_wheels.inner_bazel.caches import DISK_CACHE, Caches, relay
 from rocm_wheels.inner_bazel.install import install_bazel, version_of
 from rocm_wheels.inner_bazel.mirror import Shelf, mirror
 from rocm_wheels.inner_bazel.session import SESSION, Session
-from rocm_wheels.inner_bazel.setup import BAZEL, OUTPUT_BASE, PIP_ENVIRONMENT, PREFIX, used_repositories, write_bazel
+from rocm_wheels.inner_bazel.setup import (
+    BAZEL,
+    OUTPUT_BASE,
+    PIP_ENVIRONMENT,
+    PREFIX,
+    forget_flags,
+    used_repositories,
+    write_bazel,
+)
 from rocm_wheels.jax.failure import explain_failure
 from rocm_wheels.jax.requests import JaxRequest
 from rocm_wheels.jax.trees import folder_of, location_of
@@ -69,6 +77,7 @@ class InnerBuild:
             with mirror(session.folder, shelf, served_cache), relay(session.folder, self._caches.remote):
                 self._carry_out(plan, shelf)
         finally:
+            forget_flags(session.folder)
             if not request.develop:
                 session.stop()
         if not analyse_only:

@@ -26,7 +26,6 @@ from rocm_wheels.locking.git import for_the_lock, open_commit
 from rocm_wheels.locking.index import Link, Pages, below, last_part
 from rocm_wheels.locking.locate import places_of
 from rocm_wheels.locking.pins import Pin
-from rocm_wheels.recipes.jax import DISK_GIB
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.web import Client
 
@@ -74,8 +73,14 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
             manifest = request.checkouts["jax"]
             passes.append((top, Trees([manifest], commit_of(location_of(manifest)), others)))
         for tree, trees in passes:
-            for python in pythons:
-                _analyse(request, tree, trees, python, pinned, shelf, host)
+            try:
+                for python in pythons:
+                    _analyse(request, tree, trees, python, pinned, shelf, host)
+            except UserError as error:
+                # It may take a repository from git, which only a checkout can stand for.
+                if trees is passes[-1][1]:
+                    raise
+                print(f"warning: the lock will serve only with your checkouts. Without them, {error}", flush=True)
     stock = _hashes(kept.stock)
     for version in sorted({tree.version for tree, _ in passes}):
         stock |= _stock_wheels(version, pythons, shelf, store)
@@ -140,7 +145,7 @@ def _analyse(
     build = JaxRequest(request.label, request.root, trees, wheels, python, request.gfx, pinned=pinned)
     shelf.misses.clear()
     with open_workspace(host.builds, request.label, request.root.layers[0]) as workspace:
-        root = open_root(request.root, host, label=request.label, work_gib=DISK_GIB)
+        root = open_root(request.root, host, label=request.label, work_gib=1)
         place_trees(trees, workspace.work)
         InnerBuild(build, host, root, workspace, Caches()).run(tree, shelf, analyse_only=True)
 

@@ -9,12 +9,13 @@ from rocm_wheels.jax_trees import CURRENT, PLUGIN_FOLDER, ROCM_JAX, ROCM_RC, Jax
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sdk import Sdk
-
-# XLA's outputs and LLVM's source. The compiles and the disk cache come on top, over time.
-DISK_GIB = 1
+from rocm_wheels.source_versions import text_reader
 
 # What build.py calls each wheel.
 _WHEELS = {"jaxlib": "jaxlib", "plugin": "jax-rocm-plugin", "pjrt": "jax-rocm-pjrt"}
+# Where `bazel build` leaves the wheels. Some versions of build.py fail to copy the plugins from there, and exit with 0.
+BAZEL_DIST = f"{layout.SOURCE}/bazel-bin/jaxlib/tools/dist"
+
 _OWN_RC = "rocm.bazelrc"
 # Bazel keeps other variables from actions.
 _FOR_ACTIONS = ("HIP_CLANG_LAUNCHER", "HIP_CLANG_PATH", "LD_LIBRARY_PATH", "PATH", "PYTHONPYCACHEPREFIX")
@@ -41,14 +42,14 @@ class JaxProject:
     environment: Mapping[str, str]
 
 
-def rocm_number(sdk: Sdk) -> str:
-    """Returns N of jax_rocmN_plugin. Every JAX for ROCm 6 looks for its plugin under 60."""
+def rocm_number(sdk: Sdk, tree: JaxTree) -> str:
+    """Returns N of jax_rocmN_plugin. The older generations look for ROCm 6's plugin under 60."""
     major = sdk.rocm_version.partition(".")[0]
-    return "60" if major == "6" else major
+    return "60" if major == "6" and tree.generation != CURRENT else major
 
 
-def project_name(wheel: str, sdk: Sdk) -> str:
-    return f"jax_rocm{rocm_number(sdk)}_{wheel}" if wheel in ("plugin", "pjrt") else wheel
+def project_name(wheel: str, sdk: Sdk, tree: JaxTree) -> str:
+    return f"jax_rocm{rocm_number(sdk, tree)}_{wheel}" if wheel in ("plugin", "pjrt") else wheel
 
 
 def build_python(sdk: Sdk) -> Plan:
@@ -68,23 +69,28 @@ def build(project: JaxProject) -> Plan:
         f"--output_path={layout.DIST}",
         f"--clang_path={project.clang}",
         f"--rocm_path={sdk.rocm_path}",
-        f"--rocm_version={rocm_number(sdk)}",
+        f"--rocm_version={rocm_number(sdk, project.tree)}",
         f"--rocm_amdgpu_targets={','.join(project.gfx)}",
     ]
-    options, files = [], {}
-    if generation == CURRENT:
-        files[_OWN_RC] = _with_local_clang((project.source / ROCM_RC).read_text(encoding="utf-8"))
+    read = text_reader(project.source / workspace)
+    # The root has no gold, which older crosstools ask for.
+    options, files = ["--linkopt=-fuse-ld=lld", "--host_linkopt=-fuse-ld=lld"], {}
+    if generation == CURRENT or (read(ROCM_RC) and not re.search(r"^\w+:rocm\s", read(".bazelrc"), re.M)):
+        files[_OWN_RC] = _without_own_clang(read(ROCM_RC))
         command.append(f"--bazel_startup_options=--bazelrc={layout.WORK}/{_OWN_RC}")
-        options += ["--config=rocm_release_wheel", "--linkopt=-fuse-ld=lld"]
+        options += ["--config=rocm_release_wheel"] if generation == CURRENT else []
+        # In a tree that lacks this one, `rocm` itself takes the clang that is named.
+        options += ["--config=rocm_clang_local"] if ":rocm_clang_local" in files[_OWN_RC] else []
+    if generation == CURRENT:
         options += [f"--//jaxlib/tools:jaxlib_git_hash={project.commit}"] if project.commit else []
     else:
         command.append("--use_clang=true")
-    # These come last on Bazel's command line, and so win over the target lists and the clang of upstream's rc files.
-    options += _variables(project) + _overrides(project, project.source / workspace)
+    # build.py puts these after its own options, so they win over the target lists and the clang of upstream's rc files.
+    options += _variables(project) + _overrides(project, read("MODULE.bazel"))
     return Plan([command + [f"--bazel_options={option}" for option in options]], {"JAX_RELEASE": "1"}, files)
 
 
-def _with_local_clang(rc: str) -> str:
+def _without_own_clang(rc: str) -> str:
     """A release would otherwise download a clang of its own."""
     return re.sub(r"^(\w+:rocm_release_wheel\s.*--config=rocm_clang_)hermetic\w*", r"\1local", rc, flags=re.M)
 
@@ -104,10 +110,8 @@ def _variables(project: JaxProject) -> list[str]:
     ]
 
 
-def _overrides(project: JaxProject, workspace: Path) -> list[str]:
+def _overrides(project: JaxProject, modules: str) -> list[str]:
     """Where XLA is a module, Bazel ignores --override_repository=xla without a word."""
-    module_file = workspace / "MODULE.bazel"
-    modules = module_file.read_text(encoding="utf-8", errors="replace") if module_file.is_file() else ""
     options = []
     for name, folder in project.overrides.items():
         options.append(f"--override_repository={name}={folder}")
