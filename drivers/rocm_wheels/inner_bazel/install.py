@@ -33,6 +33,9 @@ def install_bazel(packages: Sequence[Path], host: Host) -> Path:
                 )
             for file in install_base(partial).rglob("*"):
                 os.utime(file, (_FAR_FUTURE, _FAR_FUTURE), follow_symlinks=False)
+            # From version 8 on, Bazel locks this file, and the prefix is mounted read-only.
+            (lock := install_base(partial).with_suffix(".lock")).unlink(missing_ok=True)
+            lock.symlink_to("/tmp/bazel-install.lock")
     return prefix
 
 
