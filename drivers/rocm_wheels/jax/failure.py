@@ -28,7 +28,7 @@ _ERRORS = (
 )
 _AFTERMATH = re.compile(r"^(\[[\d,]+ / |INFO: |Target \S+ failed|\d+ (warning|error)s? .*generated|Traceback )")
 _FETCH_FAILED = re.compile(r"Error downloading|No matching distribution|not found in registries|Error accessing reg")
-_NEEDS_GIT = re.compile(r"Repository rule (new_)?git_repository defined at:\n.*\n(ERROR|.*error)")
+_NEEDS_GIT = "error running 'git "
 # A module's folder has a mark after its name, which differs between Bazel's versions.
 _REPOSITORY = re.compile(r"(?<![\w/])external/(\w+)(?:\+|~|~override)?/")
 
@@ -60,7 +60,7 @@ def explain_failure(workspace: Workspace, status: int, misses: Mapping[str, str]
             "The build has no network. To pin what these trees download, run //wheels:jax.lock with the same flags, "
             "where the files can be reached."
         )
-    if _NEEDS_GIT.search(log):
+    if _NEEDS_GIT in log:
         lines.append("A git_repository cannot be pinned. Give a checkout of it with --override_repository.")
     statuses = {status, *(call.status for call in read_record(workspace.record))}
     if statuses & _KILLED or "Server terminated abruptly" in log:
