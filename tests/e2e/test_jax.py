@@ -344,7 +344,7 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         }
         flags = [f"--override_repository={name}={folder}" for name, folder in folders.items()]
         plugins = rocm_jax_tree(upstream.xla, upstream.xla)
-        plugins["jax_rocm_plugin/WORKSPACE"] += FROM_GIT
+        plugins["jax_rocm_plugin/WORKSPACE"] = FROM_GIT + plugins["jax_rocm_plugin/WORKSPACE"]
         upstream.git.commit("ROCm/rocm-jax", plugins, "rocm-jax-from-git")
         log = lock(bazel, upstream, "--ref=rocm-jax-from-git", flags=flags).stdout
         assert "the lock will serve only with your checkouts" in log
@@ -356,15 +356,14 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         bazel.run("run", f"{JAX}.stop", "--", "--clean")
 
 
-def test_names_follow_the_sdk_and_a_loader_that_does_not_know_them_fails_the_set(bazel, upstream):
-    """Field case 16, on the oldest generation."""
-    debian = bazel.workspace / "third_party/debian/lock.json"
-    with restored(debian, bazel.workspace / "third_party/jax/lock.json"):
-        stack = json.loads(debian.read_text())
-        stack["versions"]["rocm"] = "10.0.0"
-        debian.write_text(json.dumps(stack))
-        lock(bazel, upstream, f"--ref={REFS['in-tree']}")
-        log = bazel.run("build", JAX, GFX942, "--keep_going", fails=True).stderr
+def test_names_follow_the_sdk_and_a_loader_that_does_not_know_them_fails_the_set(bazel, upstream, amd_sdk, tmp_path):
+    """Field case 16, on the oldest generation and an installed ROCm in AMD's layout."""
+    rocm = shutil.copytree(amd_sdk.folder(), tmp_path / "rocm", symlinks=True)
+    versions = {".info/version": "10.0.0\n", "include/rocm-core/rocm_version.h": "#define ROCM_VERSION_MAJOR 10\n"}
+    local = ["--//config:stack=local", f"--repo_env=ROCM_PATH={write_tree(rocm, versions)}"]
+    with restored(bazel.workspace / "third_party/jax/lock.json"):
+        lock(bazel, upstream, f"--ref={REFS['in-tree']}", flags=local)
+        log = bazel.run("build", JAX, GFX942, *local, "--keep_going", fails=True).stderr
         assert "jax_plugins.xla_rocm10 does not find jax_rocm10_plugin" in log
         names = [wheel.name for folder in ("jax_plugin", "jax_pjrt") for wheel in bazel.wheels(f"wheels/{folder}")]
         assert [name.partition("+")[0] for name in names] == ["jax_rocm10_plugin-0.5.0", "jax_rocm10_pjrt-0.5.0"]

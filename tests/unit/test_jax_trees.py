@@ -211,6 +211,7 @@ def test_a_lock_is_read_back_whole(tmp_path):
         ('"format": 1,', "", "has the format None"),
         ("{", "<<<<<<< HEAD", "is not valid JSON"),
         ('"stock"', '"stocks"', "Did you mean 'stock'"),
+        ('"commit": ""', '"commit": "abc"', "the generation is ''"),
         ("a" * 64, "../a", "not 64 hexadecimal digits"),
     ],
 )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.errors import UserError
+from rocm_wheels.jax_trees import CURRENT, IN_TREE, ROCM_JAX
 from rocm_wheels.locking.text import one_line_per_file
 from rocm_wheels.records import from_plain, read_user_text
 
@@ -67,6 +68,10 @@ def read_lock(path: Path) -> JaxLock:
         lock = from_plain(JaxLock, plain, str(path))
     except UserError as error:
         raise UserError(f"{error} {way_out}") from error
+    if lock.source.commit and lock.source.generation not in (known := (CURRENT, IN_TREE, ROCM_JAX)):
+        raise UserError(
+            f"{path}: the generation is {lock.source.generation!r}, not one of {', '.join(known)}. {way_out}"
+        )
     for file in (*lock.bazel.packages, *lock.downloads, *lock.packages, *lock.stock):
         if not re.fullmatch("[0-9a-f]{64}", file.sha256):
             raise UserError(f"{path}: the sha256 of {file.path!r} is not 64 hexadecimal digits. {way_out}")
