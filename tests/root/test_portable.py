@@ -51,6 +51,15 @@ def test_on_amds_sdk_only_what_is_not_on_rocms_library_path_is_bundled(amd_finis
     assert "imported: a" in amd_finisher.check(wheel)
 
 
+@pytest.mark.parametrize("rpath", ["", "-Wl,-rpath,/opt/rocm/lib/llvm/lib", "-Wl,-rpath,/opt/rocm/llvm/bin/../lib"])
+def test_what_lies_anywhere_in_amds_sdk_is_not_bundled(amd_finisher, rpath):
+    library = amd_finisher.compile(f"library ext.so '' -L/opt/rocm/llvm/lib -l:libLLVM.so.21.1 {rpath}")["ext.so"]
+    wheel = amd_finisher.finish(amd_finisher.built("a", {"a/ext.so": library}))
+    assert bundled(wheel) == []
+    assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == ["libLLVM.so.21.1"]
+    assert "linked: 1 files" in amd_finisher.check(wheel, modules=[])
+
+
 def test_only_relative_search_paths_stay_and_they_beat_a_decoy(finisher, tmp_path):
     """Field case 4."""
     files = finisher.compile("""
@@ -82,12 +91,38 @@ def test_a_library_that_a_dependency_has_is_shared_and_loaded_once(finisher):
     assert bundled(user) == []
     assert dynamic_of(members_of(user)["user/ext.so"])["rpath"] == ["$ORIGIN/../base.libs:$ORIGIN/../base/lib"]
     assert set(record_in(user, "rocm_provenance.json")["libraries"]["from_dependencies"].values()) == {"base"}
+    assert members_of(user)["user-1.0.dist-info/METADATA"].endswith(b"Requires-Dist: base==1.0\n")
     once = "import base; assert len({m.split()[-1] for m in open('/proc/self/maps') if 'brotlidec' in m}) == 1"
     finisher.check(user, base, script=f"import user; {once}")
 
     # The same holds for a finished wheel that comes as a plain file.
     prebuilt = write_tree(finisher.folder / "prebuilt", {base.name: base.read_bytes()}) / base.name
     assert finisher.finish(built, prebuilt).read_bytes() == user.read_bytes()
+
+
+def test_a_dependency_is_not_pinned_for_a_library_with_no_hash_or_an_external_one(finisher):
+    files = finisher.compile(f"library libcore.so ''; {BROTLI} -L. -lcore")
+    base = finisher.finish(finisher.built("base", {f"base/{name}": content for name, content in files.items()}))
+    built = finisher.built("user", {"user/ext.so": files["ext.so"]}, requires=["base"])
+    user = finisher.finish(built, base, external_libraries=["libbrotli*"])
+    assert members_of(user)["user-1.0.dist-info/METADATA"].endswith(b"Requires-Dist: base\n")
+
+
+def test_libpython_stays_needed_if_it_is_declared_external(finisher):
+    library = finisher.compile("library ext.so '' -lpython3.13")["ext.so"]
+    wheel = finisher.finish(finisher.built("a", {"a/ext.so": library}), external_libraries=["libpython*"])
+    assert "libpython3.13.so.1.0" in dynamic_of(members_of(wheel)["a/ext.so"])["needed"]
+
+
+def test_files_of_debug_symbols_are_left_as_they_are(finisher):
+    files = finisher.compile(f"""{BROTLI} -g -Wl,-rpath,/build; echo 'int main() {{}}' | $CC -g -xc - -o tool
+        for file in ext.so tool; do {finisher.root.sdk.llvm_bin}/llvm-objcopy --only-keep-debug $file $file.llvm.debug
+          objcopy --only-keep-debug $file $file.debug; done""")
+    symbols = {f"a/{name}": content for name, content in files.items() if name.endswith(".debug")}
+    wheel = finisher.finish(finisher.built("a", package("a", files["ext.so"]) | symbols))
+    assert len(symbols) == 4
+    assert symbols.items() <= members_of(wheel).items()
+    assert "linked: 3 files" in finisher.check(wheel)
 
 
 def test_a_library_that_nothing_supplies_is_refused_unless_it_is_declared_external(finisher):
@@ -145,6 +180,26 @@ def test_a_program_among_the_scripts_finds_its_libraries(finisher):
 
     with pytest.raises(UserError, match=r"a-1.0.data/data/bin/tool needs a.libs/libbrotlidec.* unrelated folders"):
         finisher.finish(finisher.built("a", {"a.py": "", "a-1.0.data/data/bin/tool": program}))
+
+
+def test_a_library_among_the_data_is_reached_from_a_script_and_can_be_declared_external(finisher):
+    files = finisher.compile("""
+        library libf.so 'int f() { return 7; }'
+        library ext.so 'int f(); int answer() { return f(); }' -L. -lf '-Wl,-rpath,$ORIGIN/../../..'
+        echo 'int f(); int main() { return f(); }' > tool.c
+        $CC tool.c -o tool -L. -lf '-Wl,-rpath,$ORIGIN/../lib'
+        $CC tool.c -o torn -Wl,--no-as-needed -l:libbrotlidec.so.1 -L. -lf""")
+    members = {"a.py": "", "a-1.0.data/scripts/tool": files["tool"], "a-1.0.data/data/lib/libf.so": files["libf.so"]}
+    runs = "import subprocess; assert subprocess.call(['tool']) == 7"
+    finisher.check(finisher.finish(finisher.built("a", members)), script=runs)
+
+    built = finisher.built("a", members | {"b/ext.so": files["ext.so"], "a-1.0.data/scripts/torn": files["torn"]})
+    for external, refused in [("libf.so", "scripts/torn needs a.libs/libbrotli"), ("libbrotli*", "b/ext.so needs a-1")]:
+        with pytest.raises(UserError, match=f"{refused}.* name the library in `external_libraries`"):
+            finisher.finish(built, external_libraries=[external])
+    wheel = finisher.finish(built, external_libraries=["libf.so", "libbrotli*"])
+    assert dynamic_of(members_of(wheel)["b/ext.so"])["rpath"] == ["$ORIGIN/../../.."]
+    finisher.check(wheel, script=f"{runs}; assert subprocess.call(['torn']) == 7")
 
 
 @pytest.mark.parametrize(

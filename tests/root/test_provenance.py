@@ -90,6 +90,14 @@ def test_the_record_and_the_sbom_name_what_went_in(finisher, built, tmp_path):
     assert [ancestor["name"] for ancestor in whole["pedigree"]["ancestors"]] == ["a", "xla"]
 
 
+def test_a_checkout_is_known_by_the_hash_of_its_manifest(finisher, tmp_path):
+    manifest = write_tree(tmp_path, {"manifest.json": "{}"}) / "manifest.json"
+    sources = [SOURCES[1], Source("jax", "a checkout outside git", manifest=manifest)]
+    wheel = finisher.finish(finisher.built("a", {"a.py": ""}), sources=sources)
+    assert [it["files_sha256"] for it in record_in(wheel, "rocm_provenance.json")["sources"]] == ["", sha256("{}")]
+    assert not any(bytes(tmp_path) in content for content in members_of(wheel).values())
+
+
 def test_the_bytes_follow_neither_the_machine_nor_how_the_build_packed_its_wheel(finisher, built, tmp_path):
     first = finisher.finish(built, **inputs(finisher, tmp_path / "one"))
     members = list(members_of(built).items())

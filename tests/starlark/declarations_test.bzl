@@ -3,6 +3,7 @@
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
 load("//rules_rocm/private:debian_stack.bzl", "lock_error", "root_layers")
 load("//rules_rocm/private:wheel.bzl", "declaration_error")
+load("//rules_rocm/private/rules:sources.bzl", "locked_facts")
 
 _PACKAGE = {"name": "hipcc", "path": "pool/hipcc.deb", "sha256": "a" * 64, "suite": "sid", "unpacked_kib": 1, "version": "1"}
 
@@ -57,8 +58,17 @@ def _wheels_impl(ctx):
         _assert_says(env, message, declaration_error(**(sound | change)))
     return unittest.end(env)
 
+def _origins_impl(ctx):
+    env = unittest.begin(ctx)
+    for repository, origin in {"ROCm/jax": "ROCm/jax", "file:///home/me/jax": "a local repository", "https://example.org/jax": "https://example.org/jax"}.items():
+        facts = locked_facts({"commit": "c0ffee", "repository": repository})
+        asserts.equals(env, origin + " at c0ffee", facts["origin"])
+        _assert_says(env, repository, facts["description"])
+    return unittest.end(env)
+
+origins_test = unittest.make(_origins_impl)
 locks_test = unittest.make(_locks_impl)
 wheels_test = unittest.make(_wheels_impl)
 
 def declarations_tests(name):
-    unittest.suite(name, locks_test, wheels_test)
+    unittest.suite(name, locks_test, origins_test, wheels_test)

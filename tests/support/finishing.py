@@ -69,7 +69,7 @@ class Finisher:
     def finish(self, built, *dependencies, **changes):
         """Returns the finished wheel, with its summary beside its folder."""
         summaries = [it.parent.with_suffix(".json") if it.parent.name == "finished" else it for it in dependencies]
-        request = FinishRequest("//:tiny", built, self.root, "debian", [], [], dependencies=summaries, **changes)
+        request = FinishRequest("//:tiny", built, self.root, "debian", [], [], "3.13", dependencies=summaries, **changes)
         folder = self._new_folder() / "finished"
         summary = finish_wheel(request, self.host, folder).summary
         folder.with_suffix(".json").write_text(to_json(summary))

@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.draft import Draft
+from rocm_wheels.finishing.metadata import Metadata
 from rocm_wheels.finishing.requests import Stamp
 from rocm_wheels.finishing.sets import conflicts
 from rocm_wheels.finishing.stamp import settle_versions, stamped_version
@@ -19,12 +20,13 @@ from rocm_wheels.finishing.summary import Summary
 from tests.support.files import write_wheel
 
 
-def stamped(folder, wheel, stamp, siblings=None, name=None):
+def stamped(folder, wheel, stamp, siblings=None, name=None, suppliers=()):
     """`siblings` maps each finished wheel to the one that it was built as."""
     (output := folder / f"{wheel.name}.finished").mkdir()
     with zipfile.ZipFile(wheel) as built:
         draft = Draft(built, name or wheel.name, output)
-        settle_versions(draft, stamp, [Summary(new.name, old.name, {}) for new, old in (siblings or {}).items()])
+        siblings = [Summary(new.name, old.name, {}) for new, old in (siblings or {}).items()]
+        settle_versions(draft, stamp, siblings, [Summary(it.name, it.name, {}) for it in suppliers], "3.13")
         return draft.write(output, jobs=1, compress=True)
 
 
@@ -51,7 +53,7 @@ def test_pip_resolves_a_set_whose_member_extended_its_own_version(tmp_path, own_
     triton = stamped(tmp_path, built, Stamp("rocm7.1", 2))
     torch = write_wheel(tmp_path, "torch", {"torch/__init__.py": ""}, requires=['Triton.ROCm==3.4.0; os_name != "nt"'])
     torch = stamped(tmp_path, torch, Stamp("rocm7.1", 2), {triton: built})
-    assert conflicts({wheel.name: wheel for wheel in (torch, triton)}) == []
+    assert conflicts({wheel.name: wheel for wheel in (torch, triton)}, "3.13") == []
     links = [f"--find-links={wheel.parent}" for wheel in (torch, triton)]
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--quiet", "--no-index", f"--target={tmp_path}/site"]
     subprocess.run([*pip, *links, torch], check=True)
@@ -84,9 +86,28 @@ def test_only_the_version_changes_and_the_record_follows(tmp_path):
 def test_an_unmet_pin_shows_both_versions(tmp_path):
     requires = ["torch==2.9.0", "numpy>=1", 'torch>=3; extra == "later"']
     wheels = [write_wheel(tmp_path, "vision", {}, requires=requires), write_wheel(tmp_path, "torch", {}, "2.9.1+rocm7")]
-    assert conflicts({wheel.name: wheel for wheel in wheels}) == [
+    assert conflicts({wheel.name: wheel for wheel in wheels}, "3.13") == [
         "vision-1.0-py3-none-any.whl requires torch==2.9.0, and torch is 2.9.1+rocm7."
     ]
+
+
+def test_only_the_requirements_whose_markers_hold_count(tmp_path):
+    requires = ['torch<2.5; python_version < "3.12"', 'torch<1; os_name == "nt"', 'torch<9; "extra" != os_name']
+    torch, vision = write_wheel(tmp_path, "torch", {}, "2.6"), write_wheel(tmp_path, "vision", {}, requires=requires)
+    wheels = {wheel.name: wheel for wheel in (torch, vision)}
+    assert conflicts(wheels, "3.13") == []
+    assert conflicts(wheels, "3.11") == [f"{vision.name} requires {requires[0]}, and torch is 2.6."]
+    assert stamped(tmp_path, vision, None, {torch: torch}).name == vision.name
+
+
+@pytest.mark.parametrize("stamp", [None, Stamp()])
+@pytest.mark.parametrize("requires", [[], ["Torch>=2"], ['torch<2; python_version < "3.9"'], ['torch; extra == "x"']])
+def test_a_supplier_is_pinned_whatever_the_wheel_required(tmp_path, stamp, requires):
+    torch = write_wheel(tmp_path, "torch", {}, "2.6+rocm7")
+    wheel = stamped(tmp_path, write_wheel(tmp_path, "a", {}, requires=requires), stamp, suppliers=[torch])
+    with zipfile.ZipFile(wheel) as archive:
+        (requirement,) = Metadata(archive, wheel.name).requirements_for("3.13")
+    assert str(requirement).lower() == "torch==2.6+rocm7"
 
 
 def test_stamping_does_not_hide_a_pin_that_the_sibling_fails(tmp_path):

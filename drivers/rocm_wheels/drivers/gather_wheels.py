@@ -16,7 +16,7 @@ _OUTPUT = flags.DEFINE_string("output", None, "The folder for the wheels.", requ
 
 def main(request: GatherRequest, _: list[str]) -> None:
     wheels = wheels_in(request.folders)
-    if faults := conflicts({wheel.name: wheel for wheel in wheels}):
+    if faults := conflicts({wheel.name: wheel for wheel in wheels}, request.python):
         way_out = "Lock sources that go together, or correct the checkout's requirements."
         raise UserError("\n  ".join([f"{request.label}: pip could not install these together.", *faults, way_out]))
     Path(_OUTPUT.value).mkdir(exist_ok=True)

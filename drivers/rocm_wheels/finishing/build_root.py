@@ -13,6 +13,7 @@ from debian.debfile import DebFile
 from rocm_wheels.finishing.summary import Package
 from rocm_wheels.host import Host
 from rocm_wheels.requests import RootRequest
+from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.sandbox.store import Archive, Store, read_layer
@@ -32,6 +33,9 @@ class BuildRoot:
         self.debs = [archive for layer in self.layers for archive in layer.archives if archive.kind == "deb"]
         # Where the loader finds AMD's SDK. Debian's ROCm lies among the system's libraries.
         self.sdk_library_folders = [it for it in self.sdk.environment.get("LD_LIBRARY_PATH", "").split(":") if it]
+        self.has_amds_sdk = self.sdk.rocm_path.lstrip("/") not in layout.SYSTEM_FOLDERS
+        # It has ROCm's OpenMP, and the other libraries that the compiler links by itself.
+        self.compiler_library_folders = [f"{posixpath.dirname(self.sdk.llvm_bin)}/lib"] if self.has_amds_sdk else []
 
     @functools.cached_property
     def sandbox(self) -> Sandbox:
@@ -56,6 +60,11 @@ class BuildRoot:
         return next(
             (it for it in paths if (file := self.sandbox.on_host(it)).is_file() and not file.is_symlink()), None
         )
+
+    def is_in_sdk(self, path: str) -> bool:
+        """Whether this resolved path is a part of AMD's SDK."""
+        tops = filter(None, [self.sdk.rocm_path, self.sdk.site_packages])
+        return self.has_amds_sdk and any(path.startswith(f"{self.resolve(top)}/") for top in tops)
 
     def owner(self, path: str) -> Archive | None:
         """Returns the package with a file at this resolved path."""

@@ -13,7 +13,7 @@ from rocm_wheels.errors import UserError, printable
 from rocm_wheels.finishing.build_root import BuildRoot
 from rocm_wheels.finishing.draft import Draft, Member, refusing_damage
 from rocm_wheels.finishing.provenance import Provenance, record_provenance
-from rocm_wheels.finishing.repair import repair
+from rocm_wheels.finishing.repair import hashed_suppliers, repair
 from rocm_wheels.finishing.requests import FinishRequest
 from rocm_wheels.finishing.sbom import SBOM_FILE, sbom_content
 from rocm_wheels.finishing.scratch import scratch_folder
@@ -58,7 +58,8 @@ def _edit(draft: Draft, request: FinishRequest, host: Host, scratch: Path) -> Pr
     dependencies = [read_summary(path) for path in request.dependencies]
     libraries = repair(draft, root, dependencies, request.external_libraries, scratch)
     draft.metadata.require(request.requires)
-    settle_versions(draft, request.stamp, [read_summary(path) for path in request.siblings])
+    siblings = [read_summary(path) for path in request.siblings]
+    settle_versions(draft, request.stamp, siblings, hashed_suppliers(libraries, dependencies), request.python)
     provenance = record_provenance(request, draft.project, root, libraries)
     draft.members[f"{draft.dist_info}/{PROVENANCE_FILE}"] = Member(provenance.content())
     draft.members[f"{draft.dist_info}/{SBOM_FILE}"] = Member(sbom_content(draft.name, provenance))

@@ -41,16 +41,19 @@ class Change:
 
 
 def read_linking(path: Path) -> Linking | None:
-    """Returns None for what no x86-64 loader takes: GPU code, an object file or a damaged file."""
+    """Returns None for what no x86-64 loader takes: GPU code, an object file, debug symbols or a damaged file."""
     with path.open("rb") as file:
         try:
             elf = ELFFile(file)
             if (elf["e_machine"], elf.elfclass) != ("EM_X86_64", 64) or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
                 return None
+            if any(it.name == ".dynamic" for it in elf.iter_sections("SHT_NOBITS")):
+                return None
             segments = list(elf.iter_segments())
             tags: list[Any] = [tag for it in segments if isinstance(it, DynamicSegment) for tag in it.iter_tags()]
             versions = frozenset(elf_find_versioned_symbols(elf))
-        except (ELFError, OverflowError, ValueError):
+        # pyelftools takes each section to be of the kind that another says it is.
+        except (ELFError, AssertionError, AttributeError, LookupError, OverflowError, TypeError, ValueError):
             return None
 
     def texts(kind: str) -> list[str]:

@@ -14,6 +14,8 @@ from rocm_wheels.errors import UserError, printable
 
 SITE = "site-packages"
 
+# A marker's answer must not follow this machine's.
+_ANY_KERNEL = {"platform_release": "6.0", "platform_version": ""}
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.+)", re.S)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *(.*?)\r?$", re.M | re.I)
@@ -68,6 +70,17 @@ class Metadata:
     def requirements(self) -> list[Requirement]:
         return [self._parse(text) for text in _REQUIREMENT.findall(self._headers)]
 
+    def requirements_for(self, python: str, extra: str = "") -> list[Requirement]:
+        """Returns those that hold on Linux with this Python, such as 3.13."""
+        versions = dict.fromkeys(("python_full_version", "implementation_version"), f"{python}.0")
+        environment = {"extra": extra, "python_version": python, **versions, **_ANY_KERNEL}
+        try:
+            return [it for it in self.requirements() if not it.marker or it.marker.evaluate(environment)]
+        except (KeyError, ValueError) as error:
+            raise UserError(
+                f"{self.file_name} has a marker that means nothing: {error} Correct its requirements."
+            ) from error
+
     def import_names(self) -> list[str]:
         """Returns the public modules that the project lists, as PEP 794 lets it."""
         return _IMPORT_NAME.findall(self._headers)
@@ -77,22 +90,21 @@ class Metadata:
             if requirement not in self.requirements():
                 self._headers = self._headers.rstrip("\r\n") + f"\nRequires-Dist: {requirement}"
 
-    def pin(self, version: Version, pins: Mapping[NormalizedName, Version]) -> None:
+    def pin(self, version: Version, pins: Mapping[NormalizedName, Version], python: str) -> None:
         """Gives the project another version, and an exact requirement for each project of `pins`."""
-        unpinned = dict(pins)
+        required = {canonicalize_name(requirement.name) for requirement in self.requirements_for(python)}
 
         def pinned(line: re.Match[str]) -> str:
             requirement = self._parse(line[1])
             name = canonicalize_name(requirement.name)
             if name not in pins:
                 return line[0]
-            unpinned.pop(name, None)
             requirement.specifier, requirement.url = SpecifierSet(f"=={pins[name]}"), None
             return f"Requires-Dist: {requirement}"
 
         self.version = version
         self._headers = _REQUIREMENT.sub(pinned, _VERSION.sub(f"Version: {version}", self._headers))
-        self.require([f"{name}=={pin}" for name, pin in sorted(unpinned.items())])
+        self.require([f"{name}=={pin}" for name, pin in sorted(pins.items()) if name not in required])
 
     def content(self) -> bytes:
         return (self._headers.rstrip("\r\n") + (self._body or "\n")).encode(errors="surrogateescape")

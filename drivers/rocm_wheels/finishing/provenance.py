@@ -10,7 +10,7 @@ from rocm_wheels.audit.findings import Expected
 from rocm_wheels.build_facts import BuildFacts, Feature
 from rocm_wheels.files import sha256_of
 from rocm_wheels.finishing.build_root import BuildRoot
-from rocm_wheels.finishing.requests import FinishRequest, Source
+from rocm_wheels.finishing.requests import FinishRequest, Source, SourceFacts
 from rocm_wheels.finishing.summary import PROVENANCE_VERSION, Libraries
 from rocm_wheels.records import read_json
 from rocm_wheels.requests import PrepareRequest
@@ -27,10 +27,10 @@ class File:
 
 
 @dataclass(frozen=True)
-class RecordedSource(Source):
+class RecordedSource(SourceFacts):
     # Left out where a commit says all, since an archive of it may differ from one git to the next.
     archives: Sequence[File] = ()
-    # One hash for the files that the declaration lists, and their paths.
+    # One hash for the files that the declaration or a checkout's manifest lists, and their paths.
     files_sha256: str = ""
     # The quilt series in the archives, and the patches of it that were left out.
     series: str = ""
@@ -72,7 +72,7 @@ def json_content(record: Mapping[str, object]) -> bytes:
 def record_provenance(request: FinishRequest, project: str, root: BuildRoot, libraries: Libraries) -> Provenance:
     facts = read_json(BuildFacts, request.build_facts) if request.build_facts else BuildFacts()
     prepared = read_json(PrepareRequest, request.prepared) if request.prepared else None
-    sources = [RecordedSource(**asdict(source)) for source in request.sources]
+    sources = list(map(_recorded, request.sources))
     if prepared:
         kind = f"the archive {prepared.archives[0].name}" if prepared.archives else "the files of its declaration"
         sources[:1] = [_with_files(sources[0] if sources else RecordedSource(project, kind), prepared)]
@@ -97,6 +97,12 @@ def record_provenance(request: FinishRequest, project: str, root: BuildRoot, lib
         build=facts,
         libraries=libraries,
     )
+
+
+def _recorded(source: Source) -> RecordedSource:
+    facts = asdict(source)
+    manifest = facts.pop("manifest")
+    return RecordedSource(**facts, files_sha256=sha256_of(manifest) if manifest else "")
 
 
 def _hashed(files: Iterable[Path]) -> list[File]:

@@ -24,6 +24,7 @@ from rocm_wheels.finishing.summary import Bundled, Libraries, Summary
 
 _ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
 _LIBPYTHON = re.compile(r"libpython3[.\d]*\.so[.\d]*")
+_HASHED = re.compile(r"[^.]+-[0-9a-f]{8}(\..*)?")
 _STARTER = """\
 #!python
 import os
@@ -53,6 +54,12 @@ def repair(
 ) -> Libraries:
     """`external` has patterns for the sonames that are left to the user's system."""
     return _Repair(draft, root, dependencies, external, scratch).run()
+
+
+def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> list[Summary]:
+    """Returns those that supply a library with a hash in its name, which another build of them may not have."""
+    projects = {project for name, project in libraries.from_dependencies.items() if _HASHED.fullmatch(name)}
+    return [dependency for dependency in dependencies if name_and_version(dependency.name)[0] in projects]
 
 
 class _Repair:
@@ -95,10 +102,10 @@ class _Repair:
         # A bundled library's own entries spoke of its place in the root.
         rpath = [] if file.path_in_root else [entry for entry in file.linking.search_path if _ORIGIN.match(entry)]
         for supplier in suppliers:
-            part, folder = self._folder_that_reaches(file, supplier)
-            wanted = posixpath.normpath(f"/{part}/{posixpath.dirname(installed_path(supplier)[1])}")
-            if wanted not in (_expanded(entry, f"/{part}/{folder}") for entry in rpath):
-                rpath.append(f"$ORIGIN/{posixpath.relpath(wanted, f'/{part}/{folder}')}".removesuffix("/."))
+            self._bring_within_reach(file, supplier)
+            here, wanted = (posixpath.dirname(_place(member)) for member in (file.member, supplier))
+            if wanted not in (_expanded(entry, here) for entry in rpath):
+                rpath.append(f"$ORIGIN/{posixpath.relpath(wanted, here)}".removesuffix("/."))
         return Change(file.name if file.path_in_root else file.linking.soname, needed, list(dict.fromkeys(rpath)))
 
     def _supply(self, file: _File, needed: str) -> tuple[str, str]:
@@ -106,26 +113,28 @@ class _Repair:
         name = posixpath.basename(needed)
         if name in system_libraries():
             return name, ""
-        if member := self._own_member(file, name):
+        is_external = any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns)
+        if (member := self._own_member(file, name)) and (not is_external or _part(member) == _part(file.member)):
             return posixpath.basename(member), member
-        if _LIBPYTHON.fullmatch(name):
+        if _LIBPYTHON.fullmatch(name) and not is_external:
             # The interpreter has these symbols, and many have no such library.
             return name if file.linking.is_program else "", ""
         if is_rocm_library(name):
             self._from_rocm.add(name)
             return name, ""
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns):
+        if is_external:
             self._external.add(name)
             return name, ""
         for dependency in self._dependencies:
             if path := dependency.libraries.get(name):
                 self._from_dependencies[posixpath.basename(path)] = name_and_version(dependency.name)[0]
                 return posixpath.basename(path), path
-        if self._root.sdk_library_folders and self._root.find(name, self._root.sdk_library_folders):
-            self._from_rocm.add(name)
-            return name, ""
         if name not in self._bundled:
-            self._bundled[name] = self._bundle(file, needed)
+            path = self._find_in_root(file, needed)
+            if self._root.find(name, self._root.sdk_library_folders) or (path and self._root.is_in_sdk(path)):
+                self._from_rocm.add(name)
+                return name, ""
+            self._bundled[name] = self._bundle(file, name, path)
         return posixpath.basename(self._bundled[name].member), self._bundled[name].member
 
     def _own_member(self, file: _File, name: str) -> str | None:
@@ -141,25 +150,32 @@ class _Repair:
         candidates = [other for other in self._own if name in (other.name, other.linking.soname)]
         return min(candidates, key=distance).member if candidates else None
 
-    def _folder_that_reaches(self, file: _File, supplier: str) -> tuple[str, str]:
+    def _bring_within_reach(self, file: _File, supplier: str) -> None:
         """Only within one part of an environment is the way from one file to another known."""
         part, path = installed_path(file.member)
-        if part == "scripts" and installed_path(supplier)[0] == SITE:
-            part, path = SITE, f"{self._draft.project}.scripts/{path}"
+        if part == "scripts" and _part(supplier) == SITE and not self._needs_its_neighbours(file):
+            path = f"{self._draft.project}.scripts/{path}"
             self._draft.members[path] = Member(file.copy, executable=True)
             self._draft.members[file.member] = Member(_STARTER.format(program=path).encode(), executable=True)
             file.member = path
-        if part != installed_path(supplier)[0]:
+        if _part(file.member) != _part(supplier):
             raise UserError(
                 f"{printable(file.member)} needs {printable(supplier)}, and pip installs the two in unrelated folders. "
                 "Install both inside the package, or name the library in `external_libraries`."
             )
-        return part, posixpath.dirname(path)
 
-    def _bundle(self, file: _File, needed: str) -> Bundled:
+    def _needs_its_neighbours(self, file: _File) -> bool:
+        members = (self._own_member(file, posixpath.basename(name)) for name in file.linking.needed)
+        return any(member and _part(member) == _part(file.member) for member in members)
+
+    def _find_in_root(self, file: _File, needed: str) -> str | None:
         folder, name = posixpath.split(needed)
         searched = [_expanded(entry, posixpath.dirname(file.path_in_root)) for entry in file.linking.search_path]
-        path = self._root.find(name, [it for it in (folder, *searched, *SYSTEM_LIBRARY_FOLDERS) if it.startswith("/")])
+        # The compiler's folder is last, as it may have a libgomp.so.1 that is not GCC's.
+        folders = (folder, *searched, *SYSTEM_LIBRARY_FOLDERS, *self._root.compiler_library_folders)
+        return self._root.find(name, [it for it in folders if it.startswith("/")])
+
+    def _bundle(self, file: _File, name: str, path: str | None) -> Bundled:
         linking = read_linking(self._root.sandbox.on_host(path)) if path else None
         if not path or not linking:
             through = f", through {file.path_in_root}," if file.path_in_root else ""
@@ -187,7 +203,13 @@ def _is_linked_in_site(file: _File) -> bool:
 
 
 def _place(member: str) -> str:
-    return "/{}/{}".format(*installed_path(member))
+    """In every scheme of installation, the scripts' folder is `bin` in the data's."""
+    part, path = installed_path(member)
+    return posixpath.normpath(f"/{'data/bin' if part == 'scripts' else part}/{path}")
+
+
+def _part(member: str) -> str:
+    return _place(member).split("/")[1]
 
 
 def _expanded(entry: str, origin: str) -> str:

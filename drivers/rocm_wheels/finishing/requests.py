@@ -16,13 +16,19 @@ class Stamp:
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceFacts:
     name: str
     description: str
     version: str = ""
     commit: str = ""
     # Whether a checkout differs from its commit.
     dirty: bool = False
+
+
+@dataclass(frozen=True)
+class Source(SourceFacts):
+    # A checkout's list of its files' hashes, where that stands for it.
+    manifest: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class FinishRequest:
     stack: str
     gfx: Sequence[str]
     gpu_libraries: Sequence[str]
+    # Such as 3.13. It decides the requirements' markers.
+    python: str
     # Members in which upstream builds some kernels for some targets only.
     partial_gpu_libraries: Sequence[str] = ()
     # Those whose AOTriton images the wheel must hold.
@@ -63,6 +71,7 @@ class FinishRequest:
 class GatherRequest:
     label: str
     folders: Sequence[Path]
+    python: str
 
 
 @dataclass(frozen=True)

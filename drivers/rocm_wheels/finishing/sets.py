@@ -10,22 +10,21 @@ from packaging.version import Version
 from rocm_wheels.finishing.metadata import Metadata, name_and_version
 
 
-def unmet_pins(metadata: Metadata, versions: Mapping[NormalizedName, Version]) -> list[str]:
+def unmet_pins(metadata: Metadata, versions: Mapping[NormalizedName, Version], python: str) -> list[str]:
     """Returns a sentence for each requirement of a wheel that one of these versions fails."""
     faults = []
-    for requirement in metadata.requirements():
+    for requirement in metadata.requirements_for(python):
         version = versions.get(canonicalize_name(requirement.name))
-        is_optional = "extra" in str(requirement.marker)
-        if version and not is_optional and not requirement.specifier.contains(version, prereleases=True):
+        if version and not requirement.specifier.contains(version, prereleases=True):
             faults.append(f"{metadata.file_name} requires {requirement}, and {requirement.name} is {version}.")
     return faults
 
 
-def conflicts(wheels: Mapping[str, Path]) -> list[str]:
+def conflicts(wheels: Mapping[str, Path], python: str) -> list[str]:
     """Returns the unmet pins among wheels, which are given by their real names."""
     versions = dict(map(name_and_version, wheels))
     faults = []
     for name, wheel in wheels.items():
         with zipfile.ZipFile(wheel) as archive:
-            faults += unmet_pins(Metadata(archive, name), versions)
+            faults += unmet_pins(Metadata(archive, name), versions, python)
     return faults

@@ -27,18 +27,23 @@ def stamped_version(built: Version, stamp: Stamp) -> Version:
     return Version(f"{text}+{local}" if local else text)
 
 
-def settle_versions(draft: Draft, stamp: Stamp | None, siblings: Sequence[Summary]) -> None:
-    """A stamped wheel pins its siblings. One that is not stamped must be installable with them as it is."""
-    finished = dict(name_and_version(sibling.name) for sibling in siblings)
+def settle_versions(
+    draft: Draft, stamp: Stamp | None, siblings: Sequence[Summary], suppliers: Sequence[Summary], python: str
+) -> None:
+    """Any wheel pins its `suppliers`. A stamped one pins its siblings too, and another must accept them as they are."""
+    both = [*suppliers, *siblings]
+    finished = dict(name_and_version(wheel.name) for wheel in both)
     if stamp is None:
-        if faults := unmet_pins(draft.metadata, finished):
+        if faults := unmet_pins(draft.metadata, finished, python):
             raise UserError(" ".join([*faults, "Change that requirement, or the version."]))
+        if suppliers:
+            draft.metadata.pin(draft.metadata.version, dict(name_and_version(it.name) for it in suppliers), python)
         return
     # The project's own pins are about to be replaced, and they speak of the versions that were built.
-    if faults := unmet_pins(draft.metadata, dict(name_and_version(sibling.built_name) for sibling in siblings)):
+    if faults := unmet_pins(draft.metadata, dict(name_and_version(wheel.built_name) for wheel in both), python):
         raise UserError(" ".join([*faults, "Use sources that go together."]))
     version = stamped_version(draft.metadata.version, stamp)
-    draft.metadata.pin(version, finished)
+    draft.metadata.pin(version, finished, python)
     draft.set_version(version)
     for name in filter(_VERSION_FILE.fullmatch, draft.members):
         draft.members[name].content = _VERSION_LINE.sub(rb"\g<1>\g<2>%b\g<2>" % str(version).encode(), draft.read(name))

@@ -34,7 +34,7 @@ class Bundled:
     # The file in the build's root, and its hash there.
     path: str
     sha256: str
-    # None for a file of AMD's SDK that is no library of ROCm's.
+    # None for a file that no Debian package owns.
     package: Package | None
 
 

@@ -53,7 +53,7 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
         linked = [f"{site}/{path}" for wheel in tested for path in wheel.libraries.linked]
 
         # A wheel that requires AMD's package promises to find ROCm by itself.
-        promised = any(it.name == _ROCM for wheel in tested for it in wheel.requirements(request.python))
+        promised = any(it.name == _ROCM for wheel in tested for it in wheel.metadata.requirements_for(request.python))
         sandbox = bare if promised and sdk.site_packages else with_rocm
         faults = _link_faults(with_rocm, linked, external)
         if modules and not faults:

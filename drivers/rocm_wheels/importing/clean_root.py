@@ -12,7 +12,6 @@ from rocm_wheels.audit.supplied import is_rocm_library
 from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, control_of, package_name
 from rocm_wheels.finishing.linking import read_linking
 from rocm_wheels.finishing.policy import system_libraries
-from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.store import Archive, Layer
 
@@ -36,8 +35,7 @@ def clean_root(root: BuildRoot, external: Collection[str], empty: Path) -> tuple
         mounts[part] = full.on_host(part)
         hidden = (root.resolve(f"{part}/{name}") for name in _BUILD_FOLDERS)
         mounts |= {it: empty for it in hidden if it.startswith(f"{part}/") and full.on_host(it).is_dir()}
-        # The last has ROCm's OpenMP.
-        for folder in (*root.sdk_library_folders, f"{posixpath.dirname(root.sdk.llvm_bin)}/lib"):
+        for folder in (*root.sdk_library_folders, *root.compiler_library_folders):
             folders.append(root.resolve(folder.replace(root.sdk.rocm_path, part, 1)))
     folders = [folder for folder in folders if full.on_host(folder).is_dir()]
 
@@ -90,4 +88,4 @@ def _sdk_parts(root: BuildRoot) -> Sequence[str]:
     """Returns what users have of AMD's SDK: its wheels but for the devel one, or its one folder."""
     if site := root.sdk.site_packages:
         return [f"{site}/{name}" for name in sorted(os.listdir(root.sandbox.on_host(site))) if "_devel" not in name]
-    return [] if root.sdk.rocm_path.lstrip("/") in layout.SYSTEM_FOLDERS else [root.sdk.rocm_path]
+    return [root.sdk.rocm_path] if root.has_amds_sdk else []

@@ -7,16 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import NormalizedName, canonicalize_name
 
-from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.draft import refusing_damage
 from rocm_wheels.finishing.metadata import SITE, Metadata, installed_path, name_and_version
 from rocm_wheels.finishing.summary import Libraries, recorded_libraries
 
-# The answer must not follow this machine's.
-_ANY_KERNEL = {"platform_release": "6.0", "platform_version": ""}
 # A bare .so is as likely to be a plain library.
 _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so)")
 
@@ -34,16 +30,6 @@ class Wheel:
         with refusing_damage(path.name), zipfile.ZipFile(path) as archive:
             metadata, libraries = Metadata(archive, path.name), recorded_libraries(archive, path.name)
             return cls(path, name_and_version(path.name)[0], metadata, libraries, archive.namelist())
-
-    def requirements(self, python: str, extra: str = "") -> list[Requirement]:
-        versions = dict.fromkeys(("python_full_version", "implementation_version"), f"{python}.0")
-        environment = {"extra": extra, "python_version": python, **versions, **_ANY_KERNEL}
-        try:
-            return [it for it in self.metadata.requirements() if not it.marker or it.marker.evaluate(environment)]
-        except (KeyError, ValueError) as error:
-            raise UserError(
-                f"{self.path.name} has a marker that means nothing: {error} Correct its requirements."
-            ) from error
 
     def default_modules(self) -> list[str]:
         """Those that the metadata lists, or else the one named as the project is, or else every public one."""
@@ -75,7 +61,7 @@ def declared_needs(tested: Sequence[Wheel], offered: Sequence[Path], python: str
     seen, unmet, mismatches = set(pending), set(), set()
     while pending:
         dependant, extra = pending.popleft()
-        for requirement in chosen[dependant].requirements(python, extra):
+        for requirement in chosen[dependant].metadata.requirements_for(python, extra):
             project = canonicalize_name(requirement.name)
             if project not in chosen and project not in on_offer:
                 unmet.add(project)

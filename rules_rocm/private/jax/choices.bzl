@@ -2,7 +2,7 @@
 
 load("//rules_rocm/private/rules:jax.bzl", "jax_pinned", "jax_trees")
 load("//rules_rocm/private/rules:settings.bzl", "passed", "refusal")
-load("//rules_rocm/private/rules:sources.bzl", "source_facts")
+load("//rules_rocm/private/rules:sources.bzl", "locked_facts", "source_facts")
 load(":decide.bzl", "decide", "python_error", "stock_wheel")
 
 # The provenance names these, where they are not absent.
@@ -44,21 +44,24 @@ def _declare_origins(lock, decision, pythons):
     native.alias(name = "jaxlib.origin", actual = select({_flag("auto"): built or "from_stock", _flag("source"): built or "no_jaxlib", _flag("stock"): "from_stock"}))
     native.alias(name = "jax.origin", actual = "from_stock" if decision.jax == "stock" else "from_source")
 
+def _checkout_facts(checkout):
+    return checkout["history"] | {"manifest": checkout["manifest"]}
+
 def _declare_trees(lock, decision, checkouts):
     source = lock["source"]
     others = {name: checkout for name, checkout in checkouts.items() if name != "jax" or decision.is_locked}
     if decision.is_locked:
-        top = {"commit": source["commit"], "description": "source: {} at {}".format(source["repository"], source["commit"])}
+        top = locked_facts(source)
         top_files = "@rocm_jax_source//:archives"
     else:
-        top, top_files = checkouts["jax"]["history"], checkouts["jax"]["manifest"]
+        top, top_files = _checkout_facts(checkouts["jax"]), checkouts["jax"]["manifest"]
     jax_trees(name = "trees", top = top_files, commit = top["commit"], checkouts = {name: it["manifest"] for name, it in others.items()})
     jax_trees(name = "trees_for_jax", top = checkouts["jax"]["manifest"] if decision.jax == "checkout" else top_files)
 
     source_facts(name = "top.facts", kind = "upstream", project = "jax" if decision.builds_jaxlib else "rocm-jax", version = decision.tree["version"], **top)
     for name in TREES[1:]:
         if name in others:
-            source_facts(name = name + ".facts", kind = "upstream", project = name, version = others[name]["tree"].get("version", ""), **others[name]["history"])
+            source_facts(name = name + ".facts", kind = "upstream", project = name, version = others[name]["tree"].get("version", ""), **_checkout_facts(others[name]))
         elif name == "xla":
             source_facts(name = "xla.facts", kind = "upstream", project = name, description = "source: the XLA that JAX pins")
         else:

@@ -1,6 +1,7 @@
 """Declares the repositories of the stacks that bring an SDK of AMD's: `therock` and `local`."""
 
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk")
+load("//rules_rocm/private/rules:sources.bzl", "locked_facts")
 load(":debian_stack.bzl", "SYSTEM_LAYER")
 load(":local.bzl", "local_rocm")
 load(":therock.bzl", "git_source", "locked_files", "therock_layer")
@@ -23,9 +24,7 @@ def _declare_sources(stack, lock):
         sources[name] = {
             "archives": ["@{}//:archives".format(repository)],
             "downloads": downloads,
-            "facts": {
-                "commit": source["commit"],
-                "description": "source: {} at {}".format(source["repository"], source["commit"]),
+            "facts": locked_facts(source) | {
                 "kind": "upstream",
                 "obstacle": source.get("obstacle", ""),
                 "version": source["version"],

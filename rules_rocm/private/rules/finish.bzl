@@ -71,14 +71,26 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
     )
     return [report]
 
-def _source(facts):
-    return {"commit": facts.commit, "description": facts.origin, "dirty": facts.dirty, "name": facts.project, "version": facts.release or facts.version}
+def _manifest(ctx, facts):
+    """Returns None where a commit says all, and in the development mode, where each edit would finish every wheel anew."""
+    return None if _is_developing(ctx) or (facts.commit and not facts.dirty) else facts.manifest
+
+def _source(facts, manifest):
+    return {
+        "commit": facts.commit,
+        "description": facts.origin,
+        "dirty": facts.dirty,
+        "manifest": manifest.path if manifest else None,
+        "name": facts.project,
+        "version": facts.release or facts.version,
+    }
 
 def _finished_wheel_impl(ctx):
     targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else []
     attention = ctx.attr.attention[RocmAttentionInfo] if ctx.attr.attention else RocmAttentionInfo(features = [], processors = [])
     stamp = ctx.attr.stamp[RocmStampInfo] if ctx.attr.stamp else None
     sources = [source[RocmSourceInfo] for source in ctx.attr.sources]
+    manifests = [_manifest(ctx, source) for source in sources]
     built, build_facts = ctx.files.built[:2], ctx.files.built[2:]
     summaries = depset(transitive = _inherited(ctx.attr.deps, "summaries"))
     root, root_files = describe_root(ctx, ctx.attr.deps, lambda file: file.path)
@@ -106,15 +118,16 @@ def _finished_wheel_impl(ctx):
             "partial_gpu_libraries": ctx.attr.partial_gpu_libraries,
             "patches": _paths(ctx.files.patches),
             "prepared": ctx.file.prepared.path if ctx.file.prepared else None,
+            "python": ctx.attr.python[RocmPythonInfo].version,
             "requires": ctx.attr.requires,
             "root": root,
             "siblings": _paths(_stamped_of(ctx.attr.deps)),
-            "sources": [_source(source) for source in sources],
+            "sources": [_source(source, manifest) for source, manifest in zip(sources, manifests)],
             "stack": ctx.attr._stack[RocmStackInfo].name,
             "stamp": {"build_number": stamp.build_number, "local": stamp.local} if stamp else None,
             "wheel": built[0].path,
         },
-        inputs = depset(ctx.files.built + ctx.files.patches, transitive = [summaries, root_files] + prepared),
+        inputs = depset(ctx.files.built + ctx.files.patches + [file for file in manifests if file], transitive = [summaries, root_files] + prepared),
         outputs = {"output": folder, "report": report, "summary": summary},
         host = ctx.file._host,
         execution_requirements = _requirements(ctx),
@@ -169,7 +182,7 @@ def _wheel_set_impl(ctx):
     run_driver(
         ctx,
         module = "drivers.gather_wheels",
-        request = {"folders": _paths(ctx.files.wheels), "label": ctx.attr.wheel},
+        request = {"folders": _paths(ctx.files.wheels), "label": ctx.attr.wheel, "python": ctx.attr.python[RocmPythonInfo].version},
         inputs = ctx.files.wheels,
         outputs = {"output": folder},
         execution_requirements = _requirements(ctx),

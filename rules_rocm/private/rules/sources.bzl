@@ -2,11 +2,22 @@
 
 load("//rules_rocm/private:providers.bzl", "RocmSourceInfo")
 
+def locked_facts(source):
+    """Returns the attributes of source_facts that say where a lock's source comes from."""
+    repository, commit = source["repository"], source["commit"]
+    is_local = repository.startswith("file:") or repository.startswith("/")
+    return {
+        "commit": commit,
+        "description": "source: {} at {}".format(repository, commit),
+        "origin": "{} at {}".format("a local repository" if is_local else repository, commit),
+    }
+
 def _source_facts_impl(ctx):
     info = RocmSourceInfo(
         commit = ctx.attr.commit,
         description = ctx.attr.description,
         dirty = ctx.attr.dirty,
+        manifest = ctx.file.manifest,
         obstacle = ctx.attr.obstacle,
         origin = ctx.attr.origin or ctx.attr.description.removeprefix("source: "),
         project = ctx.attr.project,
@@ -23,6 +34,7 @@ source_facts = rule(
         "description": attr.string(),
         "dirty": attr.bool(),
         "kind": attr.string(mandatory = True, values = ["absent", "debian", "upstream"], doc = "A `debian` tree has Debian's packaging in it."),
+        "manifest": attr.label(allow_single_file = True),
         "obstacle": attr.string(),
         "origin": attr.string(doc = "Needed only where the description names a folder."),
         "project": attr.string(),
