@@ -103,6 +103,7 @@ def rocm_wheel(
         import_deps = [],
         requires = [],
         external_libraries = [],
+        foreign_plugins = [],
         **kwargs):
     """Builds a PEP 517 project against ROCm, in the locked root and with no network.
 
@@ -129,6 +130,7 @@ def rocm_wheel(
       import_deps: like `deps`, for that check alone.
       requires: requirements to add to the wheel's metadata, such as "torch".
       external_libraries: patterns for the sonames that the user's system supplies, and that are not bundled.
+      foreign_plugins: patterns for the libraries whose symbols come from a program that the import check lacks.
       **kwargs: attributes that all rules have, such as `visibility` and `tags`.
     """
     if bool(srcs) == bool(archive):
@@ -146,6 +148,7 @@ def rocm_wheel(
         build = {"build_deps": build_deps, "config_settings": config_settings, "env": env},
         finish = {
             "external_libraries": external_libraries,
+            "foreign_plugins": foreign_plugins,
             "import_deps": import_deps,
             "imports": DEFAULT_IMPORTS if imports == None else imports,
             "requires": requires,

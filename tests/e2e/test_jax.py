@@ -156,6 +156,8 @@ def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, 
     (record,) = (it for it in provenance(wheels["jax_rocm6_plugin"])["sources"] if it["name"] == "xla")
     head = subprocess.check_output(["git", "-C", xla, "rev-parse", "HEAD"], text=True).strip()
     assert (record["commit"], record["dirty"]) == (head, True)
+    assert len(record["files_sha256"]) == 64
+    assert b"file:" not in member(wheels["jax_rocm6_plugin"], "provenance.json$")
     assert (
         f"the checkout my xla, at {head}, with local changes"
         in (bazel.workspace / "bazel-bin/wheels/jax_pjrt.audit.txt").read_text()

@@ -116,7 +116,12 @@ def test_the_step_that_makes_a_named_file_is_under_test(outside, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("target", "message"), [("//sound:weel", "no such target '//sound:weel'"), ("//sound:build.sh", "builds no file")]
+    ("target", "message"),
+    [
+        ("//sound:weel", "no such target '//sound:weel'"),
+        ("//sound:build.sh", "builds no file"),
+        ("//sound:wheel.python", "Give //sound:wheel."),
+    ],
 )
 def test_a_target_that_cannot_be_checked_is_neither_a_pass_nor_a_difference(outside, target, message):
     assert message in reproduce(outside, target, status=2).stderr

@@ -80,6 +80,31 @@ def test_a_library_that_no_import_loads_is_linked_all_the_same(finisher):
     assert "\n  a/ext.so needs libcore.so, which is not there.\n" in failure_of(finisher, wheel, base)
 
 
+def test_a_symbol_that_nothing_defines_fails_though_no_import_loads_its_library(finisher):
+    files = finisher.compile("""
+        library libcore.so 'int _Z4corei() {}'
+        library ext.so 'int _Z4corel(); int answer() { return _Z4corel(); }' -L. -lcore""")
+    wheel = finisher.finish(finisher.built("a", {f"a/{name}": content for name, content in files.items()}))
+    message = failure_of(finisher, wheel, modules=[])
+    assert "\n  a/ext.so needs the symbol _Z4corel, which nothing defines.\n" in message
+    assert "linked: 2 files" in finisher.check(wheel, modules=[], foreign_plugins=["a/ext.*"])
+
+
+@pytest.mark.parametrize("stack", ["finisher", "amd_finisher"])
+def test_symbols_may_come_from_files_that_a_library_does_not_name(request, stack):
+    finisher = request.getfixturevalue(stack)
+    files = finisher.compile("""
+        uses() { echo "$(printf 'int %s();' "$@") int answer() { $(printf '%s();' "$@") }"; }
+        library sibling.so 'int of_sibling() {}'; library base.so 'int of_base() {}'
+        library ext.so "$(uses Py_Initialize of_sibling of_base hipInit zlibVersion)"
+        library libabsent.so 'int of_absent() {}'; library user.so "$(uses of_absent)" -L. -labsent""")
+    base = finisher.built("base", {"base/base.so": files["base.so"]})
+    members = {f"a/{name}": files[name] for name in ("ext.so", "sibling.so", "user.so")}
+    wheel = finisher.finish(finisher.built("a", members, requires=["base"]), external_libraries=["libabsent.so"])
+    assert "linked: 3 files" in finisher.check(wheel, base, modules=[])
+    assert failure_of(finisher, wheel, modules=[]).count("which nothing defines") == 1
+
+
 def test_a_crash_and_a_hang_are_told_apart(finisher, monkeypatch):
     members = {
         "crash.py": "import os; print('\\x1b[2J', flush=True); os.abort()",

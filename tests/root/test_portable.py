@@ -9,7 +9,9 @@ import zipfile
 import pytest
 
 from rocm_wheels.errors import UserError
-from tests.support.files import write_tree
+from rocm_wheels.records import to_json
+from rocm_wheels.requests import PythonRequest
+from tests.support.files import REPOSITORY, write_tree
 from tests.support.finishing import dynamic_of, loading, members_of, record_in
 
 # It needs libbrotlicommon in its turn, and neither is manylinux's.
@@ -58,6 +60,19 @@ def test_what_lies_anywhere_in_amds_sdk_is_not_bundled(amd_finisher, rpath):
     assert bundled(wheel) == []
     assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == ["libLLVM.so.21.1"]
     assert "linked: 1 files" in amd_finisher.check(wheel, modules=[])
+
+
+def test_a_python_target_finds_the_libraries_of_amds_compiler(amd_finisher, tmp_path):
+    code = "int omp_get_max_threads(); int answer() { return omp_get_max_threads(); }"
+    library = amd_finisher.compile(f"library ext.so '{code}' /opt/rocm/llvm/lib/libomp.so")["ext.so"]
+    wheel = amd_finisher.finish(amd_finisher.built("a", package("a", library)))
+    assert bundled(wheel) == []
+    request = PythonRequest(label="//:a", root=amd_finisher.root, wheels=[wheel])
+    write_tree(tmp_path, {"request.json": to_json(request)})
+    command = [sys.executable, "-m", "rocm_wheels.drivers.run_python", "--request=request.json", "--", "-c"]
+    settings = {"PYTHONPATH": f"{REPOSITORY}/drivers", "ROCM_WHEELS_CACHE": str(amd_finisher.host.cache)}
+    environment = os.environ | settings | {"OMP_NUM_THREADS": "5"}
+    assert subprocess.check_output([*command, "import a; print(a.answer())"], cwd=tmp_path, env=environment) == b"5\n"
 
 
 def test_only_relative_search_paths_stay_and_they_beat_a_decoy(finisher, tmp_path):

@@ -69,17 +69,19 @@ class Finisher:
     def finish(self, built, *dependencies, **changes):
         """Returns the finished wheel, with its summary beside its folder."""
         summaries = [it.parent.with_suffix(".json") if it.parent.name == "finished" else it for it in dependencies]
-        request = FinishRequest("//:tiny", built, self.root, "debian", [], [], "3.13", dependencies=summaries, **changes)
+        request = FinishRequest(
+            "//:tiny", built, self.root, "debian", [], [], "3.13", dependencies=summaries, **changes
+        )
         folder = self._new_folder() / "finished"
         summary = finish_wheel(request, self.host, folder).summary
         folder.with_suffix(".json").write_text(to_json(summary))
         assert os.listdir(folder) == [summary.name]
         return folder / summary.name
 
-    def check(self, wheel, *offered, modules=None, script=None):
+    def check(self, wheel, *offered, modules=None, script=None, **changes):
         """Returns the import check's report."""
         folder = self._new_folder()
         file = write_tree(folder, {"script.py": script}) / "script.py" if script else None
         return check_imports(
-            ImportRequest("//:tiny", self.root, "3.13", [wheel], offered, modules, file), self.host, folder
+            ImportRequest("//:tiny", self.root, "3.13", [wheel], offered, modules, file, **changes), self.host, folder
         )

@@ -10,7 +10,7 @@ from rocm_wheels.commands.reproduce import split_words
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
 from rocm_wheels.reproducing.builds import two_conditions
-from rocm_wheels.reproducing.graph import Rule, steps_of_dependencies
+from rocm_wheels.reproducing.graph import Rule, check_gives_a_product, steps_of_dependencies
 from rocm_wheels.reproducing.outputs import compare, files_in
 from tests.support.files import REPOSITORY, write_tree, write_wheel
 
@@ -31,12 +31,27 @@ GRAPH = {
     **wheel_rules("vision", "torch"),
     "set": Rule("wheel_set", ["torch", "vision"]),
     "alias": Rule("alias", ["vision"]),
+    "set.install": Rule("wheel_install", ["set"]),
+    "vision.python": Rule("wheel_python", ["alias"]),
+    "launchers": Rule("filegroup", ["set.install", "vision.python"]),
+    "tool": Rule("genrule", []),
 }
 
 
 @pytest.mark.parametrize("target", ["vision", "alias", "vision.build"])
 def test_the_steps_of_other_wheels_are_reused(target):
     assert steps_of_dependencies(GRAPH, [target]) == ["images", "torch.build", "torch.prepare"]
+
+
+@pytest.mark.parametrize(
+    ("target", "right"),
+    [("set.install", "set"), ("vision.python", "vision"), ("launchers", "set or vision"), ("tool", "a wheel's target")],
+)
+def test_a_target_that_gives_no_wheel_is_refused_with_the_one_that_does(target, right):
+    with pytest.raises(UserError, match=rf"^{target} gives no wheel or prefix.* Give {right}\.$"):
+        check_gives_a_product(GRAPH, [target], target)
+    for sound in ("set", "alias", "aotriton", "vision.build"):
+        check_gives_a_product(GRAPH, [sound], sound)
 
 
 def test_every_member_of_a_set_is_under_test():
@@ -108,6 +123,8 @@ def test_two_empty_folders_are_no_pass(tmp_path):
         (["--warm", "//a", "--@rules_rocm//config:compile_cache=off"], "Leave one out"),
         (["//a", "--bazel='"], "which is no command"),
         (["//a", "--bazel=./none"], "./none"),
+        (["//a", "--bazel=echo"], "`echo` does not answer a cquery"),
+        (["//a", "--bazel=sh -c 'echo []'"], "does not answer a cquery"),
     ],
 )
 def test_misuse_is_refused_before_anything_is_built(tmp_path, words, message):

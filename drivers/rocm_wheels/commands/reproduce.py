@@ -16,7 +16,7 @@ from rocm_wheels.files import remove_tree
 from rocm_wheels.host import Host
 from rocm_wheels.reproducing.bazel import Bazel, find_bazel
 from rocm_wheels.reproducing.builds import build_apart, collect_dependencies, two_conditions
-from rocm_wheels.reproducing.graph import named_rules, read_graph, steps_of_dependencies
+from rocm_wheels.reproducing.graph import check_gives_a_product, named_rules, read_graph, steps_of_dependencies
 from rocm_wheels.reproducing.outputs import compare, files_in, files_of_build
 
 EXIT_DIFFERENT = 1
@@ -94,10 +94,12 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
     outputs = [name for name in bazel.files(quoted) if name.startswith("bazel-out/")]
     if not outputs:
         raise UserError(f"{printable(target)} builds no file, so there is nothing to compare. Give a wheel's target.")
+    graph, rules = read_graph(bazel, f"deps({quoted})"), named_rules(bazel, quoted)
+    if not any(name.endswith(".whl") for name in outputs):
+        check_gives_a_product(graph, rules, target)
     if arguments.against and len(outputs) > 1:
         raise UserError(f"{printable(target)} has {len(outputs)} outputs. --against needs a target with one.")
-    graph = read_graph(bazel, f"deps({quoted})")
-    reused = [] if arguments.rebuild_deps else steps_of_dependencies(graph, named_rules(bazel, quoted))
+    reused = [] if arguments.rebuild_deps else steps_of_dependencies(graph, rules)
     host = _host(bazel, quoted)
     second_cached = arguments.warm or not (cache_off or arguments.against)
     both = two_conditions(host, first_cached=arguments.warm, second_cached=second_cached)

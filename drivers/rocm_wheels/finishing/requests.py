@@ -88,3 +88,5 @@ class ImportRequest:
     modules: Sequence[str] | None = None
     # Run after the imports.
     script: Path | None = None
+    # Patterns for the libraries whose symbols come from a program that the check does not have.
+    foreign_plugins: Sequence[str] = ()

@@ -1,9 +1,10 @@
 """Installs wheels with what they require, has the loader link their libraries, and imports their modules."""
 
+import fnmatch
 import re
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from rocm_wheels.finishing.scratch import scratch_folder
 from rocm_wheels.host import Host
 from rocm_wheels.importing.clean_root import clean_root
 from rocm_wheels.importing.needs import Needs, Wheel, declared_needs
+from rocm_wheels.importing.symbols import defined_nowhere, libraries_in
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.venv import make_venv
@@ -28,7 +30,9 @@ _LINES_SHOWN = 20
 _SCRIPT = f"{layout.INPUTS}/script.py"
 _IMPORT = "import sys\nfor name in sys.argv[1:]: __import__(name)"
 # The loader lists what it would link, and runs none of it.
-_TRACE = f'for file; do echo "$file"; LD_TRACE_LOADED_OBJECTS=1 /lib64/{LOADER} "$file" || echo "status $?"; done'
+_TRACE = f'for file; do echo "$file"; LD_TRACE_LOADED_OBJECTS=1 {{}} /lib64/{LOADER} "$file" || echo "status $?"; done'
+_WITH_SYMBOLS = "LD_WARN=1 LD_BIND_NOW=1"
+_UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)(?:, version \S+)?\t\((.*)\)")
 _UNRESOLVED = re.compile(r"\t(\S+) => not found")
 
 
@@ -56,6 +60,10 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
         promised = any(it.name == _ROCM for wheel in tested for it in wheel.metadata.requirements_for(request.python))
         sandbox = bare if promised and sdk.site_packages else with_rocm
         faults = _link_faults(with_rocm, linked, external)
+        if not faults:
+            plugins = [f"{site}/{pattern}" for pattern in request.foreign_plugins]
+            files = [file for file in linked if not any(fnmatch.fnmatchcase(file, pattern) for pattern in plugins)]
+            faults = _symbol_faults(with_rocm, files, _definers(root, with_rocm, site, folders))
         if modules and not faults:
             faults = _python_faults(sandbox, f"import {', '.join(modules)}", ["-c", _IMPORT, *modules])
         if request.script and not faults:
@@ -92,7 +100,7 @@ def _run(sandbox: Sandbox, argv: Sequence[str]) -> tuple[int | None, list[str]]:
 
 
 def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> list[str]:
-    status, lines = _run(sandbox, ["sh", "-c", _TRACE, "sh", *files])
+    status, lines = _run(sandbox, ["sh", "-c", _TRACE.format(""), "sh", *files])
     faults, file, known = [], "", set(files)
     for line in lines:
         if line in known:
@@ -104,6 +112,38 @@ def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> 
             faults.append(f"{file} cannot be linked: {line}")
     faults += [] if status == 0 else ["The dynamic loader did not finish."]
     return list(dict.fromkeys(faults))[:_LINES_SHOWN]
+
+
+def _definers(root: BuildRoot, sandbox: Sandbox, site: str, sdk_folders: Sequence[str]) -> Iterator[Path]:
+    """Yields all that a process may have loaded before a library, the likeliest first."""
+    yield sandbox.on_host(root.resolve(root.sdk.python))
+    yield from libraries_in(map(sandbox.on_host, [site, *sdk_folders, "/usr/lib"]))
+
+
+def _symbol_faults(sandbox: Sandbox, files: Sequence[str], definers: Iterable[Path]) -> list[str]:
+    """A library may count on symbols of files that it does not name, so only those are missing that none defines."""
+    status, lines = _run(sandbox, ["sh", "-c", _TRACE.format(_WITH_SYMBOLS), "sh", *files])
+    if status != 0:
+        return ["The dynamic loader did not finish."]
+    wanted: dict[str, set[str]] = {file: set() for file in files}
+    file, incomplete = "", set()
+    for line in lines:
+        if line in wanted:
+            file = line
+        elif _UNRESOLVED.fullmatch(line):
+            # An external library that is absent may define anything.
+            incomplete.add(file)
+        elif (undefined := _UNDEFINED.fullmatch(line)) and undefined[2] == file:
+            wanted[file].add(undefined[1])
+    wanted = {file: names for file, names in wanted.items() if file not in incomplete}
+    missing = defined_nowhere(set().union(*wanted.values()), definers)
+    faults = [
+        f"{file} needs the symbol {name}, which nothing defines."
+        for file, names in wanted.items()
+        for name in sorted(names & missing)
+    ]
+    way_out = "Link what defines it. If a program elsewhere loads the library and does, name it in `foreign_plugins`."
+    return [*faults[:_LINES_SHOWN], way_out] if faults else []
 
 
 def _python_faults(sandbox: Sandbox, subject: str, arguments: Sequence[str]) -> list[str]:

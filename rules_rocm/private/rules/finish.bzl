@@ -43,7 +43,7 @@ def _is_developing(ctx):
 def _requirements(ctx):
     return {"no-cache": "1"} if _is_developing(ctx) else {}
 
-def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None):
+def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = []):
     """Returns the check's outputs. It is an action of its own, so that nothing waits for it."""
     if _is_developing(ctx):
         return []
@@ -55,6 +55,7 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
         module = "drivers.check_imports",
         code = ctx.attr._check_code,
         request = {
+            "foreign_plugins": foreign_plugins,
             "label": ctx.attr.wheel,
             "modules": modules,
             "offered": _paths(offered.to_list()),
@@ -138,7 +139,7 @@ def _finished_wheel_impl(ctx):
     finished = depset(transitive = _inherited(ctx.attr.deps, "finished"))
     for_imports = _offered(ctx, ctx.attr.deps)
     modules = None if ctx.attr.imports == DEFAULT_IMPORTS else ctx.attr.imports
-    checks = _check_imports(ctx, ctx.attr.deps, [folder], depset(transitive = [finished, for_imports]), modules = modules)
+    checks = _check_imports(ctx, ctx.attr.deps, [folder], depset(transitive = [finished, for_imports]), modules = modules, foreign_plugins = ctx.attr.foreign_plugins)
     return [
         DefaultInfo(files = depset([folder])),
         # Dependants build against the unaudited wheel and need not wait, but cannot pass without these.
@@ -162,6 +163,7 @@ finished_wheel = rule(
         "built": attr.label(mandatory = True, doc = "The build's outputs, as BUILT_WHEEL lists them. The last may be left out."),
         "deps": attr.label_list(**_WHEELS),
         "external_libraries": attr.string_list(doc = "See rocm_wheel."),
+        "foreign_plugins": attr.string_list(doc = "See rocm_wheel."),
         "gpu_libraries": attr.string_list(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "imports": attr.string_list(default = DEFAULT_IMPORTS, doc = "See rocm_wheel."),
