@@ -205,7 +205,9 @@ def test_a_library_among_the_data_is_reached_from_a_script_and_can_be_declared_e
         $CC tool.c -o tool -L. -lf '-Wl,-rpath,$ORIGIN/../lib'
         $CC tool.c -o torn -Wl,--no-as-needed -l:libbrotlidec.so.1 -L. -lf""")
     members = {"a.py": "", "a-1.0.data/scripts/tool": files["tool"], "a-1.0.data/data/lib/libf.so": files["libf.so"]}
-    runs = "import subprocess; assert subprocess.call(['tool']) == 7"
+    # These wheels mark no member as a program, so the loader starts them.
+    run = "assert subprocess.call(['/lib64/ld-linux-x86-64.so.2', sys.prefix + '/bin/{}']) == 7"
+    runs = f"import subprocess, sys; {run.format('tool')}"
     finisher.check(finisher.finish(finisher.built("a", members)), script=runs)
 
     built = finisher.built("a", members | {"b/ext.so": files["ext.so"], "a-1.0.data/scripts/torn": files["torn"]})
@@ -214,7 +216,7 @@ def test_a_library_among_the_data_is_reached_from_a_script_and_can_be_declared_e
             finisher.finish(built, external_libraries=[external])
     wheel = finisher.finish(built, external_libraries=["libf.so", "libbrotli*"])
     assert dynamic_of(members_of(wheel)["b/ext.so"])["rpath"] == ["$ORIGIN/../../.."]
-    finisher.check(wheel, script=f"{runs}; assert subprocess.call(['torn']) == 7")
+    finisher.check(wheel, script=f"{runs}; {run.format('torn')}")
 
 
 @pytest.mark.parametrize(
