@@ -10,6 +10,22 @@ from tests.support.projects import KERNEL
 
 VERSIONS = {"in-tree": "0.5.0", "rocm-jax": "0.8.0", "current": "0.11.0"}
 BAZEL_VERSION = "7.7.1"
+_TARGETS = {
+    "in-tree": {
+        "jaxlib": "//jaxlib/tools:build_wheel",
+        "jax-rocm-plugin": "//jaxlib/tools:build_gpu_kernels_wheel",
+        "jax-rocm-pjrt": "//jaxlib/tools:build_gpu_plugin_wheel",
+    },
+    "rocm-jax": {
+        "jax-rocm-plugin": "//jaxlib_ext/tools:build_gpu_kernels_wheel",
+        "jax-rocm-pjrt": "//pjrt/tools:build_gpu_plugin_wheel",
+    },
+    "current": {
+        "jaxlib": "//jaxlib/tools:jaxlib_wheel",
+        "jax-rocm-plugin": "//jaxlib/tools:jax_rocm_plugin_wheel",
+        "jax-rocm-pjrt": "//jaxlib/tools:jax_rocm_pjrt_wheel",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -243,7 +259,9 @@ def _top(generation, bazel):
         ".gitignore": "/dist/\n.jax_configure.bazelrc\n",
         "BUILD.bazel": 'platform(name = "host")\n',
         "build/BUILD.bazel": "",
-        "build/build.py": script.replace('GENERATION = "current"', f'GENERATION = "{generation}"', 1),
+        "build/build.py": script.replace(
+            'GENERATION = ""\nTARGETS = {}', f"GENERATION = {generation!r}\nTARGETS = {_TARGETS[generation]}"
+        ),
     }
 
 

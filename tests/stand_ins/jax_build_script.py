@@ -7,24 +7,9 @@ import shutil
 import subprocess
 import sys
 
-GENERATION = "current"
-
-TARGETS = {
-    "in-tree": {
-        "jaxlib": "//jaxlib/tools:build_wheel",
-        "jax-rocm-plugin": "//jaxlib/tools:build_gpu_kernels_wheel",
-        "jax-rocm-pjrt": "//jaxlib/tools:build_gpu_plugin_wheel",
-    },
-    "rocm-jax": {
-        "jax-rocm-plugin": "//jaxlib_ext/tools:build_gpu_kernels_wheel",
-        "jax-rocm-pjrt": "//pjrt/tools:build_gpu_plugin_wheel",
-    },
-    "current": {
-        "jaxlib": "//jaxlib/tools:jaxlib_wheel",
-        "jax-rocm-plugin": "//jaxlib/tools:jax_rocm_plugin_wheel",
-        "jax-rocm-pjrt": "//jaxlib/tools:jax_rocm_pjrt_wheel",
-    },
-}[GENERATION]
+# jax.py fills these in.
+GENERATION = ""
+TARGETS = {}
 
 
 def parse():

@@ -54,12 +54,12 @@ def test_an_unknown_tree_is_refused(tmp_path, change, message):
         identify_folder(write_tree(tmp_path, TREES["current"] | change))
 
 
-def command_for(tmp_path, generation, rocm="7.2.0", overrides=None, changes=None):
+def command_for(tmp_path, generation, rocm="7.2.0", overrides=None, changes=None, wheels=("plugin",)):
     source = write_tree(tmp_path, TREES[generation] | (changes or {}))
     sdk = Sdk(rocm, "/opt/rocm", "/opt/rocm/llvm/bin", "/opt/rocm/bitcode", "/usr/bin/python3", "", [], [])
     gfx = ["gfx90a:xnack+", "gfx942"]
     project = recipe.JaxProject(
-        sdk, gfx, "3.11", identify_folder(source), source, "abc", ["plugin"], overrides or {}, "/bazel", "/clang", {}
+        sdk, gfx, "3.11", identify_folder(source), source, "abc", wheels, overrides or {}, "/bazel", "/clang", {}
     )
     plan = recipe.build(project)
     return plan.commands[0], plan
@@ -91,6 +91,18 @@ def test_an_older_tree_gets_rocms_rc_file_only_if_its_own_lacks_the_settings(tmp
     assert list(plan.files.values()) == ["common:rocm --define=using_rocm=true"]
     assert "--bazel_startup_options=--bazelrc=/build/rocm.bazelrc" in command
     assert not any("--config" in word for word in command)
+
+
+def test_the_wheels_are_one_call_of_bazel_where_their_targets_are_known(tmp_path):
+    wheels = ["jaxlib", "plugin", "pjrt"]
+    command, _ = command_for(tmp_path, "current", wheels=wheels)
+    assert "--wheels=jax-rocm-pjrt" in command
+    assert command[-2:] == [f"--bazel_options=//jaxlib/tools:{name}_wheel" for name in ("jaxlib", "jax_rocm_plugin")]
+    script = TREES["current"]["build/build.py"].replace("jax_rocm_plugin_wheel", "jax_rocm{major}_plugin_wheel")
+    for generation, changes in (("current", {"build/build.py": script}), ("in-tree", {})):
+        command, _ = command_for(tmp_path / generation, generation, changes=changes, wheels=wheels)
+        assert "--wheels=jaxlib,jax-rocm-plugin,jax-rocm-pjrt" in command
+        assert not any("_wheel" in word and "//" in word for word in command)
 
 
 def test_a_release_is_built_with_the_named_clang(tmp_path):

@@ -13,7 +13,7 @@ from rocm_wheels.source_versions import text_reader
 
 # What build.py calls each wheel.
 _WHEELS = {"jaxlib": "jaxlib", "plugin": "jax-rocm-plugin", "pjrt": "jax-rocm-pjrt"}
-# Where `bazel build` leaves the wheels. Some versions of build.py fail to copy the plugins from there, and exit with 0.
+# Where `bazel build` leaves the wheels. build.py copies only those it was asked for, and in some versions no plugin.
 BAZEL_DIST = f"{layout.SOURCE}/bazel-bin/jaxlib/tools/dist"
 
 _OWN_RC = "rocm.bazelrc"
@@ -62,8 +62,12 @@ def build(project: JaxProject) -> Plan:
     sdk, generation = project.sdk, project.tree.generation
     workspace = PLUGIN_FOLDER if generation == ROCM_JAX else "."
     command = ["env", "-C", f"{layout.SOURCE}/{workspace}", sdk.python, "build/build.py", "build"]
+    read = text_reader(project.source / workspace)
+    wheels = [_WHEELS[wheel] for wheel in project.wheels]
+    # build.py calls Bazel once for each wheel. As further targets of one call, they are linked and packed side by side.
+    targets = _targets(read("build/build.py"), wheels[:-1]) if generation == CURRENT else []
     command += [
-        f"--wheels={','.join(_WHEELS[wheel] for wheel in project.wheels)}",
+        f"--wheels={','.join(wheels[len(targets) :])}",
         f"--python_version={project.python}",
         f"--bazel_path={project.bazel}",
         f"--output_path={layout.DIST}",
@@ -72,7 +76,6 @@ def build(project: JaxProject) -> Plan:
         f"--rocm_version={rocm_number(sdk, project.tree)}",
         f"--rocm_amdgpu_targets={','.join(project.gfx)}",
     ]
-    read = text_reader(project.source / workspace)
     # The root has no gold, which older crosstools ask for.
     options, files = ["--linkopt=-fuse-ld=lld", "--host_linkopt=-fuse-ld=lld"], {}
     if generation == CURRENT or (read(ROCM_RC) and not re.search(r"^\w+:rocm\s", read(".bazelrc"), re.M)):
@@ -86,8 +89,14 @@ def build(project: JaxProject) -> Plan:
     else:
         command.append("--use_clang=true")
     # build.py puts these after its own options, so they win over the target lists and the clang of upstream's rc files.
-    options += _variables(project) + _overrides(project, read("MODULE.bazel"))
+    options += _variables(project) + _overrides(project, read("MODULE.bazel")) + targets
     return Plan([command + [f"--bazel_options={option}" for option in options]], {"JAX_RELEASE": "1"}, files)
+
+
+def _targets(script: str, wheels: Sequence[str]) -> list[str]:
+    """Returns the wheels' targets as build.py's table has them, or nothing if it lacks one."""
+    table = dict(re.findall(r"""["']([\w-]+)["']: ["'](//jaxlib/tools:\w+)["']""", script))
+    return [table[wheel] for wheel in wheels] if table.keys() >= set(wheels) else []
 
 
 def _without_own_clang(rc: str) -> str:
