@@ -1,6 +1,6 @@
 """Times `rocm-wheels audit` against `python -m zipfile -t`, on a wheel and on two of ten times its size.
 
-Run it with a Python that has the package's dependencies: python benchmarks/audit.py WHEEL
+usage: tools/test benchmark audit WHEEL
 """
 
 import argparse

@@ -6,6 +6,7 @@ usage: tools/test benchmark jax_loop [--rounds N]
 import argparse
 import contextlib
 import dataclasses
+import functools
 import shlex
 import statistics
 import subprocess
@@ -186,7 +187,7 @@ def measure(folder: Path, rounds: int) -> None:
             commit_all(xla)
             for title, mode in (("development mode", ["--//config:develop"]), ("ordinary mode", [])):
                 times = [
-                    seconds(lambda mode=mode: bazel.run("build", "//wheels:jax", *flags, *mode))
+                    seconds(functools.partial(bazel.run, "build", "//wheels:jax", *flags, *mode))
                     for _ in range(rounds + 1)
                 ]
                 print(

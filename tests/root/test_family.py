@@ -18,6 +18,7 @@ from tests.stand_ins.checks import CHECKS, environment_in
 from tests.support.amd_tree import VERSION
 from tests.support.bazel import fresh_cache
 from tests.support.files import tar_bytes
+from tests.support.gpu_files import aks2, code_object
 from tests.support.projects import Builder, Built
 
 GFX = ["gfx1100", "gfx942"]
@@ -38,9 +39,10 @@ SHARED = {
     "USE_GLOO": "ON",
     "USE_KINETO": "ON",
 }
+IMAGES = aks2([code_object("gfx942")])
 AOTRITON = {
     "include/aotriton/flash.h": "",
-    "lib/aotriton.images/amd-gfx942/flash.aks2": "images",
+    "lib/aotriton.images/amd-gfx942/flash.aks2": IMAGES,
     "lib/libaotriton_v2.so": ("link", "libaotriton_v2.so.0.11.2"),
     "lib/libaotriton_v2.so.0.11.2": "library",
 }
@@ -159,7 +161,7 @@ def test_every_setting_reaches_torch(built_torch):
 def test_torch_holds_its_kernels_and_aotriton(built_torch):
     assert built_torch.faults(["torch/lib/libtorch_hip.so"], GFX) == ""
     assert built_torch.read("torch/lib/libaotriton_v2.so") == b"library"
-    assert built_torch.read("torch/lib/aotriton.images/amd-gfx942/flash.aks2") == b"images"
+    assert built_torch.read("torch/lib/aotriton.images/amd-gfx942/flash.aks2") == IMAGES
 
 
 def test_torch_pins_the_sdk_and_the_version_that_triton_gave_itself(built_torch):

@@ -22,7 +22,7 @@ def write_tree(folder, files):
 
 
 def tar_bytes(members):
-    """Each member is text, or ("link", target)."""
+    """Each member is text, bytes, or ("link", target)."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:xz") as tar:
         for name, content in members.items():
@@ -31,8 +31,9 @@ def tar_bytes(members):
                 info.type, info.linkname = tarfile.SYMTYPE, content[1]
                 tar.addfile(info)
             else:
-                info.size = len(content.encode())
-                tar.addfile(info, io.BytesIO(content.encode()))
+                data = content if isinstance(content, bytes) else content.encode()
+                info.size = len(data)
+                tar.addfile(info, io.BytesIO(data))
     return buffer.getvalue()
 
 

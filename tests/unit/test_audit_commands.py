@@ -145,6 +145,30 @@ def test_a_terminal_gets_a_progress_bar_and_only_characters_that_it_has(tmp_path
         assert b"Reading:   0%" in terminal.read(4096)
 
 
+@pytest.mark.parametrize("argument", ["d", "d/**", "d/**/*.whl", "**/d/**/?-1.0-*.whl"])
+def test_a_search_goes_to_any_depth_and_through_links(tmp_path, argument):
+    for folder, name in {"d": "a", "d/b/c": "b", "elsewhere": "c"}.items():
+        wheel(tmp_path / folder, GPU, name)
+    for link, target in {"d/bazel-bin": "elsewhere", "d/loop": "d", "d/b/loop": "d"}.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert sorted(it["name"][0] for it in Audit(tmp_path / argument).wheels) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("redirection", ["2>&1", ">&- 2>&-"], ids=["reader gone", "closed"])
+@pytest.mark.parametrize(("members", "status"), [(GPU, 0), ({"a.so": b"\x7fELF"}, 2)], ids=["sound", "unreadable"])
+def test_the_status_and_the_page_need_no_reader(tmp_path, redirection, members, status):
+    audit = [sys.executable, "-m", "rocm_wheels.commands.main", "audit", wheel(tmp_path, members), "--html=page.html"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "drivers"), "BUILD_WORKING_DIRECTORY": str(tmp_path)}
+    result = subprocess.run(
+        ["sh", "-c", f'"$@" {redirection}', "sh", *audit], stdout=writer, env=environment, check=False
+    )
+    os.close(writer)
+    assert result.returncode == status
+    assert "p-1.0-" in (tmp_path / "page.html").read_text()
+
+
 def diff(tmp_path, old, new, *flags, **changes):
     run = rocm_wheels("diff", wheel(tmp_path / "a", old), wheel(tmp_path / "b", new, **changes).parent, *flags)
     assert (run.status, run.err) == (1, "")
@@ -194,6 +218,11 @@ def test_a_new_version_is_a_changed_line_and_not_a_new_folder(tmp_path):
         "changed: data",
         "  first difference at byte 2",
     ]
+
+
+def test_a_long_line_is_shown_where_it_differs(tmp_path):
+    lines = diff(tmp_path, *({"text": "x" * 500 + word} for word in ("old", "new")))
+    assert lines[-2:] == [f"  line 1: -...{'x' * 60}old", f"  line 1: +...{'x' * 60}new"]
 
 
 def test_the_diff_says_when_only_the_container_differs(tmp_path):

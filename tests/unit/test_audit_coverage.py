@@ -105,11 +105,102 @@ def test_what_serves_some_targets_by_design_gets_notes(tmp_path):
     members = {
         "p/a.so": library(BOTH),
         "p/lib/libhipblaslt.so": library(["gfx942", "gfx950"]),
-        "p/lib/rocblas/library/a.hsaco": code_object("gfx90a"),
+        "p/lib/hipblaslt/library/a.hsaco": code_object("gfx90a"),
         "p/spirv.so": library(raw_bundle({"hip-spirv64-amd-amdhsa--amdgcnspirv": b"\3\2#\7"})),
     }
     audit = Audit(wheel(tmp_path, members), "--gfx=gfx942,gfx1100").has_faults()
-    assert [note.split()[1] for note in audit.notes] == list(members)[1:]
+    assert [note.split()[1] for note in audit.notes] == sorted(members)[1:]
+
+
+@pytest.mark.parametrize(
+    ("member", "content"),
+    [
+        ("p/lib/librocblas.so.5", library(["gfx942"])),
+        ("p/lib/rocblas/library/a.hsaco", code_object("gfx942")),
+        ("p/librocm_ops.so", library(["gfx942"])),
+    ],
+    ids=["rocblas", "its kernels", "own"],
+)
+def test_a_library_that_is_not_partial_by_design_must_serve_the_request(tmp_path, member, content):
+    path = wheel(tmp_path, {"p/a.so": library(BOTH), member: content})
+    Audit(path, "--gfx=gfx942,gfx1100").has_faults(f"missing-target: {member} lacks code for gfx1100.")
+    assert bool(Audit(path).faults) == ("rocblas" not in member)
+
+
+@pytest.mark.parametrize("bundles", [[{"gfx942": "ab", "gfx1100": ""}], [BOTH, ["gfx942"]]])
+def test_kernels_are_compared_with_targets_that_were_not_asked_about(tmp_path, bundles):
+    path = wheel(tmp_path, {"p/a.so": library(*bundles)})
+    Audit(path, "--gfx=gfx1100", "--allow=unrequested-target").has_faults("missing-kernels: p/a.so lacks")
+    Audit(path, "--gfx=gfx942", "--allow=unrequested-target").has_faults()
+
+
+@pytest.mark.parametrize("flags", [[], ["--gfx=gfx1100,gfx1151"]])
+def test_a_specific_entry_hides_the_generic_one(tmp_path, flags):
+    path = wheel(tmp_path, {"p/a.so": library({"gfx11-generic": "ab", "gfx1100": ""})})
+    Audit(path, *flags).has_faults("missing-kernels: p/a.so lacks 2 of its 2 kernels for gfx1100, such")
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("gfx11-generic", "gfx1100"), ("gfx942", "gfx942:xnack+")])
+def test_a_library_must_serve_all_of_anothers_target(tmp_path, wide, narrow):
+    path = wheel(tmp_path, {"p/a.so": library([wide]), "p/b.so": library([narrow])})
+    Audit(path).has_faults(f"missing-target: p/b.so lacks code for {wide}.")
+
+
+def test_a_library_with_no_kernel_passes_only_beside_one_that_has_some(tmp_path):
+    members = {"p/a.so": library({"gfx942": []})}
+    finding = "missing-kernels: p/a.so has code objects for gfx942, and no kernel in them."
+    Audit(wheel(tmp_path, members), "--gfx=gfx942").has_faults(finding)
+    members["p/b.so"] = library(["gfx942"])
+    assert Audit(wheel(tmp_path, members), "--gfx=gfx942").has_faults().notes == [finding]
+
+
+@pytest.mark.parametrize("flags", [[], ["--gfx=gfx942,gfx1100"]])
+def test_loose_files_and_archives_need_kernels_for_each_target(tmp_path, flags):
+    full, empty, other = code_object("gfx942", "abc"), code_object("gfx1100", ""), code_object("gfx1100", "a")
+    Audit(wheel(tmp_path, {"p/a.co": full, "p/b.co": other}), *flags).has_faults()
+    Audit(wheel(tmp_path, {"p/a.co": full, "p/b.co": empty}), *flags).has_faults("missing-kernels: p/* has code")
+    first, second = {("lib/a#0", "gfx942"): full}, {("lib/a#0", "gfx1100"): other}
+    for members in ({"a.kpack": kpack(first | second)}, {"a.kpack": kpack(first), "b.kpack": kpack(second)}):
+        Audit(wheel(tmp_path, members), *flags).has_faults(
+            "missing-kernels: lib/a lacks 2 of its 3 kernels for gfx1100"
+        )
+
+
+@pytest.mark.parametrize(("label", "target"), [("gfx942:xnack+", "gfx942"), ("gfx942", "gfx942:xnack+")])
+def test_a_label_must_have_the_features_of_a_code_object_that_states_them(tmp_path, label, target):
+    code = code_object(target)
+    Audit(wheel(tmp_path, {"a.so": library(raw_bundle({LABEL + label: code}))})).has_faults("wrong-label")
+    version_3 = code[:8] + b"\1" + code[9:]
+    Audit(wheel(tmp_path, {"a.so": library(raw_bundle({LABEL + label: version_3}))})).has_faults()
+
+
+def test_images_are_held_to_the_request_by_whole_packs(tmp_path):
+    def images(*targets):
+        return {f"{IMAGES}/amd-{it}/a.aks2": aks2([code_object(it)]) for it in targets}
+
+    Audit(wheel(tmp_path, images("gfx942")), "--gfx=gfx1030").has_faults("unrequested-target", "missing-target")
+    code = {"p/a.so": library(["gfx1100"])}
+    Audit(wheel(tmp_path, code | images("gfx1100", "gfx1151")), "--gfx=gfx1100").has_faults()
+    Audit(wheel(tmp_path, code | images("gfx1100", "gfx942")), "--gfx=gfx1100").has_faults("unrequested-target")
+    (note,) = Audit(wheel(tmp_path, code | images("gfx942"))).has_faults().notes
+    assert note.startswith("missing-images: It has no AOTriton images for gfx1100,")
+
+
+def test_only_the_parts_of_a_split_wheel_are_left_to_its_report(tmp_path):
+    wheel(tmp_path, {"a.so": library(sections={".rocm_kpack_ref": marker("a", "a.kpack")})})
+    parts = {"a.kpack": kpack({("a#0", "gfx942"): code_object("gfx942")}), "rocblas/a.co": code_object("gfx950")}
+    wheel(tmp_path, parts, "device")
+    Audit(tmp_path, "--gfx=gfx942").has_faults()
+    for members in ({"q.co": code_object("gfx950")}, {"q.kpack": kpack({("q#0", "gfx950"): code_object("gfx950")})}):
+        wheel(tmp_path, members, "q")
+        Audit(tmp_path, "--gfx=gfx942").has_faults("missing-target: q.", "unrequested-target: q.")
+
+
+def test_each_source_is_shown_with_its_project(tmp_path):
+    record = recorded(sources=[{"name": "xla", "description": "a checkout outside git"}])
+    assert Audit(wheel(tmp_path, {"p.py": ""} | record)).wheels[0]["provenance"] == [
+        "source of xla: a checkout outside git"
+    ]
 
 
 def test_loose_files_must_cover_the_request_when_they_are_all_there_is(tmp_path):

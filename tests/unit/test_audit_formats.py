@@ -11,8 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocm_wheels.audit import regions, streams, zips
+from rocm_wheels.audit.bundles import read_bundles
 from rocm_wheels.audit.code_objects import kernel_digests
-from rocm_wheels.audit.members import read_content
+from rocm_wheels.audit.members import belies_its_name, open_member, read_content
 from rocm_wheels.audit.regions import Budget, FormatError, Region
 from rocm_wheels.audit.tally import plain_name
 from tests.support.audits import Audit, rocm_wheels
@@ -69,11 +70,78 @@ def test_a_damaged_file_is_refused_or_read_and_never_gains_code(sample, edits):
         assert len(objects_in(bytes(content))) <= len(objects_in(SAMPLES[sample]))
 
 
+RUNS = {name: SAMPLES[name] * 2 for name in ("bundle", "zstd", "zlib")} | {"zlib 3": compressed(BUNDLE, 3, 0) * 2}
+
+
+def assert_no_code_is_lost_in_silence(run):
+    with contextlib.suppress(FormatError):
+        groups = list(read_bundles(Region.of_bytes(run, Budget(0))))
+        assert sum(len(it.objects) for it in groups) == 4 or any(it.wrong_labels for it in groups)
+
+
+@pytest.mark.parametrize("run", RUNS)
+@given(st.integers(0, 1 << 16), st.binary(min_size=1, max_size=8))
+def test_damage_to_a_run_of_bundles_loses_no_code_in_silence(run, position, replacement):
+    content = bytearray(RUNS[run])
+    start = position % len(content)
+    content[start : start + len(replacement)] = replacement
+    assert_no_code_is_lost_in_silence(bytes(content))
+
+
+@pytest.mark.parametrize("run", RUNS.values(), ids=RUNS)
+def test_no_size_or_offset_can_grow_to_hide_the_next_bundle(run):
+    for offset in range(min(256, len(run) // 2)):
+        (value,) = struct.unpack_from("<I", run, offset)
+        for larger in (value + len(run) // 2, len(run)):
+            assert_no_code_is_lost_in_silence(patched(run, offset, "<I", larger % (1 << 32)))
+
+
+SUFFIXES = {
+    "elf": "so",
+    "split": "so",
+    "pe": "dll",
+    "aks2": "aks2",
+    "zip": "zip",
+    "kpack": "kpack",
+    "plain-kpack": "kpack",
+}
+
+
 @pytest.mark.parametrize("sample", SAMPLES)
 def test_a_file_that_is_cut_anywhere_is_refused(sample):
-    for length in range(24, len(SAMPLES[sample])):
-        with pytest.raises(FormatError):
-            objects_in(SAMPLES[sample][:length])
+    member = zipfile.ZipInfo(f"p/aotriton.images/a.{SUFFIXES.get(sample, 'co')}")
+    for member.file_size in range(len(SAMPLES[sample])):
+        chunks = iter([SAMPLES[sample][: member.file_size]])
+        with contextlib.suppress(FormatError), open_member(member, chunks, Budget(0)) as content:
+            list(content.groups)
+            assert belies_its_name(member.filename, content), member.file_size
+
+
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.aks2", b""),
+        ("a.aks2", bytes(99)),
+        ("a.hsaco", b""),
+        ("a.kpack", b"KP"),
+        ("a.co", BUNDLE[:19]),
+        ("a.co", LFS_POINTER),
+        ("a.so", b"\x7fEL"),
+        ("liba.so.1", LFS_POINTER),
+        ("_C.cpython-313-x86_64-linux-gnu.so", "text"),
+    ],
+)
+def test_a_name_that_promises_code_must_keep_the_promise(tmp_path, name, content):
+    Audit(wheel(tmp_path, {"p/good.so": library(BUNDLE), name: content})).has_faults(f"not-a-library: {name} is named")
+
+
+def test_texts_and_aotritons_failed_compiles_are_no_damage(tmp_path):
+    members = {f"p/{magic}.txt": f"{magic} is a format.\n" for magic in ("KPAK", "CCOB", "AKS2", BUNDLE[:24].decode())}
+    members |= {"p/liba.so": "INPUT(liba.so.1)\n", "p/flow.co": "define flow\n", "p/aotriton.images/a.hsaco": ""}
+    Audit(wheel(tmp_path, members)).has_faults()
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +194,8 @@ def shared_names():
 REFUSALS = {
     "an entry runs past its end": library(BUNDLE[:-1]),
     "at offset 1, the magic number is unknown": library(b"\0" + b"garbage " * 9),
+    "holds only zeros": library(bytes(99)),
+    "belong to nothing": compressed(BUNDLE * 2),
     "should expand to 100 bytes": compressed(bytes(1 << 24), 3, 0, size=100),
     "should expand to 99 bytes": compressed(bytes(1 << 24), 3, 1, size=99),
     "over the limit of 32 GiB": compressed(b"", size=1 << 40),

@@ -9,7 +9,7 @@ from rocm_wheels.audit.findings import PROVENANCE_FILE, Expected
 from rocm_wheels.audit.report import audit_wheel
 from rocm_wheels.audit.supplied import is_rocm_library
 from tests.support.audits import Audit
-from tests.support.gpu_files import dll, library, wheel
+from tests.support.gpu_files import LINUX, dll, library, wheel
 
 CODE = {"p/a.py": "x = 1\n"}
 
@@ -78,12 +78,11 @@ def test_windows_imports_are_checked_whatever_their_case(tmp_path):
     members = {"p/a.pyd": dll({}, needed), "p/lib/in.dll": dll({})}
     path = wheel(tmp_path, members, tag="cp313-cp313-win_amd64")
     Audit(path).has_faults("missing-library: Nothing here supplies libomp140.dll")
-    Audit(wheel(tmp_path, members, tag="py3-none-any")).has_faults()
 
 
 def test_rocms_libraries_are_told_from_lookalikes():
     rocms = ["libMIOpen.so.1", "librocm_sysdeps_drm.so.2", "librocprofiler-sdk.so.1", "libomp.so", "hiprtc0701.dll"]
-    others = ["librocksdb.so.9", "libomp.so.5", "libhippo.so", "libtorch_hip.so"]
+    others = ["librocksdb.so.9", "libomp.so.5", "libhippo.so", "libtorch_hip.so", "librocm_ops.so"]
     assert list(filter(is_rocm_library, rocms + others)) == rocms
 
 
@@ -106,6 +105,30 @@ def test_rocms_libraries_are_told_from_lookalikes():
 def test_the_platform_tag_must_allow_the_symbols(tmp_path, platform, versions, fault):
     audit = Audit(wheel(tmp_path, {"p/a.so": library(versions=versions)}, tag=f"py3-none-{platform}"))
     audit.has_faults(*["platform-tag"] * bool(fault))
+    assert not fault or fault in audit.faults[0]
+
+
+ARM = library(machine=183)
+CP312, CP313 = (f"cpython-{it}-x86_64-linux-gnu.so" for it in (312, 313))
+
+
+@pytest.mark.parametrize(
+    ("tag", "members", "fault"),
+    [
+        (LINUX, {"a.so": library(), "gpu.so": library(["gfx942"], machine=183)}, "gpu.so is for aarch64 on Linux"),
+        (LINUX, {"a.so": library(), "b.abi3.so": ARM}, "b.abi3.so is for aarch64"),
+        (LINUX, {"a.so": library(), "helper_arm.so": ARM, "launcher.exe": dll({})}, None),
+        (LINUX, {f"a.{CP313}": library(), f"b.{CP312}": library()}, f"b.{CP312} is for cp312"),
+        (LINUX, {f"a.{CP313}": library(), f"a.{CP312}": library()}, None),
+        ("cp313-cp313t-linux_x86_64", {f"a.{CP313}": library()}, "Its tag says cp313t"),
+        (LINUX, {"a.pyd": dll({})}, "a.pyd is for amd64 on Windows"),
+        ("cp313-cp313-win_amd64", {"a.so": library()}, "a.so is for x86_64 on Linux"),
+        ("py3-none-any", {"a.pyd": dll({})}, "a.pyd is for amd64 on Windows"),
+        ("py3-none-any", {"launcher.exe": dll({}), "managed.dll": dll({})}, None),
+    ],
+)
+def test_one_binary_that_suits_the_tag_excuses_no_other(tmp_path, tag, members, fault):
+    audit = Audit(wheel(tmp_path, members, tag=tag)).has_faults(*["platform-tag"] * bool(fault))
     assert not fault or fault in audit.faults[0]
 
 
@@ -215,6 +238,39 @@ def test_a_set_must_satisfy_its_own_pins(tmp_path, pin, versions, is_met):
         wheel(tmp_path, {"triton.py": ""}, "tri_ton", version)
     audit = Audit(tmp_path).has_faults(*[f"pin: It requires {pin.partition(';')[0]}"] * (not is_met))
     assert is_met or audit.faults[0].endswith(f" is {versions[0]}.")
+
+
+def test_pins_on_one_project_must_agree_in_some_choice_of_wheels(tmp_path):
+    for version in ("1.0", "2.0"):
+        wheel(tmp_path, CODE, "b", version)
+    wheel(tmp_path, CODE, "a", requires=["b==1.0"])
+    wheel(tmp_path, CODE, "c", "2.0", requires=["b==2.0"])
+    Audit(tmp_path).has_faults("pin: It requires b==1.0, and no version here suits all of a, c.", "pin")
+    wheel(tmp_path, CODE, "c", "1.0", requires=["b==1.0"])
+    Audit(tmp_path).has_faults()
+
+
+@pytest.mark.parametrize(
+    ("tag", "fits"),
+    [
+        ("cp313-cp313-linux_x86_64", True),
+        ("cp39-abi3-manylinux2014_x86_64", True),
+        ("py3-none-manylinux_2_17_x86_64", True),
+        ("cp314-abi3-linux_x86_64", False),
+        ("cp312-cp312-linux_x86_64", False),
+        ("cp313-cp313t-linux_x86_64", False),
+        ("cp313-cp313-win_amd64", False),
+        ("py3-none-manylinux_2_28_aarch64", False),
+        ("py3-none-musllinux_1_2_x86_64", False),
+    ],
+)
+def test_only_a_wheel_for_the_same_python_and_system_meets_a_pin_or_supplies_a_library(tmp_path, tag, fits):
+    wheel(tmp_path, {"a.so": library(needed=["libb.so"])}, "a", requires=["b==1.0"])
+    supplier = {"libb.so": "INPUT(libb.so.1)"}
+    wheel(tmp_path, supplier, "b", tag=tag)
+    Audit(tmp_path).has_faults(*[] if fits else ["missing-library", "pin: It requires b==1.0, which is here only for"])
+    wheel(tmp_path, supplier, "b")
+    Audit(tmp_path).has_faults()
 
 
 def test_a_pin_that_no_public_index_can_meet_is_noted(tmp_path):

@@ -28,6 +28,8 @@ _PAGE_BYTES = 4096
 
 def read_bundles(section: Region) -> Iterator[Group]:
     """Walks a run of bundles with zeros between them. Compressed data may hold a magic number, so none is sought."""
+    if section.size and _after_padding(section, 0) == section.size:
+        raise FormatError("its section of offload bundles holds only zeros")
     offset = 0
     try:
         while (offset := _after_padding(section, offset)) < section.size:
@@ -48,6 +50,13 @@ def _after_padding(section: Region, offset: int) -> int:
     return offset
 
 
+def _require_padding(data: Region, start: int, end: int) -> None:
+    """Other bytes there may be a bundle that a wrong size or offset hides."""
+    gap = data.part(start, end - start, "the padding")
+    if _after_padding(gap, 0) < gap.size:
+        raise FormatError(f"the bytes from {start} to {end} belong to nothing, and are not zeros")
+
+
 def _read_plain(data: Region) -> tuple[Group, int]:
     """Returns the bundle at the start of `data`, and its length."""
     magic, count = data.unpack(_HEADER, 0, "the header")
@@ -55,7 +64,8 @@ def _read_plain(data: Region) -> tuple[Group, int]:
         raise FormatError("the magic number is unknown")
     if count > MAX_ENTRIES:
         raise FormatError(f"there are {count} entries, over the limit of {MAX_ENTRIES}")
-    cursor = length = _HEADER.size
+    cursor = _HEADER.size
+    extents = set()
     objects, untrue = [], []
     name_bytes = 0
     for _ in range(count):
@@ -65,8 +75,11 @@ def _read_plain(data: Region) -> tuple[Group, int]:
         label = as_name(data.read(cursor + _ENTRY.size, label_size, "an entry"))
         cursor += _ENTRY.size + label_size
         payload = data.part(start, size, "an entry")
-        length = max(length, cursor, start + size)
+        if size:
+            extents.add((start, start + size))
         if code := read_code_object(payload):
+            if payload.peek(_after_padding(payload, code.length), len(MAGIC)).startswith((MAGIC, COMPRESSED_MAGIC)):
+                raise FormatError("an entry runs into the next bundle")
             objects.append(code)
             name_bytes += sum(len(name) + 64 for name in code.kernels)
             if name_bytes > 4 * MAX_TABLE_BYTES:
@@ -75,7 +88,12 @@ def _read_plain(data: Region) -> tuple[Group, int]:
             objects.append(CodeObject(SPIRV, (), payload))
         if stated := _TARGET_IN_LABEL.search(label):
             untrue += wrong_labels(stated[1], code)
-    return Group(objects, untrue), length
+    for start, end in sorted(extents):
+        if start < cursor:
+            raise FormatError("its entries overlap")
+        _require_padding(data, cursor, start)
+        cursor = end
+    return Group(objects, untrue), cursor
 
 
 def _read_compressed(data: Region) -> Generator[Group, None, int]:
@@ -99,5 +117,10 @@ def _read_compressed(data: Region) -> Generator[Group, None, int]:
     with spooled(observed(exactly(size, chunks), digest.update), size, data.budget) as plain:
         if stated_hash != digest.digest()[:8] and any(stated_hash):
             raise FormatError("the content does not have the hash that the header states")
-        yield _read_plain(plain)[0]
-    return int(total[0]) if total else header.size + sum(fed) - len(decompressor.unused_data)
+        group, length = _read_plain(plain)
+        _require_padding(plain, length, plain.size)
+        yield group
+    end = header.size + sum(fed) - len(decompressor.unused_data)
+    if total:
+        _require_padding(data, end, total[0])
+    return end

@@ -29,6 +29,10 @@ class CodeObject:
     kernels: Sequence[str]
     # Readable only until its container's next group is asked for.
     data: Region
+    # Where its last table or section ends.
+    length: int = 0
+    # Before version 4, the header cannot say whether a feature is off or left open.
+    states_features: bool = True
 
 
 @dataclass(frozen=True)
@@ -53,25 +57,26 @@ def read_code_object(data: Region) -> CodeObject | None:
         return None
     machine = header.flags & 0xFF
     target = _PROCESSORS.get(machine, f"unknown-{machine:#x}")
+    states_features = header.abi_version >= _FIRST_ABI_WITH_TARGET_IDS
     for feature, shift in (("sramecc", 10), ("xnack", 8)):
-        if header.abi_version >= _FIRST_ABI_WITH_TARGET_IDS and (sign := _SIGNS.get(header.flags >> shift & 3)):
+        if states_features and (sign := _SIGNS.get(header.flags >> shift & 3)):
             target += f":{feature}{sign}"
-    symbols = _symbols(data, elf.read_sections(data, header), (_STT_OBJECT, _STT_HSA_KERNEL))
+    sections = elf.read_sections(data, header)
+    symbols = _symbols(data, sections, (_STT_OBJECT, _STT_HSA_KERNEL))
     kernels = [
         as_name(name.removesuffix(_DESCRIPTOR))
         for name, kind, *_ in symbols
         if kind == _STT_HSA_KERNEL or name.endswith(_DESCRIPTOR)
     ]
-    return CodeObject(target, kernels, data)
+    return CodeObject(target, kernels, data, elf.length_of(header, sections), states_features)
 
 
 def wrong_labels(label: str, code: CodeObject | None) -> list[str]:
     """The runtime chooses by the label, and then loads the content."""
     if not code:
         return [f"an entry labelled {label[:80]} holds no code object"]
-    # Old code objects state no features, and a label may leave them out.
     stated, found = label.split(":"), code.target.split(":")
-    agrees = stated[0] == found[0] and (1 in (len(stated), len(found)) or sorted(stated) == sorted(found))
+    agrees = stated[0] == found[0] and (not code.states_features or sorted(stated) == sorted(found))
     if agrees or code.target.startswith("unknown"):
         return []
     return [f"an entry labelled {label[:80]} holds code for {code.target}"]

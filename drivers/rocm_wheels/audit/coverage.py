@@ -1,5 +1,6 @@
 """Compares the GPU code in a wheel with what was asked for."""
 
+import dataclasses
 import fnmatch
 import posixpath
 import re
@@ -8,14 +9,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from rocm_wheels.aotriton_table import packs_of
 from rocm_wheels.audit.code_objects import SPIRV
 from rocm_wheels.audit.findings import Code, Expected, Finding, counted, listed
-from rocm_wheels.audit.members import Kind
-from rocm_wheels.audit.supplied import is_rocm_library
-from rocm_wheels.audit.targets import in_order, modes_of, modes_of_all, processor_of
-from rocm_wheels.audit.wheel import LIBRARY_NAME, Library, Wheel
+from rocm_wheels.audit.members import LIBRARY_NAME, Kind
+from rocm_wheels.audit.splits import absent_binaries, split_owners
+from rocm_wheels.audit.supplied import is_partial_by_design, is_rocm_library
+from rocm_wheels.audit.targets import in_order, modes_choosing, modes_of, modes_of_all, processor_of
+from rocm_wheels.audit.wheel import Library, Wheel
 
 # These belong to a ROCm build, and neither hold GPU code nor link to ROCm.
 _HOST_ONLY_PROJECTS = re.compile(r"jaxlib|(pytorch-)?triton(-rocm|-windows)?")
-_ROCM_DATA = re.compile(r"(^|/)(rocblas|hipblaslt|hipsparselt|miopen)/")
+_ROCM_DATA = re.compile(r"(?:^|/)(rocblas|hipblaslt|hipsparselt|miopen)/")
 _DIGITS = re.compile(r"\d+")
 _TORCH_WITHOUT_HIP = re.compile(rb"^hip\b[^=\n]*= *None", re.M)
 _FELL_BACK = "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
@@ -32,15 +34,15 @@ _MAX_TARGETS_SHOWN = 64
 
 
 def check_coverage(
-    wheel: Wheel, libraries: Sequence[Library], expected: Expected, companions: Sequence[Wheel], is_alone: bool
+    wheel: Wheel, libraries: Sequence[Library], expected: Expected, companions: Sequence[Wheel], others: Sequence[Wheel]
 ) -> Iterator[Finding]:
-    """`libraries` are the wheel's rows, joined with their kpack archives."""
+    """`libraries` are the wheel's rows, joined with their kpack archives. `others` are installed with it."""
     if _TORCH_WITHOUT_HIP.search(wheel.torch_version_file):
         yield Finding(Code.NO_GPU_CODE, "This torch was built without ROCm: its version.py has `hip = None`.")
     for library in libraries:
         for phrase, count in sorted(library.tally.wrong_labels.items()):
             times = f" ({count} times)" if count > 1 else ""
-            message = f"In {library.name}, {phrase}{times}. The runtime chooses by the label, and will fail to load it."
+            message = f"In {library.name}, {phrase}{times}. The runtime chooses by the label."
             yield Finding(Code.WRONG_LABEL, message, library.name)
         if library.marker and not library.tally.targets:
             message = (
@@ -48,19 +50,55 @@ def check_coverage(
                 "and no wheel here has it. Audit it together with its device wheels."
             )
             yield Finding(Code.MISSING_KPACK, message, library.name)
-    rows = [library for library in libraries if library.tally.targets and library.kind != Kind.IMAGES]
-    if not wheel.linkages and any(row.marker for other in companions for row in other.libraries):
-        # A device wheel holds a part, and the host wheel's report judges the whole.
+    rows = [library for library in libraries if library.tally.targets]
+    parts = _parts_of_a_split(wheel, companions)
+    rows = [row for row in rows if row not in parts]
+    if parts and not rows and not wheel.linkages:
+        # A device wheel holds only parts, and the host wheel's report judges the whole.
         return
-    if any(library.marker for library in libraries):
-        rows = [row for row in rows if row.kind != Kind.KPACK]
+    images = [row for row in rows if row.kind == Kind.IMAGES]
+    rows = [row for row in rows if row.kind != Kind.IMAGES]
+    is_alone = not any(other.libraries for other in others)
     if expected.gpu_libraries is not None:
         yield from _check_declared(wheel, rows, expected)
     elif libraries:
         yield from _check_undeclared(rows, expected)
     else:
         yield _no_code(wheel, expected, is_alone)
-    yield from _check_images(wheel, expected, companions)
+    for row in rows:
+        yield from _targets_without_kernels(row, rows, expected, is_alone)
+    for row in absent_binaries(wheel, companions):
+        is_fault = not _rocm_part(row) and not _matches(row.members, expected.partial_gpu_libraries)
+        yield from _missing_kernels(row, expected.gfx, is_fault)
+    yield from _check_images(wheel, rows, expected, companions)
+    if images and all(row.kind == Kind.IMAGES for it in [wheel, *others] for row in it.libraries):
+        # Attention may be off for a GPU that other code serves. Here there is no other code.
+        unserved = [target for target in expected.gfx if not packs_of(processor_of(target))]
+        yield from _missing_targets(images[0], unserved, True, _ADVICE_FOR_THE_USER[0])
+
+
+def _rocm_part(row: Library) -> str:
+    """Returns the name of ROCm's library or folder of kernels, if the row is one."""
+    name = posixpath.basename(row.name)
+    return name if is_rocm_library(name) else folder[1] if (folder := _ROCM_DATA.search(row.name)) else ""
+
+
+def _uses_aotriton(wheel: Wheel) -> bool:
+    return any(row.kind == Kind.IMAGES for row in wheel.libraries) or any("aotriton" in it for it in wheel.linkages)
+
+
+def _parts_of_a_split(wheel: Wheel, companions: Sequence[Wheel]) -> set[Library]:
+    """Returns the rows that were taken out of a host wheel of the set."""
+    owners = split_owners(companions)
+    parts = {row for row in wheel.libraries if owners & row.packed.keys()}
+    if wheel.linkages:
+        return parts
+    has_attention = any(_uses_aotriton(other) and split_owners([other]) for other in companions)
+    return parts | {
+        row
+        for row in wheel.libraries
+        if (has_attention if row.kind == Kind.IMAGES else parts and _ROCM_DATA.search(row.name))
+    }
 
 
 def _matches(members: Iterable[str], patterns: Iterable[str]) -> bool:
@@ -102,16 +140,22 @@ def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -
             yield Finding(Code.UNDECLARED_CODE, message, row.name)
             continue
         yield from _missing_targets(row, expected.gfx, is_declared, too_few)
-        yield from _missing_kernels(row, expected.gfx, not is_partial)
+        if expected.gfx:
+            yield from _missing_kernels(row, expected.gfx, not is_partial)
         yield from _unrequested_targets(row, expected.gfx, too_many)
 
 
 def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
-    """ROCm's own libraries and folders of tuned kernels serve some targets only, by design."""
+    """Folders of tuned kernels, and some of ROCm's own libraries, serve some targets only by design."""
     too_few, too_many = _ADVICE_FOR_THE_USER
-    own = {row for row in rows if not is_rocm_library(posixpath.basename(row.name)) and not _ROCM_DATA.search(row.name)}
+    own = {row for row in rows if not _rocm_part(row)}
     strict = {row for row in own if row.kind == Kind.LIBRARY}
     anywhere = {target for row in rows for target in row.tally.targets}
+    # The files in one of ROCm's folders serve the targets together.
+    of_rocm: dict[str, set[str]] = {}
+    for row in rows:
+        if (part := _rocm_part(row)) and not is_partial_by_design(part):
+            of_rocm.setdefault(part, set()).update(row.tally.targets)
     # Libraries whose names differ only in digits are alternatives, as for several ROCm versions.
     holders: dict[str, set[str]] = {}
     for row in strict:
@@ -122,15 +166,16 @@ def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[F
         if expected.gfx:
             missing = _unserved(expected.gfx, row.tally.targets)
             is_fault = is_strict or (not strict and bool(_unserved(missing, anywhere)))
+            if (part := _rocm_part(row)) in of_rocm:
+                is_fault = bool(_unserved(missing, of_rocm[part]))
             yield from _missing_targets(row, expected.gfx, is_fault, too_few)
             if row in own:
                 yield from _unrequested_targets(row, expected.gfx, too_many)
         elif is_strict:
-            modes = modes_of_all(row.tally.targets)
             itself = {_DIGITS.sub("", row.name)}
-            others = [it for it in in_order(holders) if holders[it] != itself and not modes_of(it) & modes]
+            others = [it for it in in_order(holders) if holders[it] != itself]
             yield from _missing_targets(row, others, True, "the wheel's other libraries have more")
-        yield from _missing_kernels(row, expected.gfx or in_order(row.tally.targets.keys() - {SPIRV}), is_strict)
+        yield from _missing_kernels(row, expected.gfx, is_strict)
 
 
 def _missing_targets(row: Library, wanted: Sequence[str], is_fault: bool, advice: str) -> Iterator[Finding]:
@@ -153,15 +198,15 @@ def _unrequested_targets(row: Library, wanted: Sequence[str], way_out: str) -> I
 
 
 def _missing_kernels(row: Library, wanted: Sequence[str], is_fault: bool) -> Iterator[Finding]:
-    """Finds the targets that the library has in name, without all that its other wanted targets have."""
-    wanted_modes = modes_of_all(wanted)
-    shares = [(modes_of_all(holders), share) for holders, share in row.tally.shares.items()]
-    shares = [(modes, share) for modes, share in shares if modes & wanted_modes]
+    """Finds the targets that the library has in name, without all that its other targets have."""
+    wanted = wanted or in_order(row.tally.targets.keys() - {SPIRV})
+    shares = list(row.tally.shares.items())
     absent = _unserved(wanted, row.tally.targets)
     # Targets that lack the same things share a finding.
     short: dict[tuple[int, ...], list[str]] = {}
     for target in wanted:
-        lacking = tuple(index for index, (modes, _) in enumerate(shares) if not modes_of(target) <= modes)
+        gpus = modes_choosing([target], wanted)
+        lacking = tuple(index for index, (modes, _) in enumerate(shares) if not gpus <= modes)
         if lacking and target not in absent:
             short.setdefault(lacking, []).append(target)
     total = sum(share.kernels for _, share in shares)
@@ -176,6 +221,28 @@ def _missing_kernels(row: Library, wanted: Sequence[str], is_fault: bool) -> Ite
         yield Finding(Code.MISSING_KERNELS, f"{row.name} lacks {what}.{advice}", row.name, is_fault, targets)
 
 
+def _with_kernels(rows: Iterable[Library]) -> set[str]:
+    return {target for row in rows for target, amount in row.tally.targets.items() if amount.kernels}
+
+
+def _targets_without_kernels(
+    row: Library, rows: Sequence[Library], expected: Expected, is_alone: bool
+) -> Iterator[Finding]:
+    """Finds what a comparison of kernels cannot: a row with none at all, or loose files with none for a target."""
+    filled = _with_kernels([row])
+    if filled and row.kind != Kind.FILES:
+        return
+    wanted = expected.gfx or (in_order(row.tally.targets.keys() - {SPIRV}) if filled else [])
+    absent = _unserved(wanted, row.tally.targets)
+    if empty := [target for target in _unserved(wanted, filled) if target not in absent]:
+        # A library may hold only device variables, or come from a compiler that bundles every file.
+        is_vital = is_alone or _matches(row.members, expected.gpu_libraries or ())
+        is_fault = bool(filled or (is_vital and _unserved(empty, _with_kernels(rows))))
+        is_partial = bool(_rocm_part(row)) or _matches(row.members, expected.partial_gpu_libraries)
+        message = f"{row.name} has code objects for {_targets(empty)}, and no kernel in them."
+        yield Finding(Code.MISSING_KERNELS, message, row.name, is_fault and not is_partial, empty)
+
+
 def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
     """A set may have members that need no GPU code. A wheel that was asked about alone must have some."""
     links_rocm = any(is_rocm_library(name) for linkage in wheel.linkages.values() for name in linkage.needed)
@@ -187,25 +254,37 @@ def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
     return Finding(Code.NO_GPU_CODE, "It has no GPU code.", is_fault=False)
 
 
-def _check_images(wheel: Wheel, expected: Expected, companions: Sequence[Wheel]) -> Iterator[Finding]:
+def _check_images(
+    wheel: Wheel, rows: Sequence[Library], expected: Expected, companions: Sequence[Wheel]
+) -> Iterator[Finding]:
     """A family's folder counts for the members whose code it really holds."""
-    found = {
-        processor_of(target)
-        for other in companions
-        for row in other.libraries
-        if row.kind == Kind.IMAGES
-        for target in row.tally.targets
-    }
+    images = [row for other in companions for row in other.libraries if row.kind == Kind.IMAGES]
+    found = {processor_of(target) for row in images for target in row.tally.targets}
     required = list(expected.image_processors)
-    uses_aotriton = any(row.kind == Kind.IMAGES for row in wheel.libraries) or any(
-        "aotriton" in it for it in wheel.linkages
-    )
-    if expected.gpu_libraries is None and uses_aotriton:
-        wanted = in_order(set(map(processor_of, expected.gfx)))
+    is_fault = True
+    if expected.gpu_libraries is None and _uses_aotriton(wheel):
+        # Unasked, it is only a note: the wheel's release of AOTriton may serve fewer than the newest.
+        is_fault = bool(expected.gfx or required)
+        own = (target for row in rows if not _rocm_part(row) for target in row.tally.targets)
+        wanted = in_order(set(map(processor_of, expected.gfx or own)))
         required += filter(packs_of, wanted)
-        if unserved := [processor for processor in _unserved(wanted, found) if not packs_of(processor)]:
+        unserved = [processor for processor in _unserved(wanted, found) if not packs_of(processor)]
+        if unserved and expected.gfx:
             message = f"It has no flash attention for {_targets(unserved)}, which AOTriton does not serve."
             yield Finding(Code.FEATURE_OFF, message, is_fault=False)
     if lacking := _unserved(required, found):
         message = f"It has no AOTriton images for {_targets(lacking)}, so flash attention would fail there."
-        yield Finding(Code.MISSING_IMAGES, message, targets=lacking)
+        yield Finding(Code.MISSING_IMAGES, message, is_fault=is_fault, targets=lacking)
+    if expected.gfx:
+        yield from _unrequested_images(wheel, expected)
+
+
+def _unrequested_images(wheel: Wheel, expected: Expected) -> Iterator[Finding]:
+    """AOTriton releases a family's images as one pack, so a requested processor brings the others of its pack."""
+    packs = {pack for processor, *_ in modes_of_all(expected.gfx) for pack in packs_of(processor)}
+    for row in wheel.libraries:
+        if row.kind == Kind.IMAGES:
+            welcome = [*expected.gfx, *(it for it in row.tally.targets if packs & packs_of(processor_of(it)))]
+            is_fault = not _matches(row.members, expected.partial_gpu_libraries)
+            for finding in _unrequested_targets(row, welcome, _ADVICE_FOR_THE_USER[1]):
+                yield dataclasses.replace(finding, is_fault=is_fault)

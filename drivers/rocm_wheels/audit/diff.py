@@ -208,10 +208,13 @@ def _target_changes(before: _Inside, after: _Inside) -> Iterator[TargetChange]:
             )
 
 
+def _first_difference(a: str | bytes, b: str | bytes) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+
+
 def _content_changes(old: bytes, new: bytes) -> list[str]:
     if b"\0" in old or b"\0" in new:
-        offset = next((i for i, (x, y) in enumerate(zip(old, new, strict=False)) if x != y), min(len(old), len(new)))
-        return [f"first difference at byte {offset:,}"]
+        return [f"first difference at byte {_first_difference(old, new):,}"]
     a, b = as_name(old).split("\n"), as_name(new).split("\n")
     # difflib is quadratic, and the first changes are all that is shown.
     start = next(i for i, (x, y) in enumerate(itertools.zip_longest(a, b)) if x != y) if a != b else 0
@@ -219,9 +222,19 @@ def _content_changes(old: bytes, new: bytes) -> list[str]:
     lines = []
     for operation, a_start, a_end, b_start, b_end in difflib.SequenceMatcher(None, a, b).get_opcodes():
         if operation != "equal":
-            lines += [f"line {start + i + 1}: -{a[i][:_MAX_LINE_LENGTH]}" for i in range(a_start, a_end)]
-            lines += [f"line {start + i + 1}: +{b[i][:_MAX_LINE_LENGTH]}" for i in range(b_start, b_end)]
+            removed, added = a[a_start:a_end], b[b_start:b_end]
+            lines += [f"line {start + i + 1}: -{it}" for i, it in enumerate(_excerpts(removed, added), a_start)]
+            lines += [f"line {start + i + 1}: +{it}" for i, it in enumerate(_excerpts(added, removed), b_start)]
     return lines[:_MAX_LINES_SHOWN] + ["and more"] * (len(lines) > _MAX_LINES_SHOWN)
+
+
+def _excerpts(lines: list[str], counterparts: list[str]) -> Iterator[str]:
+    """A long line is shown from shortly before its first difference."""
+    for line, other in itertools.zip_longest(lines, counterparts[: len(lines)], fillvalue=""):
+        same = _first_difference(line, other)
+        start = same - _MAX_LINE_LENGTH // 4 if same >= _MAX_LINE_LENGTH else 0
+        end = start + _MAX_LINE_LENGTH
+        yield "..." * bool(start) + line[start:end] + "..." * (len(line) > end)
 
 
 def as_lines(difference: Difference) -> list[str]:

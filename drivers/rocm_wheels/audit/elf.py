@@ -83,6 +83,11 @@ def read_sections(data: Region, header: Header) -> list[Section]:
     return sections
 
 
+def length_of(header: Header, sections: list[Section]) -> int:
+    ends = [section.offset + section.size for section in sections if section.has_bytes]
+    return max([header.sections_offset + len(sections) * _SECTION.size, *ends])
+
+
 def section_at(sections: list[Section], index: int) -> Section:
     if index >= len(sections):
         raise FormatError(f"it refers to section {index}, and has {len(sections)}")

@@ -10,24 +10,36 @@ from packaging.utils import canonicalize_name
 from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.dist_info import installed_path
 from rocm_wheels.audit.findings import Code, Expected, Finding, listed
+from rocm_wheels.audit.members import LIBRARY_NAME
 from rocm_wheels.audit.supplied import is_rocm_library, is_system_library, is_torch_library
+from rocm_wheels.audit.tags import architecture_of
 from rocm_wheels.audit.wheel import Wheel
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _MAX_ENTRIES_SHOWN = 3
+_ARCHITECTURES = ("x86_64", "aarch64", "ppc64le", "riscv64", "amd64", "arm64", "win32")
+
+
+def suits(linkage: Linkage, platform: str) -> bool:
+    architecture = architecture_of(platform)
+    is_native = linkage.format == ("PE" if platform.startswith("win") else "ELF")
+    return is_native and (architecture not in _ARCHITECTURES or architecture == linkage.architecture)
 
 
 def native_binaries(wheel: Wheel) -> dict[str, Linkage]:
     """Leaves out the binaries that a wheel carries for other systems, such as launchers."""
-    is_for_windows = any(platform.startswith("win") for platform in wheel.info.platforms)
-    native = "PE" if is_for_windows else "ELF"
-    return {member: linkage for member, linkage in wheel.linkages.items() if linkage.format == native}
+    platforms = wheel.info.platforms or ["any"]
+    return {member: it for member, it in wheel.linkages.items() if any(suits(it, platform) for platform in platforms)}
 
 
 def check_loading(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> Iterator[Finding]:
-    if any("linux" in platform or platform.startswith("win") for platform in wheel.info.platforms):
-        for member in sorted(wheel.false_libraries):
-            yield Finding(Code.NOT_A_LIBRARY, f"{member} is named like a library, and is empty or damaged.", member)
+    # Other systems' libraries have formats that the audit does not know.
+    knows_libraries = any(map(architecture_of, wheel.info.platforms))
+    for member in sorted(wheel.false_libraries):
+        is_library = LIBRARY_NAME.search(member)
+        if knows_libraries or not is_library:
+            message = f"{member} is named like {'a library' if is_library else 'GPU code'}, and is empty or damaged."
+            yield Finding(Code.NOT_A_LIBRARY, message, member)
     binaries = native_binaries(wheel)
     yield from _check_search_paths(binaries)
     if binaries:

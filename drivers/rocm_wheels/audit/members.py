@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import itertools
+import re
 import zipfile
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,11 @@ from rocm_wheels.audit.code_objects import Group, is_code_object, read_code_obje
 from rocm_wheels.audit.regions import Budget, FormatError, Region, spooled
 
 IMAGES_FOLDER = "aotriton.images/"
+LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|pyd|dll)$", re.I)
+EXTENSION_NAME = re.compile(r"\.((cpython-3[\w-]+|abi3)\.so|pyd)$", re.I)
+_GPU_FILE_NAME = re.compile(r"\.(aks2|kpack|hsaco|co)$|aotriton\.images/.*\.zip$", re.I)
+_CONTROL_BYTE = re.compile(rb"[\0-\x08\x0e-\x1f\x7f]")
+_GIT_LFS_POINTER = b"version https://git-lfs."
 _BUNDLE_SECTIONS = (".hip_fatbin", ".hip_fat")
 _MAGICS = (elf.MAGIC, pe.MAGIC, bundles.MAGIC, bundles.COMPRESSED_MAGIC, aks2.MAGIC, kpack.MAGIC)
 _START_BYTES = 64
@@ -42,12 +48,32 @@ def open_member(member: zipfile.ZipInfo, chunks: Iterator[bytes], budget: Budget
     first = b""
     while len(first) < _START_BYTES and (chunk := next(chunks, None)) is not None:
         first += chunk
-    if first.startswith(_MAGICS) or (first.startswith(zips.MAGIC) and IMAGES_FOLDER in member.filename):
+    has_magic = first.startswith(_MAGICS) or (first.startswith(zips.MAGIC) and IMAGES_FOLDER in member.filename)
+    # Most magic numbers are letters, with which a text may start. No real header is all text.
+    if has_magic and (_CONTROL_BYTE.search(first[:_START_BYTES]) or _is_named_as_code(member.filename)):
         with spooled(itertools.chain([first], chunks), member.file_size, budget) as data:
             yield read_content(member.filename, data)
     else:
         deque(chunks, maxlen=0)
         yield Content(first[:_START_BYTES])
+
+
+def _is_named_as_code(name: str) -> bool:
+    return bool(LIBRARY_NAME.search(name) or _GPU_FILE_NAME.search(name))
+
+
+def belies_its_name(name: str, content: Content) -> bool:
+    """Tells whether a member that is named as a library or as GPU code is what is left of one."""
+    if content.kind or not _is_named_as_code(name):
+        return False
+    start = content.start
+    if not start and IMAGES_FOLDER in name and name.endswith(".hsaco"):
+        # AOTriton's record of a variant that did not compile.
+        return False
+    # A library may be a linker script, and other languages use .co for their sources.
+    may_be_text = name.endswith(".co") or (LIBRARY_NAME.search(name) and not EXTENSION_NAME.search(name))
+    is_cut = any(magic.startswith(start) for magic in _MAGICS)
+    return not may_be_text or is_cut or bool(_CONTROL_BYTE.search(start)) or start.startswith(_GIT_LFS_POINTER)
 
 
 def read_content(name: str, data: Region) -> Content:

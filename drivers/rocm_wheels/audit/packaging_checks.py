@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from rocm_wheels.audit.dist_info import DistInfo
 from rocm_wheels.audit.findings import Code, Expected, Finding, counted, listed
+from rocm_wheels.audit.tags import go_together
 
 _ROCM_INIT = "torch/_rocm_init.py"
 _UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|\\|(^|/)\.\.(/|$)")
@@ -93,18 +94,49 @@ def _are_its_tags(lines: Sequence[str], info: DistInfo) -> bool:
 
 def check_pins(info: DistInfo, others: Sequence[DistInfo]) -> Iterator[Finding]:
     """A folder may hold several versions of a project, and pip takes one that fits."""
-    for requirement in info.requirements:
-        project = canonicalize_name(requirement.name)
-        if not others or project == info.project or not _applies(requirement, info):
-            continue
-        pin = f"{requirement.name}{requirement.specifier}"
-        versions = sorted({other.version for other in others if other.project == project and other.version})
-        if versions and not any(requirement.specifier.contains(version, prereleases=True) for version in versions):
-            has = listed(map(str, versions))
-            yield Finding(Code.PIN, f"It requires {pin}, and {requirement.name} is {has}.")
-        elif not versions and any("+" in specifier.version for specifier in requirement.specifier):
+    if not others:
+        return
+    usable = [other for other in others if go_together(info, other)]
+    for project, pins in _pins(info).items():
+        pin = " and ".join(f"{it.name}{it.specifier}" for it in pins)
+        versions = {other.version for other in usable if other.project == project and other.version}
+        if versions and not _meeting(pins, versions):
+            yield Finding(Code.PIN, f"It requires {pin}, and {pins[0].name} is {listed(map(str, sorted(versions)))}.")
+        elif versions:
+            if info.project in (rivals := _rivals(project, versions, [info, *usable])):
+                message = f"It requires {pin}, and no version here suits all of {listed(rivals)}."
+                yield Finding(Code.PIN, message)
+        elif unusable := [other.file_name for other in others if other.project == project]:
+            message = f"It requires {pin}, which is here only for another Python or system: {listed(unusable, 3)}."
+            yield Finding(Code.PIN, message)
+        elif any("+" in specifier.version for it in pins for specifier in it.specifier):
             message = f"It requires {pin}, which is not among these wheels, and PyPI has no local versions."
             yield Finding(Code.PIN, message, is_fault=False)
+
+
+def _pins(info: DistInfo, only: str = "") -> dict[str, list[Requirement]]:
+    pins: dict[str, list[Requirement]] = {}
+    for requirement in info.requirements:
+        project = canonicalize_name(requirement.name)
+        if project != info.project and only in ("", project) and _applies(requirement, info):
+            pins.setdefault(project, []).append(requirement)
+    return pins
+
+
+def _meeting(pins: Sequence[Requirement], versions: set[Version]) -> set[Version]:
+    return {it for it in versions if all(pin.specifier.contains(it, prereleases=True) for pin in pins)}
+
+
+def _rivals(project: str, versions: set[Version], wheels: Sequence[DistInfo]) -> list[str]:
+    """Returns the projects that cannot agree on a version of `project`, whichever of their own wheels are taken."""
+    if len(versions) == 1:
+        return []
+    accepted: dict[str, set[Version]] = {}
+    for wheel in wheels:
+        accepted.setdefault(wheel.project, set()).update(_meeting(_pins(wheel, project).get(project, []), versions))
+    # One that accepts none has a finding of its own.
+    choosy = {name: its for name, its in accepted.items() if its and its != versions}
+    return [] if versions.intersection(*choosy.values()) else sorted(choosy)
 
 
 def _applies(requirement: Requirement, info: DistInfo) -> bool:

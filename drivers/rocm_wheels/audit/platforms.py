@@ -1,12 +1,15 @@
 """Checks a wheel's tags against what its binaries need."""
 
+import posixpath
 import re
 from collections.abc import Iterator
 
 from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.findings import Code, Finding, listed
-from rocm_wheels.audit.loading import native_binaries
+from rocm_wheels.audit.loading import suits
+from rocm_wheels.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.audit.supplied import is_system_library
+from rocm_wheels.audit.tags import architecture_of
 from rocm_wheels.audit.wheel import Wheel
 
 # The newest symbol versions that manylinux_2_N allows on x86-64, as auditwheel's policy has them. A row holds
@@ -27,47 +30,77 @@ _NEWEST = {
 _OLD_NAMES = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
 _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _SYMBOL_VERSION = re.compile(r"([A-Z]+)_(\d{1,9}(?:\.\d{1,9})*)")
-_LINUX_TAG = re.compile(r"(?:(manylinux|musllinux)_\d+_(\d{1,9})|linux)_(\w+)")
-_EXTENSION = re.compile(r"\.(?:cpython-|cp)(3\d+)t?[a-z]*-[\w-]+\.(?:so|pyd)$")
-_ARCHITECTURES = ("x86_64", "aarch64", "ppc64le", "riscv64", "amd64", "arm64", "win32")
+_LINUX_TAG = re.compile(r"(manylinux|musllinux)_\d+_(\d{1,9})_(\w+)")
+_EXTENSION = re.compile(r"\.(?:cpython-|cp)(3\d+t?)[a-z]*-[\w-]+\.(?:so|pyd)$")
+_ABI = re.compile(r"cp3\d+t?")
+_SYSTEMS = {"ELF": "Linux", "PE": "Windows"}
 
 
 def check_tags(wheel: Wheel) -> Iterator[Finding]:
-    binaries = native_binaries(wheel)
-    if not binaries:
-        return
     # One complaint is enough for tags that are aliases of each other.
-    findings = {}
+    tags = set()
     for platform in wheel.info.platforms:
         old_name, _, rest = platform.partition("_")
-        tag = f"{_OLD_NAMES[old_name]}_{rest}" if old_name in _OLD_NAMES else platform
-        findings[tag] = list(_check_platform(tag, binaries))
-    for found in findings.values():
-        yield from found
-    pythons = {tag.interpreter for tag in wheel.info.tags if tag.abi.startswith("cp")}
-    built_for = {f"cp{match[1]}": member for member in binaries if (match := _EXTENSION.search(member))}
-    if pythons and built_for and not pythons & built_for.keys():
-        python, member = min(built_for.items())
-        yield Finding(
-            Code.PLATFORM_TAG, f"Its tag says {listed(sorted(pythons))}, and {member} is for {python}.", member
-        )
+        tags.add(f"{_OLD_NAMES[old_name]}_{rest}" if old_name in _OLD_NAMES else platform)
+    for tag in sorted(tags):
+        native = {member: linkage for member, linkage in wheel.linkages.items() if suits(linkage, tag)}
+        if native and not architecture_of(tag):
+            message = (
+                f"Its platform tag is {tag}, and it holds Linux binaries: {listed(native, 3)}. Give it a Linux tag."
+            )
+            yield Finding(Code.PLATFORM_TAG, message, next(iter(native)))
+        else:
+            yield from _check_foreign(wheel, tag, native)
+            yield from _check_symbols(tag, native)
+    yield from _check_pythons(wheel)
 
 
-def _check_platform(tag: str, binaries: dict[str, Linkage]) -> Iterator[Finding]:
-    first = next(iter(binaries))
-    linux = _LINUX_TAG.fullmatch(tag)
-    if not linux and not tag.startswith("win"):
-        message = f"Its platform tag is {tag}, and it holds Linux binaries: {listed(binaries, 3)}. Give it a Linux tag."
-        yield Finding(Code.PLATFORM_TAG, message, first)
+def _module(member: str) -> str:
+    """Builds of one thing for several systems or Pythons have this in common."""
+    folder, name = posixpath.split(member)
+    return posixpath.join(folder if EXTENSION_NAME.search(name) else "", name.partition(".")[0])
+
+
+def _check_foreign(wheel: Wheel, tag: str, native: dict[str, Linkage]) -> Iterator[Finding]:
+    """A wheel may carry launchers and helpers for other systems. Its extensions and GPU code must load here."""
+    with_gpu_code = {library.name for library in wheel.libraries}
+    loadable = set(map(_module, native))
+    found: dict[tuple[bool, str], list[str]] = {}
+    for member, linkage in wheel.linkages.items():
+        if member in native:
+            continue
+        is_vital = member in with_gpu_code or bool(EXTENSION_NAME.search(member))
+        is_launcher = linkage.format == "PE" and not LIBRARY_NAME.search(member)
+        if is_vital or (architecture_of(tag) and not is_launcher):
+            is_fault = not native or (is_vital and _module(member) not in loadable)
+            system = f"{linkage.architecture or 'another processor'} on {_SYSTEMS[linkage.format]}"
+            found.setdefault((is_fault, system), []).append(member)
+    for (is_fault, system), members in found.items():
+        message = f"Its platform tag is {tag}, and {_are(members)} for {system}."
+        yield Finding(Code.PLATFORM_TAG, message, members[0], is_fault)
+
+
+def _check_pythons(wheel: Wheel) -> Iterator[Finding]:
+    pythons = {abi[0] for tag in wheel.info.tags if (abi := _ABI.match(tag.abi))}
+    built_for = {member: f"cp{match[1]}" for member in wheel.linkages if (match := _EXTENSION.search(member))}
+    importable = {_module(member) for member, python in built_for.items() if python in pythons}
+    found: dict[tuple[bool, str], list[str]] = {}
+    for member, python in built_for.items():
+        if pythons and python not in pythons:
+            found.setdefault((_module(member) not in importable, python), []).append(member)
+    for (is_fault, python), members in found.items():
+        message = f"Its tag says {listed(sorted(pythons))}, and {_are(members)} for {python}."
+        yield Finding(Code.PLATFORM_TAG, message, members[0], is_fault)
+
+
+def _are(members: list[str]) -> str:
+    return f"{listed(members, 3)} {'is' if len(members) == 1 else 'are'}"
+
+
+def _check_symbols(tag: str, binaries: dict[str, Linkage]) -> Iterator[Finding]:
+    if not (linux := _LINUX_TAG.fullmatch(tag)):
         return
-    architecture = linux[3] if linux else tag.removeprefix("win_")
-    found = {linkage.architecture for linkage in binaries.values()}
-    if architecture in _ARCHITECTURES and architecture not in found:
-        actual = binaries[first].architecture or "another processor"
-        yield Finding(Code.PLATFORM_TAG, f"Its platform tag is {tag}, and {first} is for {actual}.", first)
-    if not linux or not linux[1]:
-        return
-    allowed = {"GLIBC": "0"} if linux[1] == "musllinux" else _allowed(int(linux[2]), architecture)
+    allowed = {"GLIBC": "0"} if linux[1] == "musllinux" else _allowed(int(linux[2]), linux[3])
     for family, (version, member) in sorted(_newest_versions(binaries).items()):
         if family in allowed and _numbers(version) > _numbers(allowed[family]):
             limit = f"{family}_{allowed[family]} at most" if allowed[family] != "0" else f"no {family} version"

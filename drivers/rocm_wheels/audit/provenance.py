@@ -8,6 +8,7 @@ from typing import Any
 from rocm_wheels.audit.findings import Code, Expected, Finding
 
 VERSION = 1
+SOURCE_LINE = "source of "
 _MAX_BYTES = 4 << 20
 _MAX_ITEMS = 1024
 _MAX_PATTERN_LENGTH = 1024
@@ -42,7 +43,7 @@ def _interpret(record: dict[str, Any]) -> Provenance:
     if any(len(text) > _MAX_PATTERN_LENGTH for texts in expected.values() for text in texts):
         raise ValueError(f"a name is over the limit of {_MAX_PATTERN_LENGTH} characters")
     lines = [
-        f"source: {str(source.get('description') or source.get('name')).removeprefix('source: ')}"
+        f"{SOURCE_LINE}{source.get('name') or 'the wheel'}: {source.get('description') or 'not recorded'}"
         for source in _items(record, "sources", dict)
     ]
     if isinstance(sdk := record.get("sdk"), dict):

@@ -12,6 +12,7 @@ from rocm_wheels.audit.loading import check_loading
 from rocm_wheels.audit.packaging_checks import check_members, check_metadata, check_pins
 from rocm_wheels.audit.platforms import check_tags
 from rocm_wheels.audit.splits import companions, joined
+from rocm_wheels.audit.tags import go_together
 from rocm_wheels.audit.targets import in_order, modes_of, modes_of_all, processor_of
 from rocm_wheels.audit.wheel import Library, Wheel, read_outline, read_wheel
 from rocm_wheels.audit.zips import Progress
@@ -86,17 +87,18 @@ def _expected_of(wheel: Wheel, gfx: Sequence[str]) -> Expected:
     return dataclasses.replace(recorded, gfx=gfx, gpu_libraries=recorded.gpu_libraries or None, image_processors=images)
 
 
-def _judge(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> Report:
+def _judge(wheel: Wheel, expected: Expected, beside: Sequence[Wheel]) -> Report:
+    others = [other for other in beside if go_together(wheel.info, other.info)]
     parts = companions(wheel, others)
     libraries = [joined(library, parts) for library in wheel.libraries]
     findings = [
         *check_members(wheel.info, expected),
-        *check_coverage(wheel, libraries, expected, parts, is_alone=not any(other.libraries for other in others)),
+        *check_coverage(wheel, libraries, expected, parts, others),
         *check_loading(wheel, expected, others),
         *check_tags(wheel),
         *check_metadata(wheel.info),
         *wheel.record_findings,
-        *check_pins(wheel.info, [other.info for other in others]),
+        *check_pins(wheel.info, [other.info for other in beside]),
         *wheel.provenance.findings,
     ]
     findings.sort(key=lambda finding: not finding.is_fault)

@@ -8,12 +8,15 @@ _ROCM = re.compile(
     r"amdhip64|amdocl64|amd_comgr(_loader)?|amd_smi|hsa-runtime64|hsa-amd-aqlprofile64|hsakmt|drm(_amdgpu)?|"
     r"hip(blas|blaslt|dnn\w*|fft|fftw|file|rand|rtc(-builtins)?|solver|sparse|sparselt|tensor)|"
     r"roc(alution|blas|decode|fft|jpeg|rand|roller|shmem|solver|sparse|tracer64|tx64|profiler[\w-]*)|"
-    r"rocm[_-][\w-]+|miopen|migraphx\w*|rccl|origami"
+    r"rocm[_-](core|dbgapi|debug-agent|kpack|openblas\w*|smi\w*|sysdeps_[\w-]+)|"
+    r"miopen|migraphx\w*|rccl|origami"
     r")(\.so(\.\d+)*|_?\d*\.dll)"
     # ROCm's compiler has an OpenMP of its own, whose soname has no number.
     r"|libomp(target)?\.so",
     re.I,
 )
+# AMD builds these for some GPUs only, or they compile their kernels at run time. A framework runs without them.
+_PARTIAL = re.compile(r"(lib)?(hip(blaslt|sparselt|tensor|dnn)|miopen|migraphx|rccl|roc(roller|shmem)|origami)", re.I)
 _PYTHON = re.compile(r"libpython3[\d.]*[a-z]*\.so[\d.]*|python3\d*t?(_d)?\.dll", re.I)
 _TORCH = re.compile(r"(lib)?(torch(_\w+)?|c10(_\w+)?|shm|caffe2_nvrtc)\.(so|dll)")
 # Those that every manylinux system has, and the loaders of glibc and musl.
@@ -33,6 +36,11 @@ _WINDOWS = re.compile(
 
 def is_rocm_library(soname: str) -> bool:
     return bool(_ROCM.fullmatch(soname))
+
+
+def is_partial_by_design(name: str) -> bool:
+    """Takes the name of one of ROCm's libraries, or of its folder of kernels."""
+    return bool(_PARTIAL.match(name))
 
 
 def is_torch_library(soname: str) -> bool:

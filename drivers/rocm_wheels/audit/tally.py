@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from rocm_wheels.audit.code_objects import SPIRV, Group
 from rocm_wheels.audit.regions import FormatError
+from rocm_wheels.audit.targets import Mode, modes_choosing
 
 MAX_TARGETS = 256
 MAX_TARGET_SETS = 4096
@@ -31,7 +32,7 @@ class Amount:
 
 @dataclass
 class Share:
-    """What exactly one set of targets has."""
+    """What exactly one set of GPUs gets."""
 
     code_objects: int = 0
     kernels: int = 0
@@ -41,7 +42,7 @@ class Share:
 @dataclass
 class Tally:
     targets: dict[str, Amount] = field(default_factory=dict)
-    shares: dict[frozenset[str], Share] = field(default_factory=dict)
+    shares: dict[frozenset[Mode], Share] = field(default_factory=dict)
     wrong_labels: Counter[str] = field(default_factory=Counter)
 
     def add_group(self, group: Group) -> None:
@@ -61,12 +62,12 @@ class Tally:
         self.wrong_labels.update(other.wrong_labels)
 
     def compare(self, kernels: Mapping[str, Sequence[str]], code_objects: Mapping[str, int]) -> None:
-        """Records which targets have each kernel, among code that should be the same for all."""
+        """Records which GPUs get each kernel, among code that should be the same for all."""
         for holders, count in _layers(code_objects):
-            self.shares.setdefault(holders, Share()).code_objects += count
+            self.shares.setdefault(modes_choosing(holders, kernels), Share()).code_objects += count
         lists = [sorted(names) for names in kernels.values()]
         if lists and all(names == lists[0] for names in lists):
-            self._add_kernels(frozenset(kernels), len(lists[0]), map(plain_name, lists[0][:_EXAMPLES]))
+            self._add_kernels(modes_choosing(kernels, kernels), len(lists[0]), map(plain_name, lists[0][:_EXAMPLES]))
             return
         # rocPRIM puts the wavefront's size among its kernels' template arguments, so instances are only counted.
         plain = {name: plain_name(name) for name in set().union(*lists)}
@@ -76,10 +77,10 @@ class Tally:
                 counts.setdefault(name, {})[target] = count
         for name in sorted(counts):
             for holders, count in _layers(counts[name]):
-                self._add_kernels(holders, count, [name])
+                self._add_kernels(modes_choosing(holders, kernels), count, [name])
 
-    def _add_kernels(self, holders: frozenset[str], count: int, names: Iterable[str]) -> None:
-        share = self.shares.setdefault(holders, Share())
+    def _add_kernels(self, modes: frozenset[Mode], count: int, names: Iterable[str]) -> None:
+        share = self.shares.setdefault(modes, Share())
         share.kernels += count
         share.examples = list(dict.fromkeys([*share.examples, *names]))[:_EXAMPLES]
 

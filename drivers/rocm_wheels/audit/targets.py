@@ -33,6 +33,20 @@ def modes_of_all(targets: Iterable[str]) -> frozenset[Mode]:
     return frozenset().union(*map(modes_of, targets))
 
 
+def modes_choosing(chosen: Iterable[str], among: Iterable[str]) -> frozenset[Mode]:
+    """The runtime takes the most specific entry that suits the GPU, whatever that entry holds."""
+    return _modes_choosing(frozenset(chosen), frozenset(among))
+
+
+@functools.lru_cache(maxsize=4096)
+def _modes_choosing(chosen: frozenset[str], among: frozenset[str]) -> frozenset[Mode]:
+    def rank(target: str) -> tuple[bool, int, bool]:
+        return processor_of(target) not in generic_members(), target.count(":"), target in chosen
+
+    best = {mode: target for target in sorted(among, key=rank) for mode in modes_of(target)}
+    return frozenset(mode for mode, target in best.items() if target in chosen)
+
+
 def in_order(targets: Iterable[str]) -> list[str]:
     """Sorts by generation, so gfx942 comes before gfx1030."""
     return sorted(targets, key=lambda target: (not re.match(r"gfx[6-9]", target), target))

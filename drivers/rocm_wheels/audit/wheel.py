@@ -16,14 +16,13 @@ from rocm_wheels.audit.code_objects import Group
 from rocm_wheels.audit.dist_info import DistInfo, read_dist_info
 from rocm_wheels.audit.findings import PROVENANCE_FILE, Finding
 from rocm_wheels.audit.kpack import Marker
-from rocm_wheels.audit.members import IMAGES_FOLDER, Kind, open_member
+from rocm_wheels.audit.members import IMAGES_FOLDER, Kind, belies_its_name, open_member
 from rocm_wheels.audit.provenance import Provenance, read_provenance
 from rocm_wheels.audit.record import Record
 from rocm_wheels.audit.tally import Tally
 from rocm_wheels.audit.targets import processor_of
 from rocm_wheels.audit.zips import Archive, Progress, open_wheel
 
-LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|pyd|dll)$", re.I)
 TORCH_VERSION_FILE = "torch/version.py"
 _MAX_THREADS = 4
 # Smaller members spend their time in Python, where threads only get in each other's way.
@@ -57,7 +56,7 @@ class Wheel:
     size: int = 0
     libraries: list[Library] = field(default_factory=list)
     linkages: dict[str, Linkage] = field(default_factory=dict)
-    # Members with a library's name, and content that is neither a binary nor text.
+    # Members that are named as libraries or as GPU code, and are neither.
     false_libraries: list[str] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
     torch_version_file: bytes = b""
@@ -82,7 +81,7 @@ def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel
             with archive.blaming(member), open_member(member, chunks, archive.data.budget) as content:
                 if content.binary:
                     wheel.linkages[member.filename] = content.binary.linkage
-                elif not content.kind and LIBRARY_NAME.search(member.filename) and b"\0" in (content.start or b"\0"):
+                elif belies_its_name(member.filename, content):
                     wheel.false_libraries.append(member.filename)
                 return _library(member.filename, content.kind, content.groups, content.marker) if content.kind else None
 
@@ -123,7 +122,7 @@ def _library(member: str, kind: Kind, groups: Iterable[Group], marker: Marker | 
     if kind == Kind.FILES and len(set(map(processor_of, library.tally.targets))) > 1:
         library.kind = Kind.LIBRARY
     if library.kind != Kind.LIBRARY:
-        # Each code object stands alone, so there is nothing to compare.
+        # Such kernels are written or tuned for one processor, so their names differ by design.
         library.tally.shares.clear()
     return library if library.tally.targets or library.tally.wrong_labels or marker else None
 

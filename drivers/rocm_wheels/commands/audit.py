@@ -4,7 +4,6 @@ import argparse
 import os
 import re
 import shutil
-import sys
 from pathlib import Path
 
 from rocm_wheels.audit.findings import Code, counted
@@ -15,6 +14,7 @@ from rocm_wheels.audit.targets import in_order
 from rocm_wheels.audit.text import as_text
 from rocm_wheels.commands.wheel_input import (
     EXIT_UNREADABLE,
+    complain,
     progress_bar,
     refusing_bad_input,
     wheels_at,
@@ -58,6 +58,8 @@ def _audit(arguments: argparse.Namespace) -> int:
     with progress_bar(wheels) as progress:
         reports = audit_set(wheels, gfx, allowed, progress)
 
+    if page:
+        page.write_text(as_page(reports), encoding="utf-8")
     if arguments.json:
         write(as_json(reports))
     else:
@@ -68,7 +70,5 @@ def _audit(arguments: argparse.Namespace) -> int:
             write(f"\n{counted(len(reports), 'wheel')}: {totals}\n")
     for report in reports:
         if report.error:
-            print(f"error: {report.error}", file=sys.stderr)
-    if page:
-        page.write_text(as_page(reports), encoding="utf-8")
+            complain(report.error)
     return _STATUS[overall_verdict(reports)]

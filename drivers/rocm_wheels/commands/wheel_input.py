@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -20,7 +21,7 @@ _SECONDS_BEFORE_THE_BAR = 0.5
 def wheels_at(argument: str) -> list[Path]:
     """Takes a file, a folder or a pattern, which not every shell expands. Finding nothing is an error."""
     name = os.path.expanduser(argument)
-    paths = [Path(it) for it in ([name] if os.path.lexists(name) else sorted(glob.glob(name)))]
+    paths = [Path(it) for it in ([name] if os.path.lexists(name) else sorted(_matching(name)))]
     if not paths:
         problem = "does not exist" if glob.escape(name) == name else "matches nothing"
         raise UserError(f"{argument!r} {problem}. Give a wheel, or a folder of wheels.")
@@ -28,13 +29,38 @@ def wheels_at(argument: str) -> list[Path]:
     for path in paths:
         if not path.is_dir():
             wheels.append(path)
-        elif found := sorted(it for it in path.rglob("*") if it.suffix.lower() == ".whl" and not it.is_dir()):
+        elif found := sorted(it for _, files in _walk(path) for it in files if it.suffix.lower() == ".whl"):
             wheels += found
         else:
             names = sorted(os.listdir(path))
             holds = f"{counted(len(names), 'other name')}: {listed(names)}" if names else "nothing"
             raise UserError(f"{path} should hold .whl files, and holds {holds}.")
     return wheels
+
+
+def _walk(top: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Yields each folder once, with its files. It follows links, such as bazel-bin, even if they form a loop."""
+    seen = set()
+    for folder, subfolders, files in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            subfolders.clear()
+        else:
+            seen.add(real)
+            subfolders.sort()
+            yield Path(folder), [Path(folder, file) for file in files]
+
+
+def _matching(pattern: str) -> set[str]:
+    """glob's own `**` goes round a loop of links."""
+    parts = Path(pattern).parts
+    if "**" not in parts:
+        return set(glob.glob(pattern))
+    index = parts.index("**")
+    tops, rest = glob.glob(str(Path(*parts[:index]))), parts[index + 1 :]
+    if not rest:
+        return set(tops)
+    folders = (glob.escape(str(folder)) for top in tops for folder, _ in _walk(Path(top)))
+    return {path for folder in folders for path in _matching(os.path.join(folder, *rest))}
 
 
 def without_repeats(paths: Iterable[Path]) -> list[Path]:
@@ -44,7 +70,7 @@ def without_repeats(paths: Iterable[Path]) -> list[Path]:
 @contextlib.contextmanager
 def progress_bar(wheels: Sequence[Path]) -> Iterator[Progress | None]:
     """Shows only on a terminal, and only once there is something to wait for."""
-    if not sys.stderr.isatty():
+    if not sys.stderr or not sys.stderr.isatty():
         yield None
         return
     total = sum(wheel.stat().st_size for wheel in wheels if wheel.is_file())
@@ -55,12 +81,28 @@ def progress_bar(wheels: Sequence[Path]) -> Iterator[Progress | None]:
 
 
 def write(text: str) -> None:
-    """A name that the terminal's encoding lacks is escaped, and a reader such as `head` may leave early."""
-    encoding = sys.stdout.encoding or "utf-8"
+    """A reader such as `head` may leave early."""
+    with contextlib.suppress(BrokenPipeError):
+        _write(sys.stdout, text)
+
+
+def complain(message: str) -> None:
+    """The exit status must tell of the error even if nothing else can."""
+    with contextlib.suppress(OSError):
+        _write(sys.stderr, f"error: {printable(message)}\n")
+
+
+def _write(stream: TextIO | None, text: str) -> None:
+    """A closed stream is None. A name that the terminal's encoding lacks is escaped."""
+    if not stream:
+        return
+    encoding = stream.encoding or "utf-8"
     try:
-        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print(text.encode(encoding, "backslashreplace").decode(encoding), end="", file=stream, flush=True)
+    except OSError:
+        # Python would try again as it exits, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise
 
 
 def refusing_bad_input(body: Callable[[], int]) -> int:
@@ -68,5 +110,5 @@ def refusing_bad_input(body: Callable[[], int]) -> int:
     try:
         return body()
     except (UserError, OSError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        complain(str(error))
         return EXIT_UNREADABLE

@@ -3,10 +3,11 @@
 import os
 import shutil
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rocm_wheels.audit.findings import PROVENANCE_FILE
+from rocm_wheels.audit.provenance import SOURCE_LINE
 from rocm_wheels.audit.report import audit_wheel
 from rocm_wheels.audit.text import as_text
 from rocm_wheels.errors import UserError, printable
@@ -48,6 +49,9 @@ def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
             raise UserError(f"{request.label}: {error}") from error
         folder.mkdir(exist_ok=True)
         wheel = Path(shutil.move(wheel, folder / wheel.name))
+    if request.notes:
+        # They name the same sources, with the folders that the wheel must not record.
+        report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
     name, *findings = as_text(report).splitlines()
     notes = (f"  {printable(note)}" for note in [*request.notes, *_bundled(provenance)])
     return Finished(summarise(wheel, built_name), "".join(f"{line}\n" for line in [name, *notes, *findings]))

@@ -115,7 +115,7 @@ def _finished_wheel_impl(ctx):
             "gpu_libraries": ctx.attr.gpu_libraries,
             "image_processors": attention.processors,
             "label": ctx.attr.wheel,
-            "notes": [source.description for source in sources if not source.description.endswith(source.origin)],
+            "notes": [source.description for source in sources],
             "partial_gpu_libraries": ctx.attr.partial_gpu_libraries,
             "patches": _paths(ctx.files.patches),
             "prepared": ctx.file.prepared.path if ctx.file.prepared else None,
