@@ -1,6 +1,6 @@
 """Reads the `debian` stack's lock, and knows how Debian lays ROCm out."""
 
-load(":lock_checks.bzl", "REFRESH", "digest_error", "format_error", "shape_error")
+load(":lock_checks.bzl", "digest_error", "first_error", "shape_error")
 
 _BASE_LAYER = "compiler"
 
@@ -42,19 +42,8 @@ def _content_error(lock):
     return error
 
 def lock_error(lock):
-    """Finds the first mistake in a lock.
-
-    Args:
-      lock: decoded JSON, or None if it could not be decoded.
-
-    Returns:
-      A message, or None.
-    """
-    error = format_error(lock)
-    if error:
-        return error
-    error = _content_error(lock)
-    return error and error + " " + REFRESH
+    """Returns the first mistake in decoded JSON, or None."""
+    return first_error(lock, _content_error)
 
 def root_layers(lock):
     """Returns the names of the layers that make up roots, the base first.

@@ -1,8 +1,7 @@
 """Checks JAX's lock, which rocm_wheels/jax/lock_file.py writes."""
 
-load(":lock_checks.bzl", "digest_error", "format_error", "shape_error")
+load(":lock_checks.bzl", "digest_error", "first_error", "shape_error")
 
-_WAY_OUT = "Restore it from version control, or write it anew with `run //wheels:jax.lock -- --ref REF`."
 _LOCK = {"bazel": {}, "downloads": [], "packages": [], "pythons": [], "source": {}, "stock": []}
 _SOURCE = {name: "" for name in ["bazel_version", "commit", "generation", "ref", "repository", "version"]}
 _GENERATIONS = ["current", "in-tree", "rocm-jax"]
@@ -34,16 +33,5 @@ def _content_error(lock):
     return error or _files_error(lock["packages"], "packages", True) or _files_error(lock["stock"], "stock", True)
 
 def jax_lock_error(lock):
-    """Finds the first mistake in a lock.
-
-    Args:
-      lock: decoded JSON, or None if it could not be decoded.
-
-    Returns:
-      A message, or None.
-    """
-    error = format_error(lock)
-    if error:
-        return error.replace("`rocm-wheels lock`", "`run //wheels:jax.lock -- --ref REF`")
-    error = _content_error(lock)
-    return error and error + " " + _WAY_OUT
+    """Returns the first mistake in decoded JSON, or None."""
+    return first_error(lock, _content_error, "run //wheels:jax.lock -- --ref REF")

@@ -2,22 +2,21 @@
 
 _FORMAT = 1
 
-REFRESH = "Restore it from version control, or write it anew with `rocm-wheels lock`."
-
-def format_error(lock):
-    """Checks that this is a lock that can be read at all.
+def first_error(lock, content_error, command = "rocm-wheels lock"):
+    """Finds the first mistake in a lock.
 
     Args:
       lock: decoded JSON, or None if it could not be decoded.
+      content_error: checks a lock of the right format.
+      command: what writes such a lock.
 
     Returns:
       A message with its way out, or None.
     """
-    if type(lock) != "dict":
-        return "this is not a JSON object. " + REFRESH
-    if lock.get("format") != _FORMAT:
-        return "the lock's format is {}, and this rules_rocm reads format {}. Update rules_rocm, or write the lock anew with `rocm-wheels lock`.".format(repr(lock.get("format")), _FORMAT)
-    return None
+    if type(lock) == "dict" and lock.get("format") != _FORMAT:
+        return "the lock's format is {}, and this rules_rocm reads format {}. Update rules_rocm, or write the lock anew with `{}`.".format(repr(lock.get("format")), _FORMAT, command)
+    error = content_error(lock) if type(lock) == "dict" else "this is not a JSON object."
+    return error and "{} Restore it from version control, or write it anew with `{}`.".format(error, command)
 
 def shape_error(value, example, where):
     """Checks that a table has an example's keys, with values of the same types.

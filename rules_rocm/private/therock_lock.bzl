@@ -1,6 +1,6 @@
 """Finds the mistakes in a lock of the `therock` or `local` stack."""
 
-load(":lock_checks.bzl", "REFRESH", "digest_error", "format_error", "shape_error")
+load(":lock_checks.bzl", "digest_error", "first_error", "shape_error")
 load(":names.bzl", "SOURCES")
 load(":suggestions.bzl", "did_you_mean")
 
@@ -155,17 +155,5 @@ def _content_error(lock, stack):
     return error or _first([_source_error(name, source) for name, source in lock["sources"].items()])
 
 def therock_lock_error(lock, stack):
-    """Finds the first mistake in a lock.
-
-    Args:
-      lock: decoded JSON, or None if it could not be decoded.
-      stack: "therock" or "local".
-
-    Returns:
-      A message, or None.
-    """
-    error = format_error(lock)
-    if error:
-        return error
-    error = _content_error(lock, stack)
-    return error and error + " " + REFRESH
+    """Returns the first mistake in decoded JSON, or None."""
+    return first_error(lock, lambda table: _content_error(table, stack))
