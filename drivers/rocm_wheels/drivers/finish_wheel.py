@@ -5,7 +5,7 @@ from pathlib import Path
 from absl import flags
 
 from rocm_wheels.drivers.host_flag import current_host
-from rocm_wheels.drivers.program import run_driver
+from rocm_wheels.drivers.worker import run_driver_or_worker
 from rocm_wheels.finishing.finish import finish_wheel
 from rocm_wheels.finishing.requests import FinishRequest
 from rocm_wheels.records import to_json
@@ -22,4 +22,4 @@ def main(request: FinishRequest, _: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_driver(FinishRequest, main)
+    run_driver_or_worker(FinishRequest, main)

@@ -32,7 +32,34 @@ def driver_argv(start, launch, module, bytecode = "bazel-out/rocm-wheels-bytecod
     """
     return [start] + _PYTHON + ["-X", "pycache_prefix=" + bytecode, launch, "rocm_wheels." + module]
 
-def run_driver(ctx, *, module, request, inputs, outputs, step = "finish", code = None, host = None, execution_requirements = {}, **kwargs):
+def run_in_worker(ctx, *, module, files, inputs, outputs, code, **kwargs):
+    """Runs a driver of the development mode as a persistent worker. No cache sees the result.
+
+    Args:
+      ctx: of a rule with DRIVER_ATTRS.
+      module: the driver, as a module of rocm_wheels.
+      files: {the driver's flag: File}.
+      inputs: a depset.
+      outputs: a list.
+      code: the target that lists the driver's files.
+      **kwargs: further arguments of ctx.actions.run.
+    """
+    flags = ctx.actions.args().use_param_file("--flagfile=%s", use_always = True).set_param_file_format("multiline")
+    ctx.actions.run(
+        executable = ctx.file._start,
+        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)[1:] + [flags.add_all(_flags(files))],
+        inputs = inputs,
+        tools = driver_files(ctx, code),
+        outputs = outputs,
+        execution_requirements = {"no-cache": "1", "no-remote": "1", "no-sandbox": "1", "requires-worker-protocol": "json", "supports-workers": "1"},
+        use_default_shell_env = True,
+        **kwargs
+    )
+
+def _flags(files):
+    return ["--{}={}".format(flag, file.path) for flag, file in files.items()]
+
+def run_driver(ctx, *, module, request, inputs, outputs, step = "finish", code = None, host = None, in_worker = False, execution_requirements = {}, **kwargs):
     """Hands a request to a driver, in an action of the rule's own.
 
     Args:
@@ -44,20 +71,25 @@ def run_driver(ctx, *, module, request, inputs, outputs, step = "finish", code =
       step: tells the requests of one target apart.
       code: the target that lists the driver's files, if not the rule's `_code`.
       host: the file of HOST_ANCHOR, for a driver that uses the cache folder.
+      in_worker: see run_in_worker.
       execution_requirements: see ctx.actions.run.
       **kwargs: further arguments of ctx.actions.run.
     """
     request_file = ctx.actions.declare_file("{}.{}.json".format(ctx.label.name, step))
     ctx.actions.write(request_file, json.encode_indent(request))
     files = {"request": request_file} | ({"host": host} if host else {})
-    argv = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)
+    inputs = depset(files.values(), transitive = [depset(inputs) if type(inputs) == "list" else inputs])
+    code = code or ctx.attr._code
+    if in_worker:
+        run_in_worker(ctx, module = module, files = files | outputs, inputs = inputs, outputs = outputs.values(), code = code, **kwargs)
+        return
     if host:
         # Bazel's sandbox would hide the cache folder.
         execution_requirements = execution_requirements | {"no-remote-exec": "1", "no-sandbox": "1"}
     ctx.actions.run(
         executable = ctx.file._start,
-        arguments = argv[1:] + ["--{}={}".format(flag, file.path) for flag, file in (files | outputs).items()],
-        inputs = depset(files.values(), transitive = [depset(inputs) if type(inputs) == "list" else inputs, driver_files(ctx, code or ctx.attr._code)]),
+        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)[1:] + _flags(files | outputs),
+        inputs = depset(transitive = [inputs, driver_files(ctx, code)]),
         outputs = outputs.values(),
         execution_requirements = execution_requirements,
         use_default_shell_env = True,

@@ -40,9 +40,6 @@ def _paths(files):
 def _is_developing(ctx):
     return ctx.attr._develop[BuildSettingInfo].value
 
-def _requirements(ctx):
-    return {"no-cache": "1"} if _is_developing(ctx) else {}
-
 def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = []):
     """Returns the check's outputs. It is an action of its own, so that nothing waits for it."""
     if _is_developing(ctx):
@@ -131,7 +128,7 @@ def _finished_wheel_impl(ctx):
         inputs = depset(ctx.files.built + ctx.files.patches + [file for file in manifests if file], transitive = [summaries, root_files] + prepared),
         outputs = {"output": folder, "report": report, "summary": summary},
         host = ctx.file._host,
-        execution_requirements = _requirements(ctx),
+        in_worker = _is_developing(ctx),
         mnemonic = "RocmFinishWheel",
         progress_message = "Finishing and auditing %{label} for " + (", ".join(targets) or "no GPU"),
     )
@@ -187,7 +184,7 @@ def _wheel_set_impl(ctx):
         request = {"folders": _paths(ctx.files.wheels), "label": ctx.attr.wheel, "python": ctx.attr.python[RocmPythonInfo].version},
         inputs = ctx.files.wheels,
         outputs = {"output": folder},
-        execution_requirements = _requirements(ctx),
+        execution_requirements = {"no-cache": "1"} if _is_developing(ctx) else {},
         mnemonic = "RocmGatherWheels",
         progress_message = "Gathering the wheels of %{label}",
     )

@@ -3,7 +3,7 @@
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
 load(":command.bzl", "run_script")
-load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_in_worker")
 load(":requests.bzl", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
@@ -90,17 +90,13 @@ jax_request = rule(
 )
 
 def _jax_develop_impl(ctx):
-    flags = ctx.actions.args().use_param_file("--flagfile=%s", use_always = True).set_param_file_format("multiline")
-    for flag, file in {"host": ctx.file._host, "output": ctx.outputs.outs[0], "request": ctx.file.request}.items():
-        flags.add(file, format = "--{}=%s".format(flag))
-    ctx.actions.run(
-        executable = ctx.file._start,
-        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, "drivers.build_jax")[1:] + [flags],
+    run_in_worker(
+        ctx,
+        module = "drivers.build_jax",
+        files = {"host": ctx.file._host, "output": ctx.outputs.outs[0], "request": ctx.file.request},
         inputs = depset([ctx.file.request, ctx.file._host], transitive = [ctx.attr.request[OutputGroupInfo].inputs]),
-        tools = driver_files(ctx, ctx.attr._code),
         outputs = ctx.outputs.outs,
-        execution_requirements = {"no-cache": "1", "no-remote": "1", "no-sandbox": "1", "requires-worker-protocol": "json", "supports-workers": "1"},
-        use_default_shell_env = True,
+        code = ctx.attr._code,
         mnemonic = "RocmDevelopJax",
         progress_message = "Compiling (watch with `run //:progress`) %{label}",
     )
