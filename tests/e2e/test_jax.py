@@ -8,6 +8,7 @@ import signal
 import subprocess
 import venv
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -96,6 +97,15 @@ def member(wheel, pattern):
 
 def provenance(wheel):
     return json.loads(member(wheel, "provenance.json$"))
+
+
+def processes_in(workspace):
+    """Returns those whose sandbox has the workspace mounted."""
+    found = []
+    for mounts in Path("/proc").glob("[0-9]*/mountinfo"):
+        with contextlib.suppress(OSError):
+            found += [mounts.parent.name] if workspace.name in mounts.read_text() else []
+    return found
 
 
 def stored(folder):
@@ -270,8 +280,10 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
     assert b"loop 1" in installed()
 
     assert stored(shared) == cached
+    assert processes_in(workspace)
     assert "Stopped JAX's Bazel. Removed" in bazel.run("run", f"{JAX}.stop", "--", "--clean").stdout
     assert not workspace.exists()
+    wait_until(lambda: not processes_in(workspace))
 
 
 def test_another_python_takes_the_same_pjrt(bazel, upstream):

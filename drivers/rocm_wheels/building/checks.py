@@ -2,11 +2,13 @@
 
 import re
 import zipfile
+from collections.abc import Sequence
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.requests import BuildRequest, real_name
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.venv import wheels_by_project
+from rocm_wheels.sdk import Sdk
 
 
 def check_torch_has_rocm(request: BuildRequest) -> None:
@@ -26,11 +28,10 @@ def check_torch_has_rocm(request: BuildRequest) -> None:
         )
 
 
-def check_sdk_serves_targets(request: BuildRequest, sandbox: Sandbox) -> None:
-    sdk = request.root.sdk
+def check_sdk_serves_targets(sdk: Sdk, gfx: Sequence[str], sandbox: Sandbox) -> None:
     bitcode = sandbox.on_host(sdk.device_libs).glob("oclc_isa_version_*.bc")
     served = sorted(file.stem.replace("oclc_isa_version_", "gfx") for file in bitcode)
-    if missing := [target for target in request.gfx if target.partition(":")[0] not in served]:
+    if missing := [target for target in gfx if target.partition(":")[0] not in served]:
         raise UserError(
             f"ROCm {sdk.rocm_version} of this stack has no device libraries for {', '.join(missing)}. "
             f"Change --//config:gfx, or use another stack. It has: {', '.join(served)}."

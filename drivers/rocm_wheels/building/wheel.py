@@ -38,7 +38,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
     with open_workspace(host.builds, request.label, output) as workspace:
         workspace.report("setting up", jobs)
         sandbox = open_root(request.root, host, label=request.label, work_gib=recipe.DISK_GIB)
-        check_sdk_serves_targets(request, sandbox)
+        check_sdk_serves_targets(sdk, request.gfx, sandbox)
         sandbox = sandbox.plus(writable={layout.WORK: workspace.work}, read_only=wheel_mounts(request.wheels))
         plan = recipe.build(_set_up_project(request, sandbox))
         trees = [sandbox.on_host(folder) for folder in (layout.SOURCE, layout.VENV, layout.UNPACKED)]

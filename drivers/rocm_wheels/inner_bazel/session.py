@@ -1,8 +1,10 @@
 """Starts, reaches and ends the agent of a sandbox."""
 
+import contextlib
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -42,7 +44,8 @@ class Session:
         (self.folder / "__main__.py").write_text(main, encoding="utf-8")
         command = sandbox.command([python, "-I", "-S", "-B", SESSION, SESSION, str(IDLE_HOURS * 3600)], layout.WORK)
         if outlives_driver:
-            command.remove("--die-with-parent")
+            # A shell stands in as the parent. Without --die-with-parent, Bazel's server would outlive the agent.
+            command = ["/bin/sh", "-c", '"$@"; exit', "sh", *command]
         with (log := self.folder / "agent.log").open("wb") as output:
             self._process = subprocess.Popen(
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd="/", start_new_session=True
@@ -64,8 +67,9 @@ class Session:
         if was_alive := self.is_alive():
             self.run([], {}, Path(os.devnull))
         if self._process:
-            if not was_alive:
+            if not was_alive and self._process.poll() is None:
                 # It may still be starting.
-                self._process.kill()
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
         return was_alive

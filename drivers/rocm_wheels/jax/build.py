@@ -53,7 +53,7 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, caches: Caches, out
         tree = identify_folder(workspace.source)
         root = root.plus(writable={layout.WORK: workspace.work})
         if needs_bazel:
-            check_sdk_serves_targets(request, root)  # type: ignore[arg-type]
+            check_sdk_serves_targets(request.root.sdk, request.gfx, root)
             shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
             facts = InnerBuild(request, host, root, workspace, caches).run(tree, shelf)
             print(f"{request.label}: {summarise(read_record(workspace.record), expect_hip=False)}", file=sys.stderr)
