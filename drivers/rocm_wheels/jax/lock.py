@@ -57,7 +57,7 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
     )
     bazel = _choose_bazel(order.bazel_version, top, old.bazel, host)
     pinned = Pinned(bazel=list(_download_bazel(bazel, store, order.workspace)))
-    pythons = sorted({*request.pythons, *old.pythons})
+    pythons = sorted({*request.pythons, *kept.pythons})
     with tempfile.TemporaryDirectory(prefix="jax-", dir=pinned.bazel[0].parent) as scratch:
         passes = []
         if locked and (top is locked or order.pin):
