@@ -53,7 +53,7 @@ def fetch(bazel, rule, cache, fails=False, again=False, **settings):
     attribute, value, query = {
         "therock_layer": ("files", bazel.lock["sdk"]["compiler"], "labels(manifest, @{}//:layer)"),
         "git_source": ("source", source, "@{}//:archives"),
-        "locked_download": ("file", source["downloads"]["json"], "@{}//:file"),
+        "locked_files": ("files", [source["downloads"]["json"]], "@{}//:files"),
     }[rule]
     if not again:
         bazel.name = f"trial{next(NUMBERS)}"
@@ -106,7 +106,7 @@ def test_a_changed_or_missing_file_is_named_with_the_way_out(locked, tmp_path):
 
 def test_a_download_keeps_its_name(locked, tmp_path):
     with serve({"/v3.11.3/include.zip": b"json"}) as site:
-        _, (file,) = fetch(locked, "locked_download", tmp_path, JSON_BASE=site.url)
+        _, (file,) = fetch(locked, "locked_files", tmp_path, JSON_BASE=site.url)
     assert (file.name, file.read_text()) == ("include.zip", "json")
 
 
