@@ -17,6 +17,13 @@ _REPEATABLE = {"SOURCE_DATE_EPOCH": str(layout.FIXED_TIME), "PYTHONHASHSEED": "0
 _PYTHON_START_UP = "python-start-up"
 
 
+def write_shell(sandbox: Sandbox, workspace: Workspace) -> None:
+    """Leaves the script with which a user enters a failed build's root."""
+    shell = shlex.join(sandbox.command(["/bin/bash"], layout.SOURCE))
+    workspace.shell.write_text(f'#!/bin/sh\nexec {shell} "$@"\n', encoding="utf-8")
+    workspace.shell.chmod(0o755)
+
+
 def carry_out(plan: Plan, sandbox: Sandbox, workspace: Workspace) -> None:
     sandbox = sandbox.plus(environment={**_REPEATABLE, **plan.environment})
     python_path = [sandbox.environment.get("PYTHONPATH"), f"{layout.WORK}/{_PYTHON_START_UP}"]
@@ -27,9 +34,7 @@ def carry_out(plan: Plan, sandbox: Sandbox, workspace: Workspace) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
         path.write_text(text, encoding="utf-8")
-    shell = shlex.join(sandbox.command(["/bin/bash"], layout.SOURCE))
-    workspace.shell.write_text(f'#!/bin/sh\nexec {shell} "$@"\n', encoding="utf-8")
-    workspace.shell.chmod(0o755)
+    write_shell(sandbox, workspace)
     for argv in plan.commands:
         with workspace.log.open("a", encoding="utf-8") as log:
             print("+", shlex.join(argv), file=log, flush=True)

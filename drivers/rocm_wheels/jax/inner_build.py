@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.build_facts import BuildFacts, Feature
+from rocm_wheels.building.runner import write_shell
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.tools import BIN, with_compilers
@@ -122,9 +123,7 @@ class InnerBuild:
         # XLA's rules take CC for the host compiler, and it must be a clang.
         sandbox = replace(sandbox, environment={k: v for k, v in sandbox.environment.items() if k not in ("CC", "CXX")})
         self._session.start(sandbox, request.root.sdk.python, outlives_driver=request.develop)
-        shell = shlex.join(sandbox.command(["/bin/bash"], layout.SOURCE))
-        workspace.shell.write_text(f'#!/bin/sh\nexec {shell} "$@"\n', encoding="utf-8")
-        workspace.shell.chmod(0o755)
+        write_shell(sandbox, workspace)
         write_atomically(note, json.dumps({"outputs": outputs, "server": server, "environment": sandbox.environment}))
         return sandbox.environment
 
