@@ -20,9 +20,11 @@ def measure_cold(folder: Path, label: str = LLAMA) -> Iterator[Row]:
     host = Host(fresh_cache(folder / "cache"))
     with ours_in(folder / "rules_rocm", host.cache, label) as ours:
 
-        def baseline(gfx: Sequence[str]) -> Cost:
+        def baseline(gfx: Sequence[str], *, hits: int = 0) -> Cost:
             with plain_tree(ours.request(gfx), host, folder / "ccache") as plain:
                 cost = plain.build()
+                if plain.hits() < hits:
+                    sys.exit(f"error: {plain.hits()} of the baseline's compiles hit, and it has {hits} host files.")
                 require_same_machine_code(ours.wheel(), plain.wheel(), gfx)
                 return cost
 
@@ -33,7 +35,7 @@ def measure_cold(folder: Path, label: str = LLAMA) -> Iterator[Row]:
         added = ours.build(_TARGETS)
         _require_only(ours, _THIRD)
         # ccache has the host files by now. No other list would leave it more, so one build does for both rows.
-        all_three = baseline(_TARGETS)
+        all_three = baseline(_TARGETS, hits=sum(call.kind == "host" for call in ours.passes()))
         yield Row(THIRD_TARGET, added, all_three)
 
         # The checks show that the cache now holds just what three builds of one target each would have left.

@@ -61,9 +61,13 @@ class Ours:
         own = [it for it in workspaces if self.label.startswith(it.status().label)]
         return max(own, key=lambda workspace: workspace.status().started)
 
+    def passes(self) -> list[Call]:
+        """Of the latest build."""
+        return passes(read_record(self.latest_workspace().record))
+
     def misses(self) -> list[Call]:
         """Returns the passes that the latest build really ran."""
-        return [call for call in passes(read_record(self.latest_workspace().record)) if call.result != "hit"]
+        return [call for call in self.passes() if call.result != "hit"]
 
 
 @contextlib.contextmanager

@@ -21,9 +21,11 @@ from tests.support.files import write_tree
 
 _CCACHE = "/baseline"
 _COMPILERS = {"cc": "clang", "c++": "clang++", "clang": "clang", "clang++": "clang++"}
+# ccache is on only in here. One that a project puts in front would key on this script, which each tree writes anew.
 # ccache takes `-mllvm -openmp-opt-disable` for an -o, so the option is joined to its value.
 _WRAPPER = """#!/bin/bash
 export CCACHE_DIR={ccache} CCACHE_MAXSIZE=0
+unset CCACHE_DISABLE
 for word; do
   if [[ $before == -mllvm ]]; then words[-1]=-mllvm=$word; else words+=("$word"); fi
   before=$word
@@ -52,7 +54,6 @@ def with_plain_ccache(sandbox: Sandbox, llvm_bin: str, ccache: Path, *, seeding:
         write_tree(tools, {f"bin/{name}": script, "with-dependency-flags": _WITH_DEPENDENCY_FLAGS})
     ccache.mkdir(parents=True, exist_ok=True)
     environment = {**sandbox.environment, "CCACHE_DIR": _CCACHE}
-    del environment["CCACHE_DISABLE"]
     return dataclasses.replace(sandbox, environment=environment).plus(writable={_CCACHE: ccache})
 
 
@@ -78,13 +79,21 @@ class Plain:
 
     def hit_rate(self) -> float:
         """Of the latest build."""
-        counts = {name: int(count) for name, count in map(str.split, self._ccache("--print-stats").splitlines())}
+        counts = self._counts()
         hits = counts["direct_cache_hit"]
         return hits / max(1, hits + counts["preprocessed_cache_hit"] + counts["cache_miss"])
+
+    def hits(self) -> int:
+        """Of the latest build."""
+        counts = self._counts()
+        return counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
 
     def wheel(self) -> Path:
         (wheel,) = self._dist.glob("*.whl")
         return wheel
+
+    def _counts(self) -> dict[str, int]:
+        return {name: int(count) for name, count in map(str.split, self._ccache("--print-stats").splitlines())}
 
     def _ccache(self, option: str) -> str:
         return subprocess.check_output(self._sandbox.command(["/usr/bin/ccache", option], layout.WORK), text=True)
