@@ -54,7 +54,8 @@ def measure(work: Callable[[], object], *, with_servers: bool) -> Cost:
             peak = max(peak, sum(map(_memory, _cpu_by_process(idle).keys() - {os.getpid(), os.getppid()})))
 
     def cpu_seconds() -> float:
-        return sum(_cpu_by_process(idle).values()) - time.process_time()
+        # A sandbox's last process ends just after its command. A scan that meets its reaping loses its time.
+        return statistics.median(sum(_cpu_by_process(idle).values()) for _ in range(3)) - time.process_time()
 
     (watcher := threading.Thread(target=watch)).start()
     cpu_before, started = cpu_seconds(), time.perf_counter()

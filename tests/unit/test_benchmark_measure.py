@@ -1,0 +1,21 @@
+"""The benchmark's CPU time, which it adds up from scans of /proc."""
+
+import itertools
+
+import pytest
+
+from benchmarks.builds import measure
+
+
+@pytest.mark.parametrize("scan_during_reaping", [{1: 5.0}, {1: 65.0, 2: 60.0}], ids=["lost", "counted twice"])
+def test_a_process_that_is_reaped_during_a_scan_counts_once(monkeypatch, scan_during_reaping):
+    scans = itertools.repeat({1: 5.0})
+
+    def work():
+        nonlocal scans
+        scans = itertools.chain([scan_during_reaping], itertools.repeat({1: 65.0}))
+
+    monkeypatch.setattr(measure, "_cpu_by_process", lambda _: next(scans))
+    monkeypatch.setattr(measure.time, "process_time", lambda: 0.0)
+
+    assert measure.measure(work, with_servers=True).cpu_seconds == 60.0
