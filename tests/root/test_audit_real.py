@@ -144,7 +144,7 @@ def test_the_audit_agrees_with_llvm_on_amds_jax_plugin(made, tmp_path):
         archive.extractall(made.folder)
     by_llvm = json.loads(made("python counts.py jax_rocm7_plugin/*.so >counts", "counts")["counts"])
 
-    # Each of its eight libraries really searches /opt/rocm/lib and /usr/local.
+    # Each of its eight libraries really searches folders in /usr/local.
     audit = Audit(plugin).has_faults("runpath: jax_rocm7_plugin/_hybrid.so, ")
     assert audit.kernels == by_llvm
     assert [(len(counts), set(counts.values())) for counts in by_llvm.values()] == [(27, {7}), (27, {1}), (27, {13})]

@@ -20,6 +20,9 @@ CODE = {"p/a.py": "x = 1\n"}
     [
         ("$ORIGIN:${ORIGIN}/../torch/lib", None),
         ("$ORIGIN:/home/builder/venv/lib", "absolute {} entries: /home/builder/venv/lib."),
+        ("$ORIGIN:/opt/rocm/lib", None),
+        ("/opt/rocm/lib:/opt/rocm-7.2.0/lib", "absolute {} entries: /opt/rocm-7.2.0/lib."),
+        ("/opt/rocm/lib/llvm/lib", "absolute {} entries: /opt/rocm/lib/llvm/lib."),
         ("$ORIGIN:", "empty or relative {} entries: ''."),
         ("lib:$ORIGINAL", "empty or relative {} entries: 'lib', '$ORIGINAL'."),
     ],

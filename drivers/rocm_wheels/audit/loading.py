@@ -11,7 +11,7 @@ from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.dist_info import installed_path
 from rocm_wheels.audit.findings import Code, Expected, Finding, listed
 from rocm_wheels.audit.members import LIBRARY_NAME
-from rocm_wheels.audit.supplied import is_rocm_library, is_system_library, is_torch_library
+from rocm_wheels.audit.supplied import SYSTEM_ROCM_FOLDER, is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.audit.tags import architecture_of
 from rocm_wheels.audit.wheel import Wheel
 
@@ -51,7 +51,7 @@ def _check_search_paths(binaries: dict[str, Linkage]) -> Iterator[Finding]:
     offenders: dict[str, list[str]] = {}
     for member, linkage in binaries.items():
         for kind, entries in linkage.search_paths.items():
-            if absolute := [entry for entry in entries if entry.startswith("/")]:
+            if absolute := [entry for entry in entries if entry.startswith("/") and entry != SYSTEM_ROCM_FOLDER]:
                 problem = f"absolute {kind} entries: {listed(absolute, _MAX_ENTRIES_SHOWN)}"
                 offenders.setdefault(f"{problem}. Whatever a machine has there may be loaded", []).append(member)
             if loose := [repr(entry) for entry in entries if not entry.startswith("/") and not _ORIGIN.match(entry)]:
@@ -59,7 +59,8 @@ def _check_search_paths(binaries: dict[str, Linkage]) -> Iterator[Finding]:
                 offenders.setdefault(f"{problem}. They start at the working directory", []).append(member)
     for problem, members in offenders.items():
         subject = f"{listed(members, _MAX_ENTRIES_SHOWN)} {'has' if len(members) == 1 else 'have'}"
-        yield Finding(Code.RUNPATH, f"{subject} {problem}. Keep only entries that start with $ORIGIN.", members[0])
+        way_out = f"Keep only {SYSTEM_ROCM_FOLDER} and entries that start with $ORIGIN."
+        yield Finding(Code.RUNPATH, f"{subject} {problem}. {way_out}", members[0])
 
 
 def _searched_folders(member: str, linkage: Linkage) -> set[str]:

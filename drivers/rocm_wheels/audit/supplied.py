@@ -2,6 +2,9 @@
 
 import re
 
+# Where AMD's installers put ROCm's libraries. No other absolute folder belongs on a wheel's search path.
+SYSTEM_ROCM_FOLDER = "/opt/rocm/lib"
+
 # A version follows a Linux library's name, and is part of a Windows library's.
 _ROCM = re.compile(
     r"(lib)?("
