@@ -24,7 +24,8 @@ def package(name, library):
 
 
 def bundled(wheel):
-    return sorted(re.sub(r"-[0-9a-f]{8}\.so.*", "", name) for name in members_of(wheel) if ".libs/" in name)
+    names = (name for name in members_of(wheel) if ".libs/" in name and "libfind_rocm" not in name)
+    return sorted(re.sub(r"-[0-9a-f]{8}\.so.*", "", name) for name in names)
 
 
 def test_system_libraries_are_bundled_with_their_licences_and_rocm_is_not(finisher):
@@ -34,7 +35,7 @@ def test_system_libraries_are_bundled_with_their_licences_and_rocm_is_not(finish
     members = members_of(wheel)
     dynamic = dynamic_of(members["a/ext.so"])
     names = {re.sub(r"-[0-9a-f]{8}\.so.*", "-HASH", name) for name in dynamic["needed"]}
-    assert names - {"libc.so.6"} == {"libamdhip64.so.6", "libbrotlidec-HASH", "libgomp-HASH", "libz.so.1"}
+    assert names - {"libc.so.6"} == {"libfind_rocm-HASH", "libbrotlidec-HASH", "libgomp-HASH", "libz.so.1"}
     assert (dynamic["rpath"], dynamic["runpath"]) == (["$ORIGIN/../a.libs"], [])
     # libgomp's package has only a link to another's copyright file, which points to the GPL.
     assert b"Brotli" in members["a-1.0.dist-info/licenses/bundled/libbrotli1.copyright"]

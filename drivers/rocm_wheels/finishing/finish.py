@@ -7,20 +7,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from rocm_wheels.audit.findings import PROVENANCE_FILE
 from rocm_wheels.audit.provenance import SOURCE_LINE
 from rocm_wheels.audit.report import audit_wheel
 from rocm_wheels.audit.text import as_text
 from rocm_wheels.errors import UserError, printable
+from rocm_wheels.finishing.amd_rocm import version_range
 from rocm_wheels.finishing.build_root import BuildRoot
+from rocm_wheels.finishing.dependencies import FinishedSummary, read_dependency
 from rocm_wheels.finishing.draft import Draft, Member, refusing_damage
 from rocm_wheels.finishing.provenance import Provenance, record_provenance
-from rocm_wheels.finishing.repair import hashed_suppliers, repair
+from rocm_wheels.finishing.repair import Repaired, hashed_suppliers, repair
 from rocm_wheels.finishing.requests import FinishRequest, RepairRequest
 from rocm_wheels.finishing.sbom import SBOM_FILE, sbom_content
 from rocm_wheels.finishing.scratch import scratch_folder
 from rocm_wheels.finishing.stamp import settle_versions
-from rocm_wheels.finishing.summary import Libraries, Summary, read_summary, summarise
+from rocm_wheels.finishing.summary import summarise
 from rocm_wheels.host import Host, usable_cores
 from rocm_wheels.placeholders.filling import fill
 from rocm_wheels.records import read_json, to_json
@@ -29,7 +33,7 @@ from rocm_wheels.requests import name_file, real_name
 
 @dataclass(frozen=True)
 class Finished:
-    summary: Summary
+    summary: FinishedSummary
     report: str
 
 
@@ -41,14 +45,14 @@ def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
             with refusing_damage(built_name), contextlib.ExitStack() as files:
                 root = BuildRoot(request.root, host, request.label)
                 if request.repaired and request.held:
-                    repaired = files.enter_context(zipfile.ZipFile(request.repaired))
-                    draft = Draft(repaired, real_name(request.repaired), None, is_ours=True)
-                    libraries = read_json(Libraries, _libraries_file(request.repaired))
+                    archive = files.enter_context(zipfile.ZipFile(request.repaired))
+                    draft = Draft(archive, real_name(request.repaired), None, is_ours=True)
+                    repaired = read_json(Repaired, _result_file(request.repaired))
                     fill(draft, files.enter_context(zipfile.ZipFile(request.held)))
                 else:
                     built = files.enter_context(zipfile.ZipFile(request.wheel))
-                    draft, libraries = _repaired(request, built, root, host, scratch)
-                provenance = _edit(draft, request, root, libraries)
+                    draft, repaired = _repaired(request, built, root, host, scratch)
+                provenance = _edit(draft, request, root, repaired)
                 wheel = draft.write(scratch, jobs=host.jobs or usable_cores(), compress=request.compress)
             report = audit_wheel(wheel, wheel.name, provenance.expected)
             if report.faults:
@@ -60,7 +64,8 @@ def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
         report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
     name, *findings = as_text(report).splitlines()
     notes = (f"  {printable(note)}" for note in [*request.notes, *_bundled(provenance)])
-    return Finished(summarise(wheel, built_name), "".join(f"{line}\n" for line in [name, *notes, *findings]))
+    summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
+    return Finished(summary, "".join(f"{line}\n" for line in [name, *notes, *findings]))
 
 
 def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
@@ -71,13 +76,13 @@ def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
         refusing_damage(real_name(request.wheel)),
         zipfile.ZipFile(request.wheel) as built,
     ):
-        draft, libraries = _repaired(request, built, BuildRoot(request.root, host, request.label), host, scratch)
+        draft, repaired = _repaired(request, built, BuildRoot(request.root, host, request.label), host, scratch)
         draft.write_as(output, jobs=host.jobs or usable_cores(), compress=request.compress)
     name_file(output).write_text(draft.name, encoding="utf-8")
-    _libraries_file(output).write_text(to_json(libraries), encoding="utf-8")
+    _result_file(output).write_text(to_json(repaired), encoding="utf-8")
 
 
-def _libraries_file(repaired: Path) -> Path:
+def _result_file(repaired: Path) -> Path:
     return repaired.with_suffix(".json")
 
 
@@ -91,19 +96,23 @@ def _blaming(label: str) -> Iterator[None]:
 
 def _repaired(
     request: FinishRequest | RepairRequest, built: zipfile.ZipFile, root: BuildRoot, host: Host, scratch: Path
-) -> tuple[Draft, Libraries]:
+) -> tuple[Draft, Repaired]:
     name = real_name(request.wheel)
     unpacked = sum(member.file_size for member in built.infolist())
     host.require_disk(unpacked + request.wheel.stat().st_size, f"finishing {name}")
     draft = Draft(built, name, scratch)
-    dependencies = [read_summary(path) for path in request.dependencies]
-    return draft, repair(draft, root, dependencies, request.external_libraries, scratch)
+    return draft, repair(draft, root, request, scratch)
 
 
-def _edit(draft: Draft, request: FinishRequest, root: BuildRoot, libraries: Libraries) -> Provenance:
-    dependencies = [read_summary(path) for path in request.dependencies]
+def _edit(draft: Draft, request: FinishRequest, root: BuildRoot, repaired: Repaired) -> Provenance:
+    libraries = repaired.libraries
+    dependencies = [read_dependency(path) for path in request.dependencies]
     draft.metadata.require(request.requires)
-    siblings = [read_summary(path) for path in request.siblings]
+    # The package `rocm` is never added: only AMD's index has it, and PyPI's project of that name is a placeholder.
+    required = {canonicalize_name(it.name) for it in draft.metadata.requirements_for(request.python)}
+    if repaired.links_rocm and "rocm" not in required:
+        draft.metadata.require_external("ROCm", version_range(root.sdk.rocm_version))
+    siblings = [read_dependency(path) for path in request.siblings]
     settle_versions(draft, request.stamp, siblings, hashed_suppliers(libraries, dependencies), request.python)
     provenance = record_provenance(request, draft.project, root, libraries)
     draft.members[f"{draft.dist_info}/{PROVENANCE_FILE}"] = Member(provenance.content())

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from auditwheel.elfutils import elf_find_versioned_symbols
-from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from rocm_wheels.errors import UserError, printable
+from rocm_wheels.finishing.elf_tables import DAMAGE
 
 
 @dataclass(frozen=True)
@@ -21,8 +20,6 @@ class Linking:
     needed: Sequence[str]
     rpath: Sequence[str]
     runpath: Sequence[str]
-    # (library, symbol version)
-    versions: frozenset[tuple[str, str]]
     is_program: bool
     # Whether each segment lies in the file as the loader insists.
     is_aligned: bool
@@ -37,7 +34,11 @@ class Change:
     soname: str
     # The new name of each needed library. An empty one removes it.
     needed: Mapping[str, str]
-    rpath: Sequence[str]
+    # At most one of the two, since the loader ignores an RPATH beside a RUNPATH.
+    rpath: Sequence[str] = ()
+    runpath: Sequence[str] = ()
+    # A further library to need.
+    added: str = ""
 
 
 def read_linking(path: Path) -> Linking | None:
@@ -51,9 +52,7 @@ def read_linking(path: Path) -> Linking | None:
                 return None
             segments = list(elf.iter_segments())
             tags: list[Any] = [tag for it in segments if isinstance(it, DynamicSegment) for tag in it.iter_tags()]
-            versions = frozenset(elf_find_versioned_symbols(elf))
-        # pyelftools takes each section to be of the kind that another says it is.
-        except (ELFError, AssertionError, AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        except DAMAGE:
             return None
 
     def texts(kind: str) -> list[str]:
@@ -65,7 +64,6 @@ def read_linking(path: Path) -> Linking | None:
         needed=texts("needed"),
         rpath=[entry for text in texts("rpath") for entry in text.split(":")],
         runpath=[entry for text in texts("runpath") for entry in text.split(":")],
-        versions=versions,
         is_program=any(segment["p_type"] == "PT_INTERP" for segment in segments),
         is_aligned=not any((it["p_vaddr"] - it["p_offset"]) % (it["p_align"] or 1) for it in loaded),
     )
@@ -77,8 +75,11 @@ def apply_change(path: Path, name: str, old: Linking, change: Change) -> bool:
     for before, after in change.needed.items():
         if before != after:
             options += ["--replace-needed", before, after] if after else ["--remove-needed", before]
-    if old.runpath or old.rpath != change.rpath:
-        options += ["--force-rpath", "--set-rpath", ":".join(change.rpath)] if change.rpath else ["--remove-rpath"]
+    options += ["--add-needed", change.added] if change.added else []
+    paths = (list(change.rpath), list(change.runpath))
+    if (old.rpath, old.runpath) != paths:
+        options += ["--force-rpath"] if change.rpath else []
+        options += ["--set-rpath", ":".join(change.rpath or change.runpath)] if any(paths) else ["--remove-rpath"]
     if not options:
         return False
     if old.rpath and old.runpath:
@@ -88,8 +89,8 @@ def apply_change(path: Path, name: str, old: Linking, change: Change) -> bool:
 
     # patchelf has been known to spoil a file and exit with 0.
     new = read_linking(path)
-    wanted = (change.soname, set(change.needed.values()) - {""}, change.rpath, False)
-    if not new or not new.is_aligned or (new.soname, set(new.needed), new.rpath, bool(new.runpath)) != wanted:
+    wanted = (change.soname, {*change.needed.values(), change.added} - {""}, *paths)
+    if not new or not new.is_aligned or (new.soname, set(new.needed), new.rpath, new.runpath) != wanted:
         raise UserError(
             f"patchelf spoilt {printable(name)}. Link it with -z max-page-size=4096, or lock another patchelf."
         )

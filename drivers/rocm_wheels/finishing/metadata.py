@@ -20,6 +20,7 @@ _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.+)", re.S)
 _EXACT = re.compile(r"==[^=*,]+")
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *(.*?)\r?$", re.M | re.I)
+_EXTERNAL = re.compile(r"^Requires-External: *([\w.-]+)", re.M | re.I)
 _IMPORT_NAME = re.compile(r"^Import-Name: *([\w.]+) *\r?$", re.M | re.I)
 _VERSION = re.compile(r"^Version: *(.*?)\r?$", re.M | re.I)
 
@@ -90,6 +91,11 @@ class Metadata:
         for requirement in map(self._parse, requirements):
             if requirement not in self.requirements():
                 self._headers = self._headers.rstrip("\r\n") + f"\nRequires-Dist: {requirement}"
+
+    def require_external(self, name: str, versions: str) -> None:
+        """Names something that pip does not install. What the project itself says of it stays."""
+        if name.lower() not in map(str.lower, _EXTERNAL.findall(self._headers)):
+            self._headers = self._headers.rstrip("\r\n") + f"\nRequires-External: {name} ({versions})"
 
     def pin(self, version: Version, pins: Mapping[NormalizedName, Version], python: str) -> None:
         """Gives the project another version, and an exact requirement for each project of `pins`."""

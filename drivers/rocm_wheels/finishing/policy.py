@@ -1,16 +1,12 @@
-"""What manylinux allows, by auditwheel's policies."""
+"""What manylinux allows, by auditwheel's policies. A policy is known by N, of manylinux_2_N."""
 
 import functools
 import re
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Collection
 
 from auditwheel.architecture import Architecture
-from auditwheel.elfutils import filter_undefined_symbols
 from auditwheel.libc import Libc
 from auditwheel.policy import Policy, WheelPolicies
-
-from rocm_wheels.finishing.linking import Linking
 
 LOADER = "ld-linux-x86-64.so.2"
 
@@ -18,41 +14,48 @@ _GLIBC = re.compile(r"GLIBC_2\.(\d+)")
 
 
 @functools.cache
-def _policies() -> list[Policy]:
+def _policies() -> dict[int, Policy]:
     """Returns the manylinux policies, the oldest first."""
     policies = WheelPolicies(libc=Libc.GLIBC, arch=Architecture.x86_64)
-    return sorted((policy for policy in policies if policy != policies.linux), reverse=True)
+    return dict(sorted((int(it.name.split("_")[2]), it) for it in policies if it != policies.linux))
+
+
+def _newest() -> Policy:
+    return _policies()[max(_policies())]
 
 
 @functools.cache
 def system_libraries() -> frozenset[str]:
     """Returns the sonames that a wheel may expect of any Linux."""
-    return _policies()[-1].whitelist | {LOADER}
-
-
-def earned_tag(files: Mapping[Path, Linking]) -> str | None:
-    """Returns the oldest tag whose systems can load these files, or None if only the build's own is known to."""
-    needed = {name for linking in files.values() for name in linking.needed} & system_libraries() - {LOADER}
-    versions = {version for it in files.values() for name, version in it.versions if name in system_libraries()}
-    for policy in _policies():
-        if needed <= policy.whitelist and not _lacking(policy, versions) and not _uses_blacklist(policy, files):
-            return policy.name
-    # PEP 600 defines a tag for each glibc, whether auditwheel has heard of it or not.
-    newer = [_GLIBC.fullmatch(version) for version in _lacking(_policies()[-1], versions)]
-    return tag_of_glibc(max(int(match[1]) for match in newer if match)) if newer and all(newer) else None
+    return _newest().whitelist | {LOADER}
 
 
 def tag_of_glibc(minor: int) -> str:
     return f"manylinux_2_{minor}_x86_64"
 
 
-def _lacking(policy: Policy, versions: set[str]) -> set[str]:
-    known = {f"{family}_{number}" for family, numbers in policy.symbol_versions.items() for number in numbers}
-    return {version for version in versions - known if version.partition("_")[0] in policy.symbol_versions}
+def oldest_with_libraries(sonames: Collection[str]) -> int:
+    """Only the system's libraries count."""
+    wanted = _newest().whitelist.intersection(sonames)
+    return next(minor for minor, policy in _policies().items() if wanted <= policy.whitelist)
 
 
-def _uses_blacklist(policy: Policy, files: Mapping[Path, Linking]) -> bool:
-    return any(
-        filter_undefined_symbols(path, {name: it for name, it in policy.blacklist.items() if name in linking.needed})
-        for path, linking in files.items()
-    )
+@functools.cache
+def oldest_with_version(version: str) -> int | None:
+    """Takes a symbol version of one of the system's libraries. Returns None if no policy is known to have it."""
+    family, _, number = version.partition("_")
+    for minor, policy in _policies().items():
+        if number in policy.symbol_versions.get(family, [number]):
+            return minor
+    # PEP 600 defines a tag for each glibc, whether auditwheel has heard of it or not.
+    return int(glibc[1]) if (glibc := _GLIBC.fullmatch(version)) else None
+
+
+@functools.cache
+def late_symbols(library: str) -> dict[str, int | None]:
+    """Returns the symbols that some systems' builds of a library lack, whatever their version, and who has each."""
+    lacking = {minor: policy.blacklist.get(library, frozenset()) for minor, policy in _policies().items()}
+    return {
+        symbol: next((minor for minor, symbols in lacking.items() if symbol not in symbols), None)
+        for symbol in frozenset[str]().union(*lacking.values())
+    }

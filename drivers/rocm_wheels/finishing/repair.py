@@ -9,21 +9,32 @@ import posixpath
 import re
 import shutil
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rocm_wheels.audit.supplied import is_rocm_library
 from rocm_wheels.errors import UserError, printable
 from rocm_wheels.files import sha256_of
+from rocm_wheels.finishing import search_paths
+from rocm_wheels.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_other_soname, needs_math_package
 from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, describe
+from rocm_wheels.finishing.dependencies import defined_by_dependencies, read_dependency
+from rocm_wheels.finishing.dlls import imports_rocm
 from rocm_wheels.finishing.draft import Draft, Member
+from rocm_wheels.finishing.finder import finder_content, finder_name
 from rocm_wheels.finishing.linking import Change, Linking, apply_change, read_linking
+from rocm_wheels.finishing.manylinux import HostFile, oldest_policy
 from rocm_wheels.finishing.metadata import SITE, installed_path, name_and_version
-from rocm_wheels.finishing.policy import earned_tag, system_libraries, tag_of_glibc
+from rocm_wheels.finishing.policy import system_libraries, tag_of_glibc
+from rocm_wheels.finishing.requests import FinishRequest, RepairRequest
+from rocm_wheels.finishing.search_paths import expanded, folder_of, part_of
 from rocm_wheels.finishing.summary import Bundled, Libraries, Summary
+from rocm_wheels.finishing.symbols import Symbols, read_symbols
+from rocm_wheels.finishing.system_runtime import SystemRuntime
+from rocm_wheels.finishing.unversioning import drop_versions
 
-_ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
+_OPENMP = re.compile(r"libomp(target)?\.so")
 _LIBPYTHON = re.compile(r"libpython3[.\d]*\.so[.\d]*")
 _HASHED = re.compile(r"[^.]+-[0-9a-f]{8}(\..*)?")
 _STARTER = """\
@@ -36,6 +47,14 @@ os.execv(os.path.join(sysconfig.get_path("platlib"), {program!r}), sys.argv)
 """
 
 
+@dataclass(frozen=True)
+class Repaired:
+    libraries: Libraries = field(default_factory=Libraries)
+    links_rocm: bool = False
+    # See FinishedSummary.
+    runtime_symbols: Sequence[str] = ()
+
+
 @dataclass
 class _File:
     member: str
@@ -44,20 +63,26 @@ class _File:
     # For a bundled library: where it lay in the root, and the member that it was first bundled for.
     path_in_root: str = ""
     wanted_by: str = ""
+    # The name to ask for in place of each needed one, and the members, of any wheel, that supply them.
+    needed: dict[str, str] = field(default_factory=dict)
+    suppliers: list[str] = field(default_factory=list)
+    # The needed libraries that lie in a ROCm's own folders.
+    from_rocm: list[str] = field(default_factory=list)
 
     @property
     def name(self) -> str:
         return posixpath.basename(self.member)
 
+    @functools.cached_property
+    def symbols(self) -> Symbols:
+        return read_symbols(self.copy, self.member)
 
-def repair(
-    draft: Draft, root: BuildRoot, dependencies: Sequence[Summary], external: Sequence[str], scratch: Path
-) -> Libraries:
-    """`external` has patterns for the sonames that are left to the user's system."""
+
+def repair(draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> Repaired:
     if draft.name.endswith("-win_amd64.whl"):
         # Its recipe has added the DLLs, and the audit tells if one is missing.
-        return Libraries()
-    return _Repair(draft, root, dependencies, external, scratch).run()
+        return Repaired(links_rocm=imports_rocm(draft))
+    return _Repair(draft, root, request, scratch).run()
 
 
 def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> list[Summary]:
@@ -67,11 +92,9 @@ def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> l
 
 
 class _Repair:
-    def __init__(
-        self, draft: Draft, root: BuildRoot, dependencies: Sequence[Summary], external: Sequence[str], scratch: Path
-    ) -> None:
-        self._draft, self._root, self._dependencies = draft, root, dependencies
-        self._patterns, self._scratch = external, scratch
+    def __init__(self, draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> None:
+        self._draft, self._root, self._request, self._scratch = draft, root, request, scratch
+        self._dependencies = [read_dependency(path) for path in request.dependencies]
         linkings = ((member, copy, read_linking(copy)) for member, copy in sorted(draft.elf_files.items()))
         self._own = [_File(member, copy, linking) for member, copy, linking in linkings if linking]
         self._pending = deque(self._own)
@@ -80,51 +103,105 @@ class _Repair:
         self._from_rocm: set[str] = set()
         self._external: set[str] = set()
 
-    def run(self) -> Libraries:
-        done = []
+    def run(self) -> Repaired:
+        files = []
         while self._pending:
-            done.append(file := self._pending.popleft())
-            change = self._plan(file)
-            if apply_change(file.copy, file.member, file.linking, change):
-                self._draft.members[file.member].content = file.copy
-        if done or not self._draft.name.endswith("-any.whl"):
-            tag = earned_tag({file.copy: file.linking for file in done})
-            self._draft.set_platform(tag or tag_of_glibc(self._root.glibc_minor()))
-        return Libraries(
-            linked=sorted(installed_path(file.member)[1] for file in done if _is_linked_in_site(file)),
+            files.append(file := self._pending.popleft())
+            self._supply_all(file)
+        runtime_symbols = self._set_tag(files) if files or not self._draft.name.endswith("-any.whl") else []
+        for file in files:
+            self._rewrite(file, self._plan(file, files))
+        libraries = Libraries(
+            linked=sorted(installed_path(file.member)[1] for file in files if _is_linked_in_site(file)),
             bundled=sorted(self._bundled.values(), key=lambda library: library.member),
             from_dependencies=dict(sorted(self._from_dependencies.items())),
             from_rocm=sorted(self._from_rocm),
             external=sorted(self._external),
         )
+        return Repaired(libraries, any(file.from_rocm for file in files), runtime_symbols)
 
-    def _plan(self, file: _File) -> Change:
-        needed, suppliers = {}, []
-        for name in file.linking.needed:
-            needed[name], supplier = self._supply(file, name)
-            suppliers += [supplier] if supplier else []
+    def _set_tag(self, files: Sequence[_File]) -> list[str]:
+        """Returns the symbols for which the wheel can stand in for a newer system."""
+        runtime = SystemRuntime(self._root)
+        bundled = {library.member: library for library in self._bundled.values()}
+        host_files = [HostFile(it.member, [*it.needed.values()], it.symbols, bundled.get(it.member)) for it in files]
+        minor = oldest_policy(host_files, runtime, self._defined_by_others, self._request.manylinux)
+        self._draft.set_platform(tag_of_glibc(minor))
+        return sorted(runtime.newer_than_baseline(symbol for file in files for symbol in file.symbols.exports))
+
+    def _defined_by_others(self, symbols: Collection[str]) -> set[str]:
+        """ROCm's libraries do not count: what they export of the C++ library differs from one build to the next."""
+        found = defined_by_dependencies(symbols, self._request.dependencies, self._scratch)
+        for name in self._external if symbols else ():
+            path = self._root.find(name, SYSTEM_LIBRARY_FOLDERS)
+            if path and read_linking(library := self._root.sandbox.on_host(path)):
+                found |= read_symbols(library, path).exports.keys() & symbols
+        return found
+
+    def _plan(self, file: _File, files: Sequence[_File]) -> Change:
         # A bundled library's own entries spoke of its place in the root.
-        rpath = [] if file.path_in_root else [entry for entry in file.linking.search_path if _ORIGIN.match(entry)]
-        for supplier in suppliers:
+        entries = [] if file.path_in_root else search_paths.relative_entries(file.linking.search_path)
+        entries = search_paths.leading_to(file.suppliers, file.member, entries)
+        change = Change(file.name if file.path_in_root else file.linking.soname, file.needed)
+        if not file.from_rocm:
+            return replace(change, rpath=entries)
+        with_math = needs_math_package(self._from_rocm)
+        to_rocm = functools.partial(
+            search_paths.rocm_search_path, file.from_rocm, file.member, entries, with_math=with_math
+        )
+        if not self._reaches_a_wheels_library(file, entries, files):
+            return replace(change, runpath=to_rocm(origin=folder_of(file.member)))
+
+        folder = f"{self._draft.project}.libs" if part_of(file.member) == SITE else posixpath.dirname(file.member)
+        runpath = to_rocm(origin=folder_of(f"{folder}/finder"))
+        finder = f"{folder}/{(name := finder_name(file.from_rocm, runpath))}"
+        self._draft.members[finder] = Member(finder_content(file.from_rocm, runpath), executable=True)
+        # ROCm's libraries inherit an RPATH, and would find each other through it whatever LD_LIBRARY_PATH chose.
+        entries = [entry for entry in entries if not search_paths.leads_to_amds_packages(entry)]
+        needed = {old: "" if new in file.from_rocm else new for old, new in file.needed.items()}
+        return replace(change, needed=needed, rpath=search_paths.leading_to([finder], file.member, entries), added=name)
+
+    def _reaches_a_wheels_library(self, file: _File, entries: Sequence[str], files: Sequence[_File]) -> bool:
+        """Even one that the file does not need counts, as it may be opened with dlopen."""
+        libraries = [other.member for other in files if other is not file]
+        libraries += [path for dependency in self._dependencies for path in dependency.libraries.values()]
+        searched = {expanded(entry, folder_of(file.member)) for entry in entries}
+        return bool(file.suppliers) or not searched.isdisjoint(map(folder_of, libraries))
+
+    def _rewrite(self, file: _File, change: Change) -> None:
+        versioned = {it.library for it in file.symbols.imports} & UNVERSIONED_LIBRARIES.intersection(file.from_rocm)
+        is_changed = apply_change(file.copy, file.member, file.linking, change)
+        if versioned:
+            drop_versions(file.copy, file.member, versioned)
+        if is_changed or versioned:
+            self._draft.members[file.member].content = file.copy
+
+    def _supply_all(self, file: _File) -> None:
+        for name in file.linking.needed:
+            file.needed[name], supplier = self._supply(file, name)
+            file.suppliers += [supplier] if supplier else []
+        if file.from_rocm and file.linking.is_program:
+            self._move_to_site(file)
+        for supplier in file.suppliers:
             self._bring_within_reach(file, supplier)
-            here, wanted = (posixpath.dirname(_place(member)) for member in (file.member, supplier))
-            if wanted not in (_expanded(entry, here) for entry in rpath):
-                rpath.append(f"$ORIGIN/{posixpath.relpath(wanted, here)}".removesuffix("/."))
-        return Change(file.name if file.path_in_root else file.linking.soname, needed, list(dict.fromkeys(rpath)))
 
     def _supply(self, file: _File, needed: str) -> tuple[str, str]:
         """Returns the name to ask for, and the member of this wheel or of a dependency that has it, if one does."""
         name = posixpath.basename(needed)
         if name in system_libraries():
             return name, ""
-        is_external = any(fnmatch.fnmatchcase(name, pattern) for pattern in self._patterns)
-        if (member := self._own_member(file, name)) and (not is_external or _part(member) == _part(file.member)):
+        is_external = any(fnmatch.fnmatchcase(name, pattern) for pattern in self._request.external_libraries)
+        if (member := self._own_member(file, name)) and (not is_external or part_of(member) == part_of(file.member)):
             return posixpath.basename(member), member
         if _LIBPYTHON.fullmatch(name) and not is_external:
             # The interpreter has these symbols, and many have no such library.
             return name if file.linking.is_program else "", ""
-        if is_rocm_library(name):
+        if self._is_rocms(name):
+            if not is_external:
+                self._check_soname(file, name)
             self._from_rocm.add(name)
+            # libdrm comes with the system, or with AMD's kernel driver.
+            file.from_rocm += [] if name.startswith("libdrm") else [name]
             return name, ""
         if is_external:
             self._external.add(name)
@@ -135,17 +212,31 @@ class _Repair:
                 return posixpath.basename(path), path
         if name not in self._bundled:
             path = self._find_in_root(file, needed)
-            if self._comes_with_rocm(name, path):
+            if (is_in_sdk := self._is_in_sdk(name, path)) or self._is_loaded_by_rocm(name):
                 self._from_rocm.add(name)
+                file.from_rocm += [name] if is_in_sdk else []
                 return name, ""
             self._bundled[name] = self._bundle(file, name, path)
         return posixpath.basename(self._bundled[name].member), self._bundled[name].member
 
-    def _comes_with_rocm(self, name: str, path: str | None) -> bool:
-        if self._root.find(name, self._root.sdk_library_folders) or (path and self._root.is_in_sdk(path)):
-            return True
+    def _is_rocms(self, name: str) -> bool:
+        """Outside AMD's SDK, OpenMP is a library like any other."""
+        return is_rocm_library(name) and (self._root.has_amds_sdk or not _OPENMP.fullmatch(name))
+
+    def _check_soname(self, file: _File, name: str) -> None:
+        if not self._root.has_amds_sdk and (amds := amds_other_soname(name, self._root.sdk.rocm_version)):
+            raise UserError(
+                f"{printable(file.wanted_by or file.member)} needs {name}, and AMD's own ROCm has {amds} instead, so "
+                "the wheel would not load there. Build without that library, or with AMD's SDK. For a wheel that is "
+                f'only for Debian\'s ROCm, give external_libraries = ["{name}"].'
+            )
+
+    def _is_in_sdk(self, name: str, path: str | None) -> bool:
+        return bool(self._root.find(name, self._root.sdk_library_folders) or (path and self._root.is_in_sdk(path)))
+
+    def _is_loaded_by_rocm(self, name: str) -> bool:
         # Two copies in one process call each other's functions, even before those are set up.
-        links_rocm = any(is_rocm_library(needed) for file in self._own for needed in file.linking.needed)
+        links_rocm = any(self._is_rocms(needed) for file in self._own for needed in file.linking.needed)
         return links_rocm and name in self._runtime_needs
 
     @functools.cached_property
@@ -157,26 +248,30 @@ class _Repair:
 
     def _own_member(self, file: _File, name: str) -> str | None:
         """Of several copies, that one is meant which the search path leads to, or else the nearest."""
-        here = _place(file.member)
-        searched = [_expanded(entry, posixpath.dirname(here)) for entry in file.linking.search_path]
+        here = folder_of(file.member)
+        searched = [expanded(entry, here) for entry in file.linking.search_path]
 
         def distance(other: _File) -> tuple[bool, int, int]:
-            folder = posixpath.dirname(_place(other.member))
+            folder = folder_of(other.member)
             rank = searched.index(folder) if folder in searched else len(searched)
-            return other.name != name, rank, posixpath.relpath(folder, here).count("/")
+            return other.name != name, rank, posixpath.relpath(folder, f"{here}/{file.name}").count("/")
 
         candidates = [other for other in self._own if name in (other.name, other.linking.soname)]
         return min(candidates, key=distance).member if candidates else None
 
-    def _bring_within_reach(self, file: _File, supplier: str) -> None:
-        """Only within one part of an environment is the way from one file to another known."""
+    def _move_to_site(self, file: _File) -> None:
+        """From the scripts' folder, there is no fixed way to the packages."""
         part, path = installed_path(file.member)
-        if part == "scripts" and _part(supplier) == SITE and not self._needs_its_neighbours(file):
+        if part == "scripts" and not self._needs_its_neighbours(file):
             path = f"{self._draft.project}.scripts/{path}"
             self._draft.members[path] = Member(file.copy, executable=True)
             self._draft.members[file.member] = Member(_STARTER.format(program=path).encode(), executable=True)
             file.member = path
-        if _part(file.member) != _part(supplier):
+
+    def _bring_within_reach(self, file: _File, supplier: str) -> None:
+        if part_of(supplier) == SITE:
+            self._move_to_site(file)
+        if part_of(file.member) != part_of(supplier):
             raise UserError(
                 f"{printable(file.member)} needs {printable(supplier)}, and pip installs the two in unrelated folders. "
                 "Install both inside the package, or name the library in `external_libraries`."
@@ -184,11 +279,11 @@ class _Repair:
 
     def _needs_its_neighbours(self, file: _File) -> bool:
         members = (self._own_member(file, posixpath.basename(name)) for name in file.linking.needed)
-        return any(member and _part(member) == _part(file.member) for member in members)
+        return any(member and part_of(member) == part_of(file.member) for member in members)
 
     def _find_in_root(self, file: _File, needed: str) -> str | None:
         folder, name = posixpath.split(needed)
-        searched = [_expanded(entry, posixpath.dirname(file.path_in_root)) for entry in file.linking.search_path]
+        searched = [expanded(entry, posixpath.dirname(file.path_in_root)) for entry in file.linking.search_path]
         # The compiler's folder is last, as it may have a libgomp.so.1 that is not GCC's.
         folders = (folder, *searched, *SYSTEM_LIBRARY_FOLDERS, *self._root.compiler_library_folders)
         return self._root.find(name, [it for it in folders if it.startswith("/")])
@@ -218,19 +313,3 @@ class _Repair:
 
 def _is_linked_in_site(file: _File) -> bool:
     return bool(file.linking.needed) and installed_path(file.member)[0] == SITE
-
-
-def _place(member: str) -> str:
-    """In every scheme of installation, the scripts' folder is `bin` in the data's."""
-    part, path = installed_path(member)
-    return posixpath.normpath(f"/{'data/bin' if part == 'scripts' else part}/{path}")
-
-
-def _part(member: str) -> str:
-    return _place(member).split("/")[1]
-
-
-def _expanded(entry: str, origin: str) -> str:
-    """Returns the folder that a search path's entry means. Without an origin, a relative one means nothing."""
-    match = _ORIGIN.match(entry)
-    return posixpath.normpath(origin + entry[match.end() :] if match and origin else entry)

@@ -45,6 +45,7 @@ class RepairRequest:
     external_libraries: Sequence[str]
     dependencies: Sequence[Path]
     compress: bool
+    manylinux: int | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class FinishRequest:
     image_processors: Sequence[str] = ()
     # Patterns for the sonames that are left to the user's system.
     external_libraries: Sequence[str] = ()
+    # N, of the newest manylinux_2_N that the wheel may need. None sets no limit.
+    manylinux: int | None = None
     # Requirements to add to the wheel's own.
     requires: Sequence[str] = ()
     # Without one, the wheel keeps the version that it was built with.
