@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from tests.support.amd_sdk import AmdSdk, debian_layer
+from tests.support.amd_sdk import AmdSdk, compiler_layers
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
@@ -30,4 +30,4 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def amd_sdk(checkout):
-    return AmdSdk(debian_layer(checkout, "compiler"))
+    return AmdSdk(compiler_layers(checkout))

@@ -23,12 +23,14 @@ class NotLockedError(Exception):
 def find_wheels(requirements: str, python: str, kind: str, system: str = "Linux") -> list[dict[str, str]]:
     command = importlib.import_module("pip._internal.commands").create_command("download")
     formats = "--only-binary=:all:" if kind == "wheel" else "--no-binary=:all:"
-    arguments = ["--no-cache-dir", "--no-input", formats, f"--python-version={python}"]
+    version = python.removesuffix("t")
+    arguments = ["--no-cache-dir", "--no-input", formats, f"--python-version={version}"]
+    arguments += [f"--abi=cp{python.replace('.', '')}"]
     arguments += ["--platform=win_amd64"] if system == "Windows" else []
     options, _ = command.parse_args([*arguments, "-r", requirements])
     target = importlib.import_module("pip._internal.cli.cmdoptions").make_target_python(options)
     # pip itself would judge markers by the Python that it runs on.
-    markers = {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
+    markers = {"python_version": version, "python_full_version": f"{version}.0", "extra": ""}
     markers |= _WINDOWS_MARKERS if system == "Windows" else {}
     # The file alone says which versions to take.
     options.constraints = options.editables = []

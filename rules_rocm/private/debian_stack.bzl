@@ -4,6 +4,29 @@ load(":lock_checks.bzl", "digest_error", "first_error", "shape_error")
 
 _BASE_LAYER = "compiler"
 
+# How the names of ROCm's source packages start.
+_ROCM_SOURCES = (
+    "amdsmi",
+    "aqlprofile",
+    "composable-kernel",
+    "hip",
+    "migraphx",
+    "miopen",
+    "rccl",
+    "rocal",
+    "rocblas",
+    "rocdecode",
+    "rocfft",
+    "rocjpeg",
+    "rocm",
+    "rocpr",
+    "rocr",
+    "rocs",
+    "roct",
+    "rocwmma",
+)
+_REPLACED_BY_BASELINE = ("libc6-", "libomp-", "libstdc++-", "linux-libc-")
+
 _FILE = {"name": "", "path": "", "sha256": "", "suite": "", "version": ""}
 _LAYER = {"links": {}, "needs": "", "packages": []}
 _LOCK = {"architecture": "", "layers": {}, "snapshots": {}, "sources": {}, "versions": {}}
@@ -22,7 +45,7 @@ def _file_error(lock, file, example, where):
 def _content_error(lock):
     error = shape_error(lock, _LOCK, "the lock")
     error = error or shape_error(lock["versions"], {"llvm": "", "python": "", "rocm": ""}, "versions")
-    error = error or shape_error(lock["layers"], {_BASE_LAYER: {}, "driver": {}, "pip": {}, "repair": {}, "sccache": {}, "system": {}}, "layers")
+    error = error or shape_error(lock["layers"], {_BASE_LAYER: {}, "sccache": {}, "system": {}}, "layers")
     if error:
         return error
     if lock["architecture"] != "amd64":
@@ -59,6 +82,22 @@ def root_layers(lock):
         names += [name for name, layer in lock["layers"].items() if layer["needs"] in names and name not in names]
     return names
 
+def layer_packages(lock, name):
+    """Returns the packages of a layer that go into a root, each with `is_rocm`.
+
+    Args:
+      lock: a valid lock.
+      name: the layer's name.
+
+    Returns:
+      All but the development files that the baseline replaces, which a user's manifest may bring in.
+    """
+    return [
+        package | {"is_rocm": package["path"].rpartition("/")[0].rpartition("/")[2].startswith(_ROCM_SOURCES)}
+        for package in lock["layers"][name]["packages"]
+        if not (package["name"].startswith(_REPLACED_BY_BASELINE) and package["name"].endswith("-dev"))
+    ]
+
 def downloads(lock, files):
     """Returns a repository rule's `downloads`: each file with the snapshots that hold it, as JSON."""
     return json.encode([file | {"snapshots": lock["snapshots"][file["suite"]]} for file in files])
@@ -71,9 +110,9 @@ def layer_files(lock, name):
       name: the layer's name.
 
     Returns:
-      For the base layer, rocm-core's version header, which Debian does not package.
+      For a base layer without rocm-core, which Debian has only from ROCm 7 on, that package's version header.
     """
-    if name != _BASE_LAYER:
+    if name != _BASE_LAYER or "librocm-core-dev" in [package["name"] for package in lock["layers"][name]["packages"]]:
         return {}
     version = lock["versions"]["rocm"]
     lines = ["#pragma once"]
@@ -104,6 +143,6 @@ def debian_sdk(lock):
         ],
         "llvm_bin": prefix + "/bin",
         "python": "/usr/bin/python3",
-        "rocm_path": "/usr",
+        "rocm_path": "/opt/rocm",
         "rocm_version": lock["versions"]["rocm"],
     }

@@ -1,10 +1,12 @@
 """Declares the repositories of the stacks. Nothing is downloaded until a build needs it."""
 
 load("//rules_rocm/private/repositories:amd_stacks.bzl", "declare_local_stack", "declare_therock_stack")
-load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack", "locked_pythons")
+load("//rules_rocm/private/repositories:conda.bzl", "declare_conda_layers")
+load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack")
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
 load("//rules_rocm/private/repositories:jax.bzl", "declare_jax")
 load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
+load("//rules_rocm/private/repositories:runtimes.bzl", "DRIVERS_PYTHON", "declare_runtimes")
 load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
 load("//rules_rocm/private/repositories:toolchains.bzl", "toolchains_repository")
 load("//rules_rocm/private/repositories:windows.bzl", "declare_windows")
@@ -13,7 +15,9 @@ load(":jax_lock.bzl", "jax_lock_error")
 load(":names.bzl", "SOURCES")
 load(":therock_lock.bzl", "therock_lock_error")
 
+_CONDA_LOCK = Label("//third_party/conda:lock.json")
 _DEBIAN_LOCK = Label("//third_party/debian:lock.json")
+_DRIVERS_LOCK = Label("//third_party/drivers:lock.json")
 _FAMILY_REQUIREMENTS = {
     "build": Label("//third_party/python:build.txt"),
     "jax": Label("//third_party/python:jax.txt"),
@@ -79,14 +83,16 @@ def _rocm_impl(ctx):
     error = lock_error(lock)
     if error:
         fail("{}: {}".format(label, error))
-    pythons = locked_pythons(lock)
+    declare_runtimes(_read_json(ctx, _DRIVERS_LOCK))
+    conda = declare_conda_layers(_read_json(ctx, _CONDA_LOCK))
+    pythons = conda.pythons
     stacks = {
         "debian": declare_debian_stack(lock),
         "local": _amd_stack(ctx, "local", declare_local_stack),
         "therock": _amd_stack(ctx, "therock", declare_therock_stack),
         "windows": _amd_stack(ctx, "windows", declare_therock_stack),
     }
-    toolchains_repository(name = "rocm_toolchains", pythons = pythons, stacks = json.encode(stacks))
+    toolchains_repository(name = "rocm_toolchains", glibcs = conda.glibcs, pythons = pythons, stacks = json.encode(stacks))
     host_repository(name = "rocm_host")
     declare_windows()
     for source in SOURCES:
@@ -100,7 +106,7 @@ def _rocm_impl(ctx):
         for tag in module.tags.python_packages:
             python_packages(tag.name, tag.requirements, pythons)
         for tag in module.tags.sdist:
-            sdist(name = tag.name, python = lock["versions"]["python"], requirement = tag.requirement, sha256 = tag.sha256)
+            sdist(name = tag.name, python = DRIVERS_PYTHON, requirement = tag.requirement, sha256 = tag.sha256)
     return ctx.extension_metadata(reproducible = True)
 
 def _lock_tag(stack):

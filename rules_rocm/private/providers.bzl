@@ -43,6 +43,11 @@ RocmLayerInfo = provider(
     },
 )
 
+RocmManylinuxInfo = provider(
+    doc = "The oldest Linux that wheels must run on.",
+    fields = {"glibc_minor": "int: N of manylinux_2_N."},
+)
+
 RocmPreparedInfo = provider(
     doc = "What goes into a prepared source.",
     fields = {
@@ -57,8 +62,8 @@ RocmPythonInfo = provider(
     doc = "A locked Python.",
     fields = {
         "layer": "RocmLayerInfo: what it adds to the base layer.",
-        "program": "str: its path in the root, or its name on Windows; empty if it is the base's own.",
-        "version": "str: such as 3.13.",
+        "program": "str: its path in the root, or its name on Windows.",
+        "version": "str: such as 3.13, or 3.14t for a free-threaded one.",
     },
 )
 

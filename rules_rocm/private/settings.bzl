@@ -62,8 +62,8 @@ def parse_python(text, locked):
     """Reads a Python version.
 
     Args:
-      text: such as "3.11", "311", "cp311" or "python3.11"; empty for the default.
-      locked: the stack's versions, the default first.
+      text: such as "3.11", "311", "cp311", "python3.11" or "3.14t"; empty for the default.
+      locked: the versions, the default first.
 
     Returns:
       (version, error).
@@ -71,13 +71,29 @@ def parse_python(text, locked):
     digits = text.strip().lower()
     for prefix in ("cpython", "python", "cp", "py"):
         digits = digits.removeprefix(prefix)
-    digits = ".".join(digits.strip(" -").split(".")[:2])
+    digits = ".".join(digits.removesuffix("t").strip(" -").split(".")[:2]) + ("t" if digits.endswith("t") else "")
     if not text.strip():
         return locked[0], None
     for version in locked:
         if digits in (version, version.replace(".", "")):
             return version, None
-    return None, "\"{}\" is not a Python that the stack locks. Give one of {}.".format(text, ", ".join(sorted(locked)))
+    return None, "\"{}\" is not a Python that rules_rocm locks. Give one of {}.".format(text, ", ".join(sorted(locked)))
+
+def parse_manylinux(text, oldest):
+    """Reads a manylinux tag.
+
+    Args:
+      text: such as "2_28", "2.28" or "manylinux_2_28_x86_64".
+      oldest: the lowest N of manylinux_2_N that can be built for.
+
+    Returns:
+      (N, error).
+    """
+    version = text.strip().lower().removeprefix("manylinux").removesuffix("_x86_64").lstrip("_-").replace(".", "_")
+    minor = version.removeprefix("2_")
+    if minor == version or len(minor) != 2 or not minor.isdigit() or int(minor, 10) < oldest:
+        return None, "\"{}\" is not a manylinux version from 2_{} on. Give one such as 2_{} or 2_34.".format(text, oldest, oldest)
+    return int(minor, 10), None
 
 def parse_version_suffix(text, rocm_version):
     """Reads a version suffix.

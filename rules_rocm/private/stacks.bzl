@@ -6,7 +6,7 @@ Labels are text, relative to that repository. `therock` for Windows is declared 
 """
 
 load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor", "processor_conditions")
-load("//rules_rocm/private/rules:settings.bzl", "passed", "python_version", "refusal", "rocm_python", "stack_facts")
+load("//rules_rocm/private/rules:settings.bzl", "manylinux_setting", "passed", "python_version", "refusal", "rocm_python", "stack_facts")
 load("//rules_rocm/private/rules:sources.bzl", "source_facts")
 load("//rules_rocm/private/rules:toolchain.bzl", "TOOLCHAIN_TYPE", "rocm_layer", "rocm_toolchain")
 load(":names.bzl", "DOWNLOADS", "SOURCES", "STACKS")
@@ -27,12 +27,13 @@ def _source_targets(source):
     return ["{}.{}".format(source, part) for part in ["archives", "facts", "required"] + DOWNLOADS]
 
 # buildifier: disable=unnamed-macro
-def declare_choices(layers, pythons):
+def declare_choices(layers, pythons, glibcs):
     """Declares the top package, whose targets follow the build settings.
 
     Args:
       layers: the names of every stack's layers.
-      pythons: {version: its layer's label, or empty if the bases hold it}, the default first.
+      pythons: {version: its layer's label}, the default first.
+      glibcs: the same for the baselines.
     """
     for stack in STACKS:
         native.toolchain(
@@ -54,13 +55,18 @@ def declare_choices(layers, pythons):
     sccache = {Label("//rules_rocm/private:compile_cache_is_" + value): "@rocm_debian_layer_sccache//:layer" for value in ["sccache", "sccache-host"]}
     _by_system("compile_cache", select(sccache | {"//conditions:default": ":nothing"}), ":nothing")
 
+    manylinux_setting(name = "manylinux", glibcs = list(glibcs))
+    for version in glibcs:
+        native.config_setting(name = "glibc_is_" + version, flag_values = {":manylinux": version})
+    native.alias(name = "glibc", actual = select({"glibc_is_" + version: layer for version, layer in glibcs.items()}))
+
     python_version(name = "python_version", locked = list(pythons))
     for version, layer in pythons.items():
         native.config_setting(name = "python_is_" + version, flag_values = {":python_version": version})
         rocm_python(
             name = "python" + version,
-            layer = by_system(linux = layer or ":nothing", windows = ":nothing"),
-            program = by_system(linux = "/usr/bin/python" + version if layer else "", windows = "python" + version),
+            layer = by_system(linux = layer, windows = ":nothing"),
+            program = by_system(linux = "/opt/python/bin/python" + version, windows = "python" + version),
             version = version,
         )
     native.alias(name = "default_python", actual = "python" + list(pythons)[0])

@@ -7,7 +7,7 @@ import pytest
 from rocm_wheels.host import Host
 from rocm_wheels.records import read_json
 from rocm_wheels.requests import BuildRequest
-from tests.support.amd_sdk import amd_root_request, debian_layer
+from tests.support.amd_sdk import amd_root_request, system_layers
 from tests.support.bazel import EXAMPLE, GFX942, fresh_cache
 from tests.support.files import write_tree
 from tests.support.finishing import Finisher
@@ -29,14 +29,14 @@ def builder(tmp_path, root_request):
 
 
 @pytest.fixture(scope="session")
-def system_layer(checkout):
-    return debian_layer(checkout, "system")
+def system(checkout):
+    return system_layers(checkout)
 
 
 @pytest.fixture(scope="session")
-def amd_root(tmp_path_factory, system_layer, amd_sdk):
+def amd_root(tmp_path_factory, system, amd_sdk):
     """The base system with AMD's multi-arch wheels, all of them."""
-    return amd_root_request(system_layer, amd_sdk.multi_arch(), tmp_path_factory.mktemp("amd_root"))
+    return amd_root_request(system, amd_sdk.multi_arch(), tmp_path_factory.mktemp("amd_root"))
 
 
 @pytest.fixture

@@ -66,12 +66,12 @@ def test_cmake_builds_real_hip_that_loads(amd_builder):
 
 
 @pytest.mark.parametrize("form", ["compiler", "family", "tarball"])
-def test_hipcc_compiles_through_each_form(tmp_path, system_layer, amd_sdk, form):
+def test_hipcc_compiles_through_each_form(tmp_path, system, amd_sdk, form):
     if form == "compiler":
         files = [file for file in amd_sdk.multi_arch() if "libraries" not in file.name and "device" not in file.name]
     else:
         files = amd_sdk.per_family() if form == "family" else [amd_sdk.tarball()]
-    builder = builder_for(tmp_path, amd_root_request(system_layer, files, tmp_path, FAMILY * (form == "family")))
+    builder = builder_for(tmp_path, amd_root_request(system, files, tmp_path, FAMILY * (form == "family")))
     assert list(builder.build(LIBRARY).gpu_code()["gpu.so"]) == ["gfx942"]
     assert shell(builder, "find /opt -xtype l") == ""
     assert bool(shell(builder, "find /opt/rocm/lib -name libhipblas.so")) == (form != "compiler")
@@ -115,7 +115,7 @@ def fetch_local(checkout):
     return fetch
 
 
-def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system_layer, amd_sdk, fetch_local):
+def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system, amd_sdk, fetch_local):
     """Field case 12."""
     repository, facts = fetch_local(amd_sdk.folder())
     assert (facts["ERROR"], facts["LLVM"], facts["TARGETS"]) == ("", 21, ["gfx1100", "gfx942"])
@@ -128,7 +128,7 @@ def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system
     assert fetch_local(rocm)[1]["ERROR"] == ""
     assert layer.read_text() == first
 
-    root = RootRequest(from_plain(Sdk, facts["SDK"], "SDK"), [system_layer, layer], "host-bubblewrap")
+    root = RootRequest(from_plain(Sdk, facts["SDK"], "SDK"), [*system, layer], "host-bubblewrap")
     builder = builder_for(tmp_path, root)
     assert list(builder.build(LIBRARY).gpu_code()["gpu.so"]) == ["gfx942"]
     assert shell(builder, "touch /opt/rocm/new 2>&1 || true").endswith("Read-only file system\n")

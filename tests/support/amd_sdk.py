@@ -1,6 +1,7 @@
 """A working SDK in each of AMD's forms. The same inputs give the same bytes, and each form is made once."""
 
 import base64
+import dataclasses
 import gzip
 import hashlib
 import io
@@ -26,11 +27,26 @@ FAMILY = "gfx94X-dcgpu"
 _PACKAGE = sorted(Path(__file__).with_name("rocm_sdk").glob("*.py"))
 
 
+def _fetched_layers(bazel, *repositories):
+    bazel.run("fetch", *(f"--repo=@@+rocm+rocm_{name}" for name in repositories))
+    external = bazel.info("output_base") / "external"
+    return [external / f"+rocm+rocm_{name}" / "layer.json" for name in repositories]
+
+
 def debian_layer(bazel, name):
     """Returns the layer.json of a layer of the Debian lock."""
-    repository = f"+rocm+rocm_debian_layer_{name}"
-    bazel.run("fetch", f"--repo=@@{repository}")
-    return bazel.info("output_base") / "external" / repository / "layer.json"
+    return _fetched_layers(bazel, f"debian_layer_{name}")[0]
+
+
+def compiler_layers(bazel):
+    """Returns enough of the `debian` stack to link a library."""
+    return _fetched_layers(bazel, "conda_glibc2.28", "conda_gcc14", "conda_llvm_openmp", "debian_layer_compiler")
+
+
+def system_layers(bazel):
+    """Returns what lies below and above AMD's SDK in a build's root, by default."""
+    conda = ("glibc2.28", "gcc13", "build_tools", "gcc_openmp", "openblas", "codecs", "lzma", "python3.13")
+    return _fetched_layers(bazel, *(f"conda_{name}" for name in conda), "debian_layer_system")
 
 
 def sdk_record(**arguments):
@@ -39,7 +55,7 @@ def sdk_record(**arguments):
     return from_plain(Sdk, amd_sdk(VERSION, **arguments), "amd_sdk")
 
 
-def amd_root_request(system_layer, files, folder, family=""):
+def amd_root_request(system, files, folder, family=""):
     """Returns the request for a root with these files of the SDK, whose layer.json is written to `folder`."""
     kinds = {file: "sdk-wheel" if file.suffix == ".whl" else "sdk-sdist" for file in files}
     kinds |= {file: "sdk-tarball" for file in files if file.name.startswith("therock-dist-")}
@@ -49,15 +65,16 @@ def amd_root_request(system_layer, files, folder, family=""):
     ]
     (folder / "layer.json").write_text(json.dumps({"archives": archives, "files": {}, "links": {}}))
     sdk = sdk_record(wheels="sdk-wheel" in kinds.values(), family=family)
-    return RootRequest(sdk, [system_layer, folder / "layer.json"], "host-bubblewrap")
+    sdk = dataclasses.replace(sdk, python=f"{layout.WHEEL_PYTHON}/bin/python3.13")
+    return RootRequest(sdk, [*system, folder / "layer.json"], "host-bubblewrap")
 
 
 class AmdSdk:
     """All that this returns is shared between tests and runs: change only copies."""
 
-    def __init__(self, compiler_layer):
+    def __init__(self, layers):
         cache = Path(os.environ["ROCM_WHEELS_CACHE"])
-        self._root = Store(cache).root([read_layer(compiler_layer)])
+        self._root = Store(cache).root(list(map(read_layer, layers)))
         sources = [Path(__file__), Path(amd_tree.__file__), *_PACKAGE]
         key = hashlib.sha256(" ".join([self._root.name, *map(sha256_of, sources)]).encode())
         self._cache = cache / "amd-sdk" / key.hexdigest()[:32]

@@ -18,7 +18,7 @@ from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.files import write_tree
 
 VERSION = "7.13.0a20260630"
-LLVM = 21
+LLVM = 22
 TARGETS = ("gfx942", "gfx1100")
 NONCE = "_linux_x86_64"
 DIST_INFO = "share/therock/dist_info.json"
@@ -39,7 +39,6 @@ _LINKS = {
     "lib/llvm/bin/clang++": "clang",
     "lib/llvm/bin/ld.lld": "lld",
     "lib/llvm/bin/llvm-ranlib": "llvm-ar",
-    "lib/llvm/lib/libomp.so": "libomp.so.5",
     f"{_SYSDEPS}/lib/liblzma.so": "librocm_sysdeps_liblzma.so.5",
     # Where Debian's hipcc and clang look when no variable tells them.
     f"lib/llvm-{LLVM}": "llvm",
@@ -106,7 +105,7 @@ def _copy_compiler(usr, tree):
     source, llvm = usr / f"lib/llvm-{LLVM}", tree / "lib/llvm"
     for name in (f"clang-{LLVM}", *_PROGRAMS):
         _copy(source / "bin" / name, llvm / "bin" / name, runpath="$ORIGIN/../lib")
-    for name in (f"libLLVM.so.{LLVM}.1", f"libclang-cpp.so.{LLVM}.1", "libomp.so.5", "libxml2.so.16"):
+    for name in (f"libLLVM.so.{LLVM}.1", f"libclang-cpp.so.{LLVM}.1", "libomp.so", "libxml2.so.16"):
         _copy(usr / "lib/x86_64-linux-gnu" / name, llvm / "lib" / name)
     builtins = f"{_RESOURCES}/lib/linux/libclang_rt.builtins-x86_64.a"
     _copy(source / builtins, llvm / builtins)
@@ -127,17 +126,9 @@ def _copy_runtime(usr, tree):
     lzma = "librocm_sysdeps_liblzma.so.5"
     _copy(libraries / "liblzma.so.5", tree / _SYSDEPS / "lib" / lzma, soname=lzma)
     for name in ("hip", "hsa"):
-        shutil.copytree(usr / "include" / name, tree / "include" / name)
+        shutil.copytree(usr / "include" / name, tree / "include" / name, ignore=shutil.ignore_patterns("hsa"))
     for package in ("hip", "hip-lang", "hiprtc", "hsa-runtime64"):
-        for file in shutil.copytree(libraries / "cmake" / package, tree / "lib/cmake" / package).glob("*.cmake"):
-            file.write_text(_without_multiarch(file.read_text()))
-
-
-def _without_multiarch(cmake):
-    """Moves a CMake package one folder up, out of lib/x86_64-linux-gnu."""
-    step_up = 'get_filename_component(_IMPORT_PREFIX "${_IMPORT_PREFIX}" PATH)\n'
-    cmake = re.sub(r"(?s)# Use original install prefix.*?unset\(_realCurr\)\n", "", cmake).replace(step_up, "", 1)
-    return re.sub(r'/\.\.((?:/\.\.){3,}/")', r"\1", cmake).replace("/x86_64-linux-gnu", "")
+        shutil.copytree(usr.parent / "opt/rocm/lib/cmake" / package, tree / "lib/cmake" / package)
 
 
 def _make_small_libraries(compiler_root, tree):

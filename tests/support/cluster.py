@@ -74,7 +74,7 @@ def _installed(name, version):
 
 def _buildbox():
     """Returns a folder with the programs that the stack's lock pins."""
-    lock = json.loads((REPOSITORY / "third_party/debian/lock.json").read_text())
+    lock = json.loads((REPOSITORY / "third_party/drivers/lock.json").read_text())
     packages = lock["layers"]["buildbox"]["packages"]
     creation, folder = _installed("buildbox", hashlib.sha256(json.dumps(packages).encode()).hexdigest())
     with creation as partial:

@@ -62,7 +62,7 @@ target_compile_options(tiny PRIVATE $<$<COMPILE_LANGUAGE:HIP>:-nogpuinc>)
 """
 CMAKE_FIND_HIP = """
 project(tiny CXX)
-set(CMAKE_MODULE_PATH /usr/lib/cmake/hip)
+set(CMAKE_MODULE_PATH /opt/rocm/lib/cmake/hip)
 find_package(HIP MODULE REQUIRED)
 set_source_files_properties(kernel.hip PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)
 hip_add_library(tiny host.cpp kernel.hip HIPCC_OPTIONS -nogpuinc)

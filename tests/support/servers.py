@@ -79,7 +79,7 @@ def wait_until(condition, seconds=120):
 
 def _nginx_command():
     """Returns the command for the nginx that the stack's lock pins."""
-    lock = json.loads((REPOSITORY / "third_party/debian/lock.json").read_text())
+    lock = json.loads((REPOSITORY / "third_party/drivers/lock.json").read_text())
     packages = lock["layers"]["nginx"]["packages"]
     root = Path(
         os.environ["ROCM_WHEELS_CACHE"], "nginx", hashlib.sha256(json.dumps(packages).encode()).hexdigest()[:32]

@@ -5,7 +5,7 @@ that would decide the order of a link, or of generated code.
 """
 
 import os
-from typing import Any, Self
+from typing import Any
 
 _listdir, _scandir = os.listdir, os.scandir
 
@@ -19,13 +19,13 @@ class Scandir:
         with _scandir(path) as entries:
             self._entries = iter(sorted(entries, key=lambda entry: entry.name))
 
-    def __iter__(self) -> Self:
+    def __iter__(self) -> "Scandir":
         return self
 
     def __next__(self) -> Any:
         return next(self._entries)
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Scandir":
         return self
 
     def __exit__(self, *_: object) -> None:

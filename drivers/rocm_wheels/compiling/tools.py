@@ -79,7 +79,7 @@ def with_compilers(
         environment |= settings["sccache_environment"]
         wrappers |= {f"sccache/{name}": FROM_SCCACHE for name in compilers}
         hidden.append("sccache")
-    python = f"{sdk.python} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
+    python = f"/usr/bin/python3 -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
     # Some build systems, such as Bazel, clear the environment.
     exports = "export " + " ".join(f"{name}={value}" for name, value in _ccache_environment(host).items())
     for name, tool in wrappers.items():

@@ -23,7 +23,7 @@ def make_lock(manifest: Manifest, mirrors: Sequence[str], keyring: Path) -> str:
     closures: dict[str, dict[str, Package]] = {"": {}}
     layers = {}
     for name, layer in manifest.layers.items():
-        added = resolve_layer(layer, closures[layer.needs], indexes, manifest.skip)
+        added = resolve_layer(layer, closures[layer.needs], indexes, manifest)
         closures[name] = closures[layer.needs] | added
         layers[name] = {
             "needs": layer.needs,
@@ -36,7 +36,7 @@ def make_lock(manifest: Manifest, mirrors: Sequence[str], keyring: Path) -> str:
             "format": FORMAT,
             "stack": "debian",
             "architecture": manifest.architecture,
-            "versions": _versions(closures.get(COMPILER_LAYER, {})),
+            "versions": _versions(closures[COMPILER_LAYER]) if COMPILER_LAYER in closures else {},
             "snapshots": {name: suite.snapshots() for name, suite in suites.items()},
             "layers": layers,
             "sources": {

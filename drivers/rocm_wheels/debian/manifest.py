@@ -24,6 +24,8 @@ class Manifest:
     layers: Mapping[str, LayerSpec]
     skip: Sequence[str] = ()
     sources: Mapping[str, str] = field(default_factory=dict)
+    # For a suite that is not whole by itself, the suite that has the rest of its dependencies.
+    extends: Mapping[str, str] = field(default_factory=dict)
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -34,6 +36,8 @@ def read_manifest(path: Path) -> Manifest:
     manifest = from_plain(Manifest, plain, str(path))
     if not manifest.suites:
         raise UserError(f"{path}: `suites` is empty. Name at least one Debian suite.")
+    if set(manifest.suites) <= manifest.extends.keys():
+        raise UserError(f"{path}: every suite is in `extends`. Leave out the one that is whole by itself.")
     earlier: list[str] = []
     for name, layer in manifest.layers.items():
         if layer.needs and layer.needs not in earlier:
@@ -43,7 +47,7 @@ def read_manifest(path: Path) -> Manifest:
             )
         earlier.append(name)
     used = [suite for layer in manifest.layers.values() for suite in layer.packages]
-    for suite in [*used, *manifest.sources.values()]:
+    for suite in [*used, *manifest.sources.values(), *manifest.extends, *manifest.extends.values()]:
         if suite not in manifest.suites:
             raise UserError(f"{path}: {suite!r} is not in `suites`. {did_you_mean(suite, manifest.suites)}")
     return manifest

@@ -5,6 +5,7 @@ from another, and it is absent from most hosts that are not Debian.
 """
 
 import fnmatch
+import itertools
 import operator
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -15,7 +16,7 @@ from debian.deb822 import Deb822, PkgRelation
 from debian.debian_support import Version
 
 from rocm_wheels.debian.archive import Index
-from rocm_wheels.debian.manifest import LayerSpec
+from rocm_wheels.debian.manifest import LayerSpec, Manifest
 from rocm_wheels.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
@@ -60,14 +61,11 @@ def newest(name: str, suite: str, index: Index) -> Deb822:
 
 
 def resolve_layer(
-    layer: LayerSpec, below: Mapping[str, Package], indexes: Mapping[str, Index], skip: Sequence[str]
+    layer: LayerSpec, below: Mapping[str, Package], indexes: Mapping[str, Index], manifest: Manifest
 ) -> dict[str, Package]:
-    """Returns what the layer adds to, or replaces in, the packages `below` it.
-
-    `indexes` has the newest suite last.
-    """
+    """Returns what the layer adds to, or replaces in, the packages `below` it."""
     chosen = dict(below)
-    last = list(indexes)[-1]
+    last = [suite for suite in indexes if suite not in manifest.extends][-1]
     forced = [Package(last, newest(name, last, indexes[last]), forced=True) for name in layer.newest]
     chosen.update((package.name, package) for package in forced)
     for suite, index in indexes.items():
@@ -78,8 +76,9 @@ def resolve_layer(
         while pending:
             package = pending.popleft()
             for choices in package.dependencies():
-                if not any(_is_met(choice, chosen, indexes, skip) for choice in choices):
-                    added = _choose(package, choices, chosen, index)
+                if not any(_is_met(choice, chosen, indexes, manifest.skip) for choice in choices):
+                    suites = filter(None, [package.suite, manifest.extends.get(package.suite)])
+                    added = _choose(package, choices, chosen, {name: indexes[name] for name in suites})
                     chosen[added.name] = added
                     pending.append(added)
     return {name: package for name, package in sorted(chosen.items()) if package is not below.get(name)}
@@ -101,15 +100,17 @@ def _is_met(
     )
 
 
-def _choose(dependant: Package, choices: list["Relation"], chosen: Mapping[str, Package], index: Index) -> Package:
-    for relation in choices:
+def _choose(
+    dependant: Package, choices: list["Relation"], chosen: Mapping[str, Package], indexes: Mapping[str, Index]
+) -> Package:
+    for relation, (suite, index) in itertools.product(choices, indexes.items()):
         if relation["name"] in chosen:
             continue
-        candidates = [Package(dependant.suite, fields) for fields in index.versions_of(relation["name"])]
+        candidates = [Package(suite, fields) for fields in index.versions_of(relation["name"])]
         if fitting := [candidate for candidate in candidates if candidate.satisfies(relation)]:
             return max(fitting, key=lambda package: Version(package.fields["Version"]))
         if providers := index.providers_of(relation["name"]):
-            return Package(dependant.suite, newest(providers[0], dependant.suite, index))
+            return Package(suite, newest(providers[0], suite, index))
     held = [chosen[relation["name"]] for relation in choices if relation["name"] in chosen]
     problem = (
         f"the layer holds {held[0].name} {held[0].fields['Version']} from {held[0].suite}"

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import os
 import re
+import sys
 from pathlib import Path
 
 from rocm_wheels.drivers.host_flag import current_host
@@ -59,6 +60,7 @@ def main(request: LockRequest, arguments: list[str]) -> None:
         # Only this file of pip is among the runfiles, as a link.
         pip=(request.pip / "pip/__init__.py").resolve().parents[1],
     )
+    sys.path.append(str(request.rattler.resolve().parent))
     # `bazel run` starts a program far from the folder that the user's paths are relative to.
     os.chdir(os.environ["BUILD_WORKING_DIRECTORY"])
     workspace = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))

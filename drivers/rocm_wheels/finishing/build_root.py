@@ -1,4 +1,4 @@
-"""Looks at a build's root from outside: its libraries, and the Debian packages that they come from."""
+"""Looks at a build's root from outside: its libraries, and the packages that they come from."""
 
 import functools
 import os
@@ -16,9 +16,9 @@ from rocm_wheels.requests import RootRequest
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
-from rocm_wheels.sandbox.store import Archive, Store, read_layer
+from rocm_wheels.sandbox.store import DEB, PREFIX, Archive, Store, read_layer
 
-SYSTEM_LIBRARY_FOLDERS = ("/usr/lib/x86_64-linux-gnu", "/usr/lib")
+SYSTEM_LIBRARY_FOLDERS = (layout.SYSTEM_LIBRARIES, "/usr/lib")
 
 _MAX_LINKS = 40
 _COMMON_LICENCE = re.compile(rb"/usr/share/common-licenses/([\w.-]*\w)")
@@ -30,10 +30,11 @@ class BuildRoot:
         self.sdk = request.sdk
         self.store = Store(host.cache)
         self.layers = [read_layer(path) for path in request.layers]
-        self.debs = [archive for layer in self.layers for archive in layer.archives if archive.kind == "deb"]
+        self.archives = [archive for layer in self.layers for archive in layer.archives]
+        self.debs = [archive for archive in self.archives if archive.kind == DEB]
         # Where the loader finds AMD's SDK. Debian's ROCm lies among the system's libraries.
         self.sdk_library_folders = [it for it in self.sdk.environment.get("LD_LIBRARY_PATH", "").split(":") if it]
-        self.has_amds_sdk = self.sdk.rocm_path.lstrip("/") not in layout.SYSTEM_FOLDERS
+        self.has_amds_sdk = not any(archive.is_rocm for archive in self.debs)
         # It has ROCm's OpenMP, and the other libraries that the compiler links by itself.
         self.compiler_library_folders = [f"{posixpath.dirname(self.sdk.llvm_bin)}/lib"] if self.has_amds_sdk else []
 
@@ -68,7 +69,8 @@ class BuildRoot:
 
     def owner(self, path: str) -> Archive | None:
         """Returns the package with a file at this resolved path."""
-        return next((it for it in reversed(self.debs) if os.path.lexists(f"{self.store.unpacked(it)}{path}")), None)
+        packages = (it for it in reversed(self.archives) if it.kind == DEB or it.package)
+        return next((it for it in packages if os.path.lexists(f"{self.store.unpacked(it)}{path}")), None)
 
     def named(self, package: str) -> Sequence[Archive]:
         return [archive for archive in self.debs if package_name(archive) == package]
@@ -78,6 +80,11 @@ class BuildRoot:
 
     def licences(self, archive: Archive) -> dict[str, bytes]:
         """Returns a package's copyright file and the texts that it points to, by file name."""
+        if archive.package:
+            name = archive.package.name
+            folders = self.store.unpacked(archive).glob(f"*/*/{layout.LICENCES}/{name}")
+            files = ((it.relative_to(folder), it) for folder in folders for it in folder.rglob("*") if it.is_file())
+            return {f"{name}/{path}": file.read_bytes() for path, file in files}
         name, text = package_name(archive), self._copyright(archive)
         found = {f"{name}.copyright": text} if text else {}
         for licence in map(bytes.decode, _COMMON_LICENCE.findall(text)):
@@ -109,6 +116,8 @@ def control_of(deb: Path) -> Deb822:
 
 
 def describe(archive: Archive) -> Package:
+    if it := archive.package:
+        return Package(it.name, it.version, "linux-64", it.name, "generic" if archive.kind == PREFIX else "conda")
     fields = control_of(archive.file)
     source = fields.get("Source", fields["Package"]).split()[0]
     return Package(fields["Package"], fields["Version"], fields["Architecture"], source)

@@ -73,9 +73,10 @@ class Metadata:
         return [self._parse(text) for text in _REQUIREMENT.findall(self._headers)]
 
     def requirements_for(self, python: str, extra: str = "") -> list[Requirement]:
-        """Returns those that hold on Linux with this Python, such as 3.13."""
-        versions = dict.fromkeys(("python_full_version", "implementation_version"), f"{python}.0")
-        environment = {"extra": extra, "python_version": python, **versions, **_ANY_KERNEL}
+        """Returns those that hold on Linux with this Python, such as 3.13 or 3.14t."""
+        version = python.removesuffix("t")
+        versions = dict.fromkeys(("python_full_version", "implementation_version"), f"{version}.0")
+        environment = {"extra": extra, "python_version": version, **versions, **_ANY_KERNEL}
         try:
             return [it for it in self.requirements() if not it.marker or it.marker.evaluate(environment)]
         except (KeyError, ValueError) as error:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.metadata import name_and_version
 from rocm_wheels.finishing.provenance import Provenance, RecordedSource, json_content
-from rocm_wheels.finishing.summary import Bundled
+from rocm_wheels.finishing.summary import Bundled, Package
 
 SBOM_FILE = "sboms/rules_rocm.cdx.json"
 
@@ -92,10 +92,17 @@ def _component(library: Bundled) -> _Entry:
         "properties": _properties([("original_path", library.path), ("original_sha256", library.sha256)]),
     }
     if package := library.package:
-        qualifiers = f"arch={package.architecture}&upstream={_escaped(package.source)}"
-        purl = f"pkg:deb/debian/{_escaped(package.name)}@{_escaped(package.version)}?{qualifiers}"
-        entry |= {"name": package.name, "version": package.version, "purl": purl}
+        entry |= {"name": package.name, "version": package.version, "purl": _package_url(package)}
     return entry
+
+
+def _package_url(package: Package) -> str:
+    release = f"{_escaped(package.name)}@{_escaped(package.version)}"
+    return {
+        "conda": f"pkg:conda/{release}?channel=conda-forge&subdir={package.architecture}",
+        "deb": f"pkg:deb/debian/{release}?arch={package.architecture}&upstream={_escaped(package.source)}",
+        "generic": f"pkg:generic/{release}",
+    }[package.kind]
 
 
 def _rocm(provenance: Provenance) -> _Entry:

@@ -25,6 +25,8 @@ class Package:
     version: str
     architecture: str
     source: str
+    # As in a package URL: "deb", "conda", or "generic" for one that the graph has built.
+    kind: str = "deb"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Bundled:
     # The file in the build's root, and its hash there.
     path: str
     sha256: str
-    # None for a file that no Debian package owns.
+    # None for a file that no package owns.
     package: Package | None
 
 

@@ -1,7 +1,6 @@
 """Cuts a build's root down to what a user's machine is promised to have."""
 
 import os
-import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from rocm_wheels.audit.supplied import is_rocm_library
 from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, control_of, package_name
 from rocm_wheels.finishing.linking import read_linking
 from rocm_wheels.finishing.policy import system_libraries
+from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.store import Archive, Layer
 
@@ -39,9 +39,12 @@ def clean_root(root: BuildRoot, external: Collection[str], empty: Path) -> tuple
             folders.append(root.resolve(folder.replace(root.sdk.rocm_path, part, 1)))
     folders = [folder for folder in folders if full.on_host(folder).is_dir()]
 
-    kept = _with_dependencies(root, _wanted_packages(root, {*external, *_needed_by_sdk(root, folders)}))
+    owners = _owners(root, {*external, *_needed_by_sdk(root, folders)})
+    kept = _with_dependencies(root, {*_ANY_LINUX, *map(package_name, owners)})
+    archives = [archive for archive in root.debs if package_name(archive) in kept]
+    archives += [it for it in root.archives if it.kind == "conda-python" or (it.package and it in owners)]
     links = {name: target for layer in root.layers for name, target in layer.links.items() if ".so." in name}
-    tree = root.store.root([Layer([archive for archive in root.debs if package_name(archive) in kept], links, {})])
+    tree = root.store.root([Layer(archives, links, {})])
     environment = {name: value for name, value in full.environment.items() if name != "LD_LIBRARY_PATH"}
     return replace(full, root=tree, environment=environment, read_only=mounts), folders
 
@@ -53,16 +56,16 @@ def _needed_by_sdk(root: BuildRoot, folders: Sequence[str]) -> Iterator[str]:
             yield from linking.needed
 
 
-def _wanted_packages(root: BuildRoot, external: Collection[str]) -> set[str]:
-    python = root.resolve(root.sdk.python)
-    paths = [root.sdk.python]
+def _owners(root: BuildRoot, external: Collection[str]) -> set[Archive]:
+    """Returns the packages of the libraries that a user's system has."""
+    paths = set()
     for folder in SYSTEM_LIBRARY_FOLDERS:
-        names = os.listdir(root.sandbox.on_host(folder))
-        wanted = (it for it in names if it in system_libraries() or it in external or is_rocm_library(it))
-        paths += [root.resolve(f"{folder}/{name}") for name in wanted]
-    owners = (package_name(owner) for owner in map(root.owner, set(paths)) if owner)
-    # Debian's package of an interpreter, with its whole library, is named as the program is.
-    return {*_ANY_LINUX, posixpath.basename(python), *owners}
+        for name in os.listdir(root.sandbox.on_host(folder)):
+            if name in system_libraries() or name in external or is_rocm_library(name):
+                path = root.resolve(f"{folder}/{name}")
+                # A library of the baseline that has the name of one of ROCm's is bundled, as OpenMP is.
+                paths |= {path} if name in external or not path.startswith(layout.LOCAL) else set()
+    return {owner for owner in map(root.owner, paths) if owner}
 
 
 def _with_dependencies(root: BuildRoot, wanted: set[str]) -> set[str]:

@@ -2,16 +2,13 @@
 
 import hashlib
 import os
-import tarfile
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-
-import zstandard
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.files import GIB, created_once
 from rocm_wheels.host import Host
+from rocm_wheels.sandbox.conda_packages import extract
 
 # 2100-01-01. Bazel takes its install base for damaged unless every file is dated at least nine years ahead.
 _FAR_FUTURE = 4102444800
@@ -26,7 +23,7 @@ def install_bazel(packages: Sequence[Path], host: Host) -> Path:
         if partial:
             host.require_disk(_DISK_BYTES, "JAX's Bazel")
             for package in packages:
-                _unpack(package, partial)
+                extract(package, partial, lambda name: not name.startswith("info/"))
             if not install_base(partial).is_dir():
                 raise UserError(
                     "the packages of JAX's Bazel hold no Bazel. Write the lock anew with //wheels:jax.lock."
@@ -46,21 +43,3 @@ def install_base(prefix: Path) -> Path:
 
 def version_of(prefix: Path) -> str:
     return (install_base(prefix) / "build-label.txt").read_text(encoding="utf-8").partition("-")[0].strip()
-
-
-def _unpack(package: Path, prefix: Path) -> None:
-    try:
-        if not zipfile.is_zipfile(package):
-            with tarfile.open(package) as tar:
-                tar.extractall(prefix, filter="data")
-            return
-        with zipfile.ZipFile(package) as outer:
-            for name in (name for name in outer.namelist() if name.startswith("pkg-")):
-                content = zstandard.ZstdDecompressor().stream_reader(outer.open(name))
-                with tarfile.open(fileobj=content, mode="r|") as tar:
-                    tar.extractall(prefix, filter="data")
-    except (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, EOFError) as error:
-        raise UserError(
-            f"cannot unpack {package.name}, a package of JAX's Bazel: {error}. "
-            "Write the lock anew with //wheels:jax.lock."
-        ) from error

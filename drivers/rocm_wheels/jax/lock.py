@@ -19,7 +19,7 @@ from rocm_wheels.jax.recording import RecordingShelf
 from rocm_wheels.jax.requests import JaxRequest, LockRequest, Pinned, Trees
 from rocm_wheels.jax.trees import place_trees
 from rocm_wheels.jax_trees import ROCM_JAX, JaxTree, identify, identify_folder
-from rocm_wheels.locking.conda import CHANNEL_VARIABLE, bazel_packages
+from rocm_wheels.locking.conda import bazel_packages
 from rocm_wheels.locking.downloads import Downloads
 from rocm_wheels.locking.export import export_source
 from rocm_wheels.locking.git import for_the_lock, open_commit
@@ -123,13 +123,11 @@ def _choose_bazel(named: str, tree: JaxTree, old: Bazel, host: Host) -> Bazel:
         return old
     version, packages = bazel_packages(named or wanted, host.cache / "conda/solver")
     print(f"Bazel {version}" + (f", in place of {wanted}" if version != wanted else ""), flush=True)
-    return Bazel(wanted, version, [File(**package) for package in packages])
+    return Bazel(wanted, version, [File(package.path, package.sha256) for package in packages])
 
 
 def _download_bazel(bazel: Bazel, store: Downloads, workspace: Path) -> Iterator[Path]:
     _, channels = places_of({"kind": "conda"}, workspace)
-    if not channels:
-        raise UserError(f"no conda client on PATH says where conda-forge is. Set {CHANNEL_VARIABLE} to its URL.")
     for package in bazel.packages:
         yield store.get(Link(below(channels[0], package.path), last_part(package.path), package.sha256))
 
@@ -172,7 +170,7 @@ def _suits(file: str, version: str, interpreter: str) -> bool:
     except InvalidWheelFilename:
         return False
     return str(found) == version and any(
-        tag.interpreter == interpreter
+        tag.interpreter == interpreter.removesuffix("t")
         and tag.abi in (interpreter, "none")
         and (tag.platform == "any" or (tag.platform.startswith("manylinux") and tag.platform.endswith("_x86_64")))
         for tag in tags

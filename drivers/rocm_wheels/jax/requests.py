@@ -54,3 +54,5 @@ class LockRequest:
     gfx: Sequence[str]
     # The folder that holds pip.
     pip: Path
+    # A file in the folder that holds py-rattler.
+    rattler: Path

@@ -1,5 +1,9 @@
-"""Asks the user's conda client where conda-forge is, and which packages make up a Bazel."""
+"""Finds conda-forge, and solves for its packages with py-rattler.
 
+py-rattler is large, so only the steps that need it have it, and it is imported late.
+"""
+
+import asyncio
 import functools
 import json
 import os
@@ -7,8 +11,8 @@ import re
 import shutil
 import subprocess
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.web import shown
@@ -18,57 +22,85 @@ CHANNEL_VARIABLE = "ROCM_WHEELS_CONDA_CHANNEL"
 _CLIENTS = ("micromamba", "mamba", "conda")
 
 
-def _ask(arguments: Sequence[str], environment: dict[str, str]) -> Any:
-    """Returns None where there is no client."""
-    client = next(filter(None, map(shutil.which, _CLIENTS)), None)
-    if client is None:
-        return None
-    command = [client, *arguments, "--json"]
-    result = subprocess.run(
-        command, env=os.environ | environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
-    )
-    try:
-        return json.loads(result.stdout)
-    except ValueError:
-        reason = shown(result.stderr.decode(errors="replace").strip()).rpartition("\n")[2]
-        raise UserError(f"`{client} {arguments[0]}` failed: {reason}. Check its settings and the network.") from None
+class UnsolvableError(UserError):
+    """The channel has no packages that meet the specifications together."""
+
+
+@dataclass(frozen=True, order=True)
+class Package:
+    # Below the channel.
+    path: str
+    name: str
+    version: str
+    sha256: str
+    size: int
 
 
 @functools.cache
 def channel() -> str:
-    """Returns nothing where neither the variable nor a client tells."""
-    if named := os.environ.get(CHANNEL_VARIABLE, "").strip():
+    """Returns the place that the user's variable names, else that of their conda settings, else py-rattler's own."""
+    if named := os.environ.get(CHANNEL_VARIABLE, "").strip() or _channel_of_client():
         return named
-    info = _ask(["info"], {"CONDA_CHANNELS": "conda-forge"}) or {}
-    urls = (re.fullmatch(r"(.*/conda-forge)/linux-64/?", url) for url in info.get("channels", []))
+    from rattler import Channel  # noqa: PLC0415
+
+    return str(Channel("conda-forge").base_url).rstrip("/")
+
+
+def _channel_of_client() -> str:
+    """Only a conda client can tell what its settings, such as a site's mirror, come to."""
+    client = next(filter(None, map(shutil.which, _CLIENTS)), None)
+    if client is None:
+        return ""
+    environment = os.environ | {"CONDA_CHANNELS": "conda-forge"}
+    command = [client, "info", "--json"]
+    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    try:
+        channels = json.loads(result.stdout).get("channels", [])
+    except ValueError:
+        reason = shown(result.stderr.decode(errors="replace").strip()).rpartition("\n")[2]
+        raise UserError(f"`{client} info` failed: {reason}. Check its settings, or set {CHANNEL_VARIABLE}.") from None
+    urls = (re.fullmatch(r"(.*/conda-forge)/linux-64/?", url) for url in channels)
     return next((url[1] for url in urls if url), "")
 
 
-def bazel_packages(version: str, scratch: Path) -> tuple[str, list[dict[str, str]]]:
-    """Returns the version that was found, and each package's path and SHA-256. `scratch` keeps the channel's index."""
+def solve(specs: Sequence[str], *, glibc: str, cache: Path | None = None) -> list[Package]:
+    """Returns the packages for an x86-64 Linux with that glibc. `cache` keeps the channel's index."""
+    import rattler  # noqa: PLC0415
+    from rattler.exceptions import GatewayError, SolverError  # noqa: PLC0415
+
+    system = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in {"__glibc": glibc, "__linux": "4.18", "__unix": "0"}.items()
+    ]
+    gateway = rattler.Gateway(cache_dir=cache, client=rattler.Client.authenticated_client())
+    platforms = [rattler.Platform("linux-64"), rattler.Platform("noarch")]
+    try:
+        records = asyncio.run(rattler.solve([channel()], specs, gateway, platforms, virtual_packages=system))
+    except SolverError as error:
+        raise UnsolvableError(f"conda-forge cannot supply {', '.join(specs)}: {shown(str(error))}") from None
+    except GatewayError as error:
+        reason = shown(str(error)).partition("\n")[0]
+        raise UserError(f"cannot read conda-forge's index: {reason}. Name a mirror in {CHANNEL_VARIABLE}.") from None
+    return sorted(
+        Package(f"{it.subdir}/{it.file_name}", it.name.normalized, str(it.version), it.sha256.hex(), it.size or 0)
+        for it in records
+        if it.sha256
+    )
+
+
+def bazel_packages(version: str, cache: Path) -> tuple[str, list[Package]]:
+    """Returns the version that was found, and the packages of that Bazel and its Java."""
     major = int(version.partition(".")[0])
     # Bazel 6 does not start on a newer Java.
-    java = "openjdk=11" if major < 7 else "openjdk=21"
-    # With no package in its cache, every client lists them all as to be fetched.
-    environment = {
-        "CONDA_PKGS_DIRS": str(scratch / "pkgs"),
-        "MAMBA_ROOT_PREFIX": str(scratch),
-        "CONDA_SUBDIR": "linux-64",
-    }
-    source = os.environ.get(CHANNEL_VARIABLE, "").strip() or "conda-forge"
-    create = ["create", "--dry-run", "--yes", f"--prefix={scratch}/bazel", "--override-channels", "--channel", source]
-    for bazel in (f"bazel=={version}", f"bazel>={version},<{major + 1}"):
-        answer = _ask([*create, bazel, java], environment)
-        if answer is None:
-            raise UserError(
-                f"JAX's Bazel comes from conda-forge, and PATH has none of {', '.join(_CLIENTS)}. Install one."
-            )
-        if answer.get("success"):
-            packages = answer["actions"]["FETCH"]
-            found = next(package["version"] for package in packages if package["name"] == "bazel")
-            rows = [{"path": "/".join(it["url"].split("/")[-2:]), "sha256": it["sha256"]} for it in packages]
-            return found, sorted(rows, key=lambda row: row["path"])
+    java = "openjdk 11.*" if major < 7 else "openjdk 21.*"
+    for bazel in (f"bazel =={version}", f"bazel >={version},<{major + 1}"):
+        try:
+            # They run in a root, whose glibc is Debian 13's or newer.
+            packages = solve([bazel, java], glibc="2.41", cache=cache)
+        except UnsolvableError:
+            continue
+        return next(package.version for package in packages if package.name == "bazel"), packages
     raise UserError(
-        f"conda-forge has no Bazel {version} or later {major}.x that can be installed, or cannot be reached. "
-        "See what `micromamba search bazel` lists, and name one with --bazel-version."
+        f"conda-forge has no Bazel {version} or later {major}.x that can be installed. "
+        "Name one that it has with --bazel-version."
     )

@@ -20,6 +20,7 @@ def _answer(verb: str, request_file: str, workspace: str) -> object:
     if verb == "export":
         return export_source(request, Path.cwd())
     if verb == "locate":
+        sys.path += {file["rattler"] for file in request if "rattler" in file}
         return locate(request, Path(workspace))
     folder = downloads_folder(Host.from_environment(os.environ))
     paths = [folder / file["sha256"] for file in request]

@@ -31,7 +31,7 @@ def places_of(file: Mapping[str, str], workspace: Path) -> tuple[str, list[str]]
     match file["kind"]:
         case "sdk-wheel" | "sdk-sdist" | "sdk-tarball":
             variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "")
-        case "conda":
+        case kind if kind.startswith("conda"):
             variable, setting = CHANNEL_VARIABLE, channel()
         case "python":
             return "PIP_INDEX_URL", [as_url(index, "pip's index") for index in pip_indexes(file["pip"])]

@@ -55,7 +55,7 @@ def project_name(wheel: str, sdk: Sdk, tree: JaxTree) -> str:
 def build_python(sdk: Sdk) -> Plan:
     """`jax` itself is plain Python, and needs no Bazel."""
     command = [sdk.python, "-P", "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
-    return Plan([command], {"JAX_RELEASE": "1"})
+    return Plan([command], {"JAX_RELEASE": "1", "PYTHONPATH": layout.BUILD_TOOL_PACKAGES})
 
 
 def build(project: JaxProject) -> Plan:
@@ -68,7 +68,7 @@ def build(project: JaxProject) -> Plan:
     targets = _targets(read("build/build.py"), wheels[:-1]) if generation == CURRENT else []
     command += [
         f"--wheels={','.join(wheels[len(targets) :])}",
-        f"--python_version={project.python}",
+        f"--python_version={project.python.replace('t', '-ft')}",
         f"--bazel_path={project.bazel}",
         f"--output_path={layout.DIST}",
         f"--clang_path={project.clang}",

@@ -1,7 +1,7 @@
 """Builds any PEP 517 project against ROCm."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
@@ -28,11 +28,12 @@ def build(
 ) -> Plan:
     """All but `project` serve the recipes that are built on this one. `folder` holds the project's setup.py."""
     merged = merge_environments(rocm_environment(project), _torch_abi(project), environment or {}, project.env)
-    command = [layout.PYTHON, "-P", "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
+    # In the project's own folder, Python would take a `build.py` or a `packaging/` there for the tools.
+    command = ["env", "-C", "/", layout.PYTHON, "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
     for name, value in {**(config_settings or {}), **project.config_settings}.items():
         command.append(f"--config-setting={name}={value}")
     command += [] if check_requirements else ["--skip-dependency-check"]
-    command += [f"{layout.SOURCE}/{folder}"] if folder else []
+    command.append(str(PurePosixPath(layout.SOURCE, folder)))
     return Plan([command], merged, target_list_file(project))
 
 

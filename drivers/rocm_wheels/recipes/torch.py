@@ -77,7 +77,7 @@ def build(project: Project) -> Plan:
     check = _CHECK_VERSION if project.has_placeholders else _CHECK_IMPORT
     return replace(
         plan,
-        commands=[*plan.commands, [*as_installed, layout.PYTHON, "-P", "-c", check, layout.DIST, *members]],
+        commands=[*plan.commands, [*as_installed, layout.PYTHON, "-I", "-c", check, layout.DIST, *members]],
         files={**plan.files, **files},
         required_members=members,
     )

@@ -40,5 +40,5 @@ def environment(project: Project) -> dict[str, str]:
 
 def build(project: Project) -> Plan:
     plan = pep517.build(project, environment(project), check_requirements=False)
-    check = [layout.PYTHON, "-P", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]
+    check = [layout.PYTHON, "-I", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]
     return replace(plan, commands=[*plan.commands, check])

@@ -17,6 +17,18 @@ INPUTS = "/inputs"
 TOOLS = "/tools"
 CACHE = "/cache"
 
+# The glibc and the C++ library that wheels are built for; see baseline.py.
+BASELINE = "/opt/baseline"
+# The Python that a wheel is built for, and the Python packages that every build has behind its own.
+WHEEL_PYTHON = "/opt/python"
+BUILD_TOOLS = "/opt/build-tools"
+BUILD_TOOL_PACKAGES = f"{BUILD_TOOLS}/site-packages"
+# The libraries that suit the baseline: conda-forge's, and those that the graph builds.
+LOCAL = "/usr/local"
+# In a prefix such as LOCAL, this holds a folder for each package.
+LICENCES = "share/licenses"
+SYSTEM_LIBRARIES = "/usr/lib/x86_64-linux-gnu"
+
 SYSTEM_FOLDERS = ("usr", "etc")
 MERGED_INTO_USR = ("bin", "lib", "lib64", "sbin")
 

@@ -9,6 +9,7 @@ from rocm_wheels.requests import RootRequest
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.amd_archives import ROCM
 from rocm_wheels.sandbox.bubblewrap import Sandbox, check_namespaces, find_bubblewrap
+from rocm_wheels.sandbox.cxx_supplement import with_cxx_supplement
 from rocm_wheels.sandbox.store import Store, read_layer
 
 
@@ -22,7 +23,10 @@ def open_root(request: RootRequest, host: Host, *, label: str, work_gib: int) ->
     }
     host.require_disk(store.bytes_to_unpack(layers) + work_gib * GIB, label)
     environment = {**layout.BASE_ENVIRONMENT, **request.sdk.environment}
-    return Sandbox(bubblewrap, store.root(layers), environment, read_only=mounts)
+    sandbox = Sandbox(bubblewrap, store.root(layers), environment, read_only=mounts)
+    archives = (archive for layer in layers for archive in layer.archives)
+    used = [it.sha256 for it in archives if it.kind == "conda-baseline" or it.file.name.startswith("binutils")]
+    return with_cxx_supplement(sandbox, store.packages, used)
 
 
 def _installed_rocm(manifest: Path) -> Path:

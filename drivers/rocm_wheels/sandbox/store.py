@@ -7,6 +7,7 @@ roots that share layers share disk, and a refreshed lock unpacks only what chang
 import hashlib
 import json
 import os
+import tarfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -15,12 +16,24 @@ from pathlib import Path
 from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.files import created_once, sha256_of
 from rocm_wheels.records import read_json
-from rocm_wheels.sandbox import layout
-from rocm_wheels.sandbox.amd_archives import KINDS, unpack_sdk_archive
+from rocm_wheels.sandbox import amd_archives, conda_packages, layout
 from rocm_wheels.sandbox.amd_links import join_sdk
+from rocm_wheels.sandbox.baseline import install_baseline, link_local_libraries
+from rocm_wheels.sandbox.debian_rocm import show_in_amd_layout
 from rocm_wheels.sandbox.debs import unpack_deb
+from rocm_wheels.sandbox.trees import link_tree, put_link, put_text
 
-_DEB = "deb"
+DEB = "deb"
+# A tar file of what a step of the graph has installed for layout.LOCAL.
+PREFIX = "prefix"
+# Raise this when the same layers come to give another root.
+_COMPOSITION = 2
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    version: str
 
 
 @dataclass(frozen=True)
@@ -28,12 +41,16 @@ class Archive:
     file: Path
     sha256: str
     unpacked_kib: int
-    kind: str = _DEB
+    kind: str = DEB
+    # Of a package that is not Debian's, whose own file would tell.
+    package: Release | None = None
+    # Whether this Debian package is a part of ROCm.
+    is_rocm: bool = False
 
     @property
     def key(self) -> str:
         """Names what the archive unpacks to."""
-        return self.sha256 if self.kind == _DEB else f"{self.sha256}-{self.kind}"
+        return self.sha256 if self.kind == DEB else f"{self.sha256}-{self.kind}"
 
 
 @dataclass(frozen=True)
@@ -48,7 +65,7 @@ class Layer:
 def read_layer(path: Path) -> Layer:
     layer = read_json(Layer, path)
     for archive in layer.archives:
-        if archive.kind not in (kinds := (_DEB, *KINDS)):
+        if archive.kind not in (kinds := (DEB, PREFIX, *amd_archives.KINDS, *conda_packages.KINDS)):
             raise UserError(f"{path}: {archive.kind!r} is no kind of archive. {did_you_mean(archive.kind, kinds)}")
     return replace(layer, archives=[replace(a, file=path.parent / a.file) for a in layer.archives])
 
@@ -63,12 +80,12 @@ def check_hash(archive: Archive) -> None:
 
 class Store:
     def __init__(self, cache: Path) -> None:
-        self._packages = cache / "packages"
+        self.packages = cache / "packages"
         self._roots = cache / "roots"
 
     def unpacked(self, archive: Archive) -> Path:
         """Returns the folder with one archive's files, which is there once a root holds the archive."""
-        return self._packages / archive.key
+        return self.packages / archive.key
 
     def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
         archives = (archive for layer in layers for archive in layer.archives)
@@ -78,7 +95,7 @@ class Store:
         """Returns the root that holds these layers, later ones over earlier ones."""
         layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
         identity = [[[a.key for a in layer.archives], layer.links, layer.files] for layer in layers]
-        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode())
+        digest = hashlib.sha256(json.dumps([_COMPOSITION, identity], sort_keys=True).encode())
         root = self._roots / digest.hexdigest()[:32]
         with created_once(root) as partial:
             if partial:
@@ -92,10 +109,15 @@ class Store:
         with created_once(self.unpacked(archive)) as partial:
             if partial:
                 check_hash(archive)
-                if archive.kind == _DEB:
+                if archive.kind == DEB:
                     unpack_deb(archive.file, partial)
+                elif archive.kind == PREFIX:
+                    with tarfile.open(archive.file) as tar:
+                        tar.extractall(partial / layout.LOCAL.lstrip("/"), filter="data")
+                elif archive.kind in conda_packages.KINDS:
+                    conda_packages.unpack_conda_package(archive.kind, archive.file, partial)
                 else:
-                    unpack_sdk_archive(archive.kind, archive.file, partial)
+                    amd_archives.unpack_sdk_archive(archive.kind, archive.file, partial)
 
     def _compose(self, layers: Sequence[Layer], root: Path) -> None:
         for name in layout.MERGED_INTO_USR:
@@ -103,36 +125,15 @@ class Store:
             (root / name).symlink_to(f"usr/{name}")
         for layer in layers:
             for archive in layer.archives:
-                _link_tree(self.unpacked(archive), root, root)
+                link_tree(self.unpacked(archive), root, root)
             for name, target in layer.links.items():
-                _vacate(root, name).symlink_to(target)
+                put_link(root, name, target)
             for name, text in layer.files.items():
-                _vacate(root, name).write_text(text, encoding="utf-8")
-        if any(archive.kind != _DEB for layer in layers for archive in layer.archives):
+                put_text(root, name, text)
+        archives = [archive for layer in layers for archive in layer.archives]
+        if any(archive.kind in amd_archives.KINDS for archive in archives):
             join_sdk(root)
-
-
-def _link_tree(source: Path, destination: Path, root: Path) -> None:
-    _make_folder(root, destination)
-    for entry in os.scandir(source):
-        target = destination / entry.name
-        if entry.is_dir(follow_symlinks=False):
-            _link_tree(Path(entry.path), target, root)
-        elif target.is_symlink() or not target.is_dir():
-            # As with dpkg, a link never replaces a folder.
-            target.unlink(missing_ok=True)
-            os.link(entry.path, target, follow_symlinks=False)
-
-
-def _make_folder(root: Path, folder: Path) -> None:
-    # Seen from outside the root, an absolute link leads to the host's own files.
-    if not folder.resolve().is_relative_to(root.resolve()):
-        raise UserError(f"{folder} leads out of the root. Correct the stack's packages or links.")
-    folder.mkdir(parents=True, exist_ok=True)
-
-
-def _vacate(root: Path, name: str) -> Path:
-    path = root / name
-    _make_folder(root, path.parent)
-    path.unlink(missing_ok=True)
-    return path
+        if rocm := [self.unpacked(archive) for archive in archives if archive.is_rocm]:
+            show_in_amd_layout(root, rocm)
+        install_baseline(root)
+        link_local_libraries(root)

@@ -15,12 +15,13 @@ from rocm_wheels.sdk import Sdk
 # One Python for all the wheels. It names each one first, for the message if that one fails.
 _INSTALL = """
 import os, runpy, sys
+sys.path[0] = sys.argv.pop(1)
 from packaging import tags, utils
 supported = set(tags.sys_tags())
 for wheel in sys.argv[1:]:
     print(name := os.path.basename(wheel), flush=True)
     if not supported & utils.parse_wheel_filename(name)[3]:
-        python = "%d.%d" % sys.version_info[:2]
+        python = "%d.%d" % sys.version_info[:2] + sys.abiflags
         sys.exit(f"it is not for Python {python} on this Linux. Give another wheel, or change --//config:python.")
     sys.argv[1:] = ["--no-compile-bytecode", wheel]
     runpy.run_module("installer", run_name="__main__")
@@ -45,15 +46,16 @@ def wheel_mounts(wheels: Sequence[Path]) -> dict[str, Path]:
 
 
 def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path]) -> None:
-    """The SDK's and the root's own Python packages stay visible, behind the wheels."""
+    """The SDK's Python packages and the build tools stay visible, behind the wheels."""
     mounts = wheel_mounts(wheels)
     sandbox = sandbox.plus(read_only=mounts)
-    create = [sdk.python, "-m", "venv", "--without-pip", "--system-site-packages", layout.VENV]
-    _run(sandbox, create, "make a virtual environment")
+    _run(sandbox, [sdk.python, "-m", "venv", "--without-pip", layout.VENV], "make a virtual environment")
+    (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
+    # Python reads such files in the order of their names.
+    (site / "zz-build-tools.pth").write_text(f"{layout.BUILD_TOOL_PACKAGES}\n", encoding="utf-8")
     if mounts:
-        _run(sandbox, [layout.PYTHON, "-P", "-c", _INSTALL, *mounts], "install")
+        _run(sandbox, [layout.PYTHON, "-c", _INSTALL, layout.BUILD_TOOL_PACKAGES, *mounts], "install")
     if sdk.site_packages:
-        (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
         (site / "rocm-sdk.pth").write_text(f"{sdk.site_packages}\n", encoding="utf-8")
 
 

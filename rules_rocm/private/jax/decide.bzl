@@ -47,7 +47,8 @@ def stock_wheel(lock, project, version, python):
     Returns:
       Its number among the lock's stock wheels and None, or None and a message.
     """
-    start = "{}-{}-{}-".format(project, version, "py3" if project == "jax" else "cp" + python.replace(".", ""))
+    abi = "cp" + python.replace(".", "")
+    start = "{}-{}-{}-".format(project, version, "py3" if project == "jax" else abi.removesuffix("t") + "-" + abi)
     for number, wheel in enumerate(lock["stock"]):
         if wheel["path"].startswith(start):
             return number, None

@@ -28,7 +28,7 @@ def _download(ctx):
     return entries
 
 def _debian_layer_impl(ctx):
-    archives = [{key: entry[key] for key in ("file", "sha256", "unpacked_kib")} for entry in _download(ctx)]
+    archives = [{key: entry[key] for key in ("file", "is_rocm", "sha256", "unpacked_kib")} for entry in _download(ctx)]
     write_layer(ctx, archives, ctx.attr.needs, ctx.attr.files, ctx.attr.links)
     return ctx.repo_metadata(reproducible = True)
 

@@ -1,21 +1,31 @@
 """Declares the repositories of Debian's lock: the `debian` stack, and what every stack takes from it."""
 
-load("//rules_rocm/private:debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "root_layers")
-load(":debian.bzl", "debian_layer", "debian_runtime", "debian_source")
+load("//rules_rocm/private:debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "layer_packages", "root_layers")
+load(":conda.bzl", "conda_layer")
+load(":debian.bzl", "debian_layer", "debian_source")
 
 SYSTEM_LAYER = "@rocm_debian_layer_system//:layer"
 
 # Debian's names for the sources. Only PyTorch needs Debian's patches.
 _SOURCES = {"audio": "pytorch-audio", "pytorch": "pytorch", "vision": "pytorch-vision"}
-_PYTHON = "python"
+
+# What layers hold from conda-forge. The two bases also get the glibc that the settings choose.
+_FROM_CONDA = {
+    "compiler": ["gcc14", "build_tools", "gcc_openmp", "llvm_openmp"],
+    "system": ["gcc13", "build_tools", "gcc_openmp", "openblas", "codecs", "lzma"],
+    "torch": ["openblas", "torch"],
+    "vision": ["codecs"],
+}
+_BASES = ["compiler", "system"]
 
 def _layer(name):
     return "@rocm_debian_layer_{}//:layer".format(name)
 
-def locked_pythons(lock):
-    """Returns {version: its layer's label, or empty if the bases hold it}, the default first."""
-    others = {name.removeprefix(_PYTHON): _layer(name) for name in lock["layers"] if name.startswith(_PYTHON + "3.")}
-    return {lock["versions"]["python"]: ""} | others
+def _layers_below(lock, name):
+    # A layer on `system` suits either base, so it must not bring one.
+    needs = lock["layers"][name]["needs"]
+    below = [_layer(needs)] if needs in root_layers(lock) else []
+    return below + (["@rocm_toolchains//:glibc"] if name in _BASES else []) + [conda_layer(it) for it in _FROM_CONDA.get(name, [])]
 
 def _declare_source(lock, name, files):
     is_patched = name == "pytorch"
@@ -41,30 +51,18 @@ def declare_debian_stack(lock):
     Returns:
       The stack, as stacks.bzl describes it.
     """
-    debian_runtime(name = "rocm_runtime", downloads = downloads(lock, lock["layers"]["driver"]["packages"]))
-    debian_runtime(name = "rocm_pip", downloads = downloads(lock, lock["layers"]["pip"]["packages"]))
-    debian_runtime(
-        name = "rocm_repair_runtime",
-        downloads = downloads(lock, lock["layers"]["driver"]["packages"] + lock["layers"]["repair"]["packages"]),
-        further_files = ["usr/bin/patchelf", "usr/lib/python3/dist-packages/auditwheel/policy/*.json"],
-    )
-    debian_runtime(
-        name = "rocm_s3_runtime",
-        downloads = downloads(lock, lock["layers"]["driver"]["packages"] + lock["layers"]["s3"]["packages"]),
-        # Of the hundreds of services, only S3 and those that hand out credentials.
-        further_files = ["usr/lib/python3/dist-packages/botocore/data/" + it for it in ("*.json", "s3/**", "sso*/**", "sts/**")],
-    )
-    installer = [package for package in lock["layers"]["system"]["packages"] if package["name"] == "python3-installer"]
-    debian_runtime(name = "rocm_installer", downloads = downloads(lock, installer))
     for name, layer in lock["layers"].items():
         debian_layer(
             name = "rocm_debian_layer_" + name,
-            downloads = downloads(lock, layer["packages"]),
+            downloads = downloads(lock, layer_packages(lock, name)),
             files = layer_files(lock, name),
             links = layer["links"],
-            # Both bases hold what `driver` would add. A layer on `system` suits either base too.
-            needs = [] if layer["needs"] in ("", "driver", "system") else [_layer(layer["needs"])],
+            needs = _layers_below(lock, name),
         )
+    for name, files in lock["sources"].items():
+        if name not in _SOURCES.values():
+            # Debian's own archive for onnx only packages it.
+            debian_source(name = "rocm_debian_" + name, downloads = downloads(lock, files[:1] if name == "onnx" else files))
     layers = root_layers(lock)
     return {
         "base": _layer(layers[0]),

@@ -6,8 +6,8 @@ load(":drivers.bzl", "pip_folder", "python_command")
 
 _PACKAGE = 'package(default_visibility = ["//visibility:public"])\n'
 
-def _fetch(ctx, *, requirements, kind, name, subject, system = "Linux"):
-    """Downloads what a requirements file pins, as the filegroup `name`. Messages call the file `subject`."""
+def _download(ctx, *, requirements, kind, subject, system = "Linux"):
+    """Downloads what a requirements file pins, and returns the files' names. Messages call the file `subject`."""
     finder = ctx.path(Label("//drivers:rocm_wheels/find_wheels.py"))
     ctx.watch(finder)
     python = python_command(ctx)
@@ -20,8 +20,26 @@ def _fetch(ctx, *, requirements, kind, name, subject, system = "Linux"):
     pending = [ctx.download(file["url"], file["file"], file["sha256"], auth = get_auth(ctx, [file["url"]]), block = False) for file in files]
     for download in pending:
         download.wait()
-    ctx.file("BUILD.bazel", _PACKAGE + "filegroup(name = {}, srcs = {})\n".format(repr(name), [file["file"] for file in files]))
+    return [file["file"] for file in files]
+
+def _fetch(ctx, *, name, **kwargs):
+    ctx.file("BUILD.bazel", _PACKAGE + "filegroup(name = {}, srcs = {})\n".format(repr(name), _download(ctx, **kwargs)))
     return ctx.repo_metadata(reproducible = True)
+
+def _driver_packages_impl(ctx):
+    requirements = ctx.path(ctx.attr.requirements)
+    ctx.watch(requirements)
+    for wheel in _download(ctx, requirements = requirements, kind = "wheel", subject = ctx.attr.requirements):
+        ctx.extract(wheel)
+        ctx.delete(wheel)
+    ctx.file("BUILD.bazel", 'exports_files(["BUILD.bazel"])\n')
+    return ctx.repo_metadata(reproducible = True)
+
+driver_packages = repository_rule(
+    doc = "Wheels that are unpacked, for the drivers' own Python to import.",
+    implementation = _driver_packages_impl,
+    attrs = {"python": attr.string(mandatory = True), "requirements": attr.label(mandatory = True)},
+)
 
 def _sdist_impl(ctx):
     subject = "the sdist " + ctx.original_name

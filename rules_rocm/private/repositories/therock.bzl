@@ -45,6 +45,8 @@ def _download(ctx, files):
         return
     if any([file["kind"] == "python" for file in missing]):
         missing = [file | {"pip": str(pip_folder(ctx))} for file in missing]
+    if any([file["kind"].startswith("conda") for file in missing]) and not ctx.os.environ.get("ROCM_WHEELS_CONDA_CHANNEL"):
+        missing = [file | {"rattler": str(ctx.path(Label("@rocm_rattler//:BUILD.bazel")).dirname)} for file in missing]
     places = _ask_helper(ctx, "locate", missing)
     lost = _try(ctx, missing, [place["sources"] for place in places], failures)
     messages = [
@@ -62,11 +64,11 @@ def _download(ctx, files):
 def _therock_layer_impl(ctx):
     files = json.decode(ctx.attr.files)
     _download(ctx, files)
-    write_layer(ctx, [file | {"file": _path(file)} for file in files], ctx.attr.needs)
+    write_layer(ctx, [{key: value for key, value in file.items() if key != "path"} | {"file": _path(file)} for file in files], ctx.attr.needs)
     return ctx.repo_metadata(reproducible = True)
 
 therock_layer = repository_rule(
-    doc = "Files of AMD's SDK as `//:layer`, one layer of a root. They stay packed.",
+    doc = "Files of AMD's SDK or of conda-forge as `//:layer`, one layer of a root. They stay packed.",
     implementation = _therock_layer_impl,
     attrs = {
         "files": attr.string(mandatory = True, doc = "Entries of the lock, as JSON."),

@@ -19,7 +19,7 @@ def _toolchains_repository_impl(ctx):
     layers = sorted({layer: None for stack in stacks.values() for layer in stack.get("layers", [])})
     ctx.file("locked.bzl", "LAYERS = {}\nPYTHONS = {}\nSTACKS = {}\n".format(layers, ctx.attr.pythons, stacks))
 
-    ctx.file("BUILD.bazel", _head("") + "declare_choices(LAYERS, PYTHONS)\n")
+    ctx.file("BUILD.bazel", _head("") + "declare_choices(LAYERS, PYTHONS, {})\n".format(ctx.attr.glibcs))
     for name in stacks:
         is_installed = name == "local" and "error" not in stacks[name]
         loads, stack = (_LOCAL_LOADS, _LOCAL_STACK) if is_installed else ("", "STACKS[{}]".format(repr(name)))
@@ -28,6 +28,7 @@ def _toolchains_repository_impl(ctx):
 toolchains_repository = repository_rule(
     implementation = _toolchains_repository_impl,
     attrs = {
+        "glibcs": attr.string_dict(mandatory = True, doc = "See declare_choices."),
         "pythons": attr.string_dict(mandatory = True, doc = "See declare_choices."),
         "stacks": attr.string(mandatory = True, doc = "The stacks by name, as JSON."),
     },

@@ -123,6 +123,7 @@ def _jax_lock_impl(ctx):
         "label": "//{}:{}".format(ctx.label.package, ctx.label.name),
         "pip": pip.short_path.removesuffix("/pip/__init__.py"),
         "pythons": [python[RocmPythonInfo].version for python in [ctx.attr._default_python, ctx.attr.python_version]],
+        "rattler": ctx.file._rattler.short_path,
         "root": root,
     })
     return run_script(
@@ -130,7 +131,7 @@ def _jax_lock_impl(ctx):
         module = "drivers.lock_jax",
         arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
         code = ctx.attr._code,
-        files = [root_files, depset([request, ctx.file._host, pip] + ctx.files._checkouts)],
+        files = [root_files, depset([request, ctx.file._host, pip, ctx.file._rattler] + ctx.files._checkouts)],
     )
 
 jax_lock = rule(
@@ -144,6 +145,7 @@ jax_lock = rule(
         "_code": attr.label(default = Label("//drivers:commands")),
         "_default_python": attr.label(default = Label("@rocm_toolchains//:default_python")),
         "_pip": attr.label(default = Label("@rocm_pip//:files")),
+        "_rattler": attr.label(default = Label("@rocm_rattler//:BUILD.bazel"), allow_single_file = True),
     },
 )
 

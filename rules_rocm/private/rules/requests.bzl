@@ -44,8 +44,7 @@ def describe_root(ctx, dependencies, path_of, tools = []):
     if hasattr(ctx.attr, "python"):
         python = ctx.attr.python[RocmPythonInfo]
         layers.append(python.layer)
-        if python.program:
-            sdk = sdk | {"python": python.program}
+        sdk = sdk | {"python": python.program}
     manifests = depset(transitive = [layer.manifests for layer in layers], order = "postorder")
     root = {
         "isolation": ctx.attr._isolation[BuildSettingInfo].value,

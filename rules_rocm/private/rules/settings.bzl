@@ -1,8 +1,8 @@
 """Rules that check the build settings against the stack. None of them needs a download."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPythonInfo", "RocmStackInfo", "RocmStampInfo")
-load("//rules_rocm/private:settings.bzl", "flag_name", "parse_commit", "parse_date", "parse_python", "parse_version_suffix", "variables_error")
+load("//rules_rocm/private:providers.bzl", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmManylinuxInfo", "RocmPythonInfo", "RocmStackInfo", "RocmStampInfo")
+load("//rules_rocm/private:settings.bzl", "flag_name", "parse_commit", "parse_date", "parse_manylinux", "parse_python", "parse_version_suffix", "variables_error")
 
 def _refusal_impl(ctx):
     fail(ctx.attr.message)
@@ -40,6 +40,20 @@ python_version = rule(
     doc = "The chosen Python's version, for select().",
     implementation = _python_version_impl,
     attrs = {"locked": attr.string_list(mandatory = True), "_setting": attr.label(default = Label("//config:python"))},
+)
+
+def _manylinux_setting_impl(ctx):
+    baselines = [int(version.partition(".")[2]) for version in ctx.attr.glibcs]
+    minor, error = parse_manylinux(ctx.attr._setting[BuildSettingInfo].value, min(baselines))
+    if error:
+        fail("{}: {}".format(flag_name("manylinux"), error))
+    baseline = max([it for it in baselines if it <= minor])
+    return [RocmManylinuxInfo(glibc_minor = minor), config_common.FeatureFlagInfo(value = "2.{}".format(baseline))]
+
+manylinux_setting = rule(
+    doc = "The limit for wheels' tags. For select(), it is the newest locked glibc within that limit.",
+    implementation = _manylinux_setting_impl,
+    attrs = {"glibcs": attr.string_list(mandatory = True), "_setting": attr.label(default = Label("//config:manylinux"))},
 )
 
 def _rocm_python_impl(ctx):

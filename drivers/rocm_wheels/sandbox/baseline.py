@@ -1,0 +1,89 @@
+"""Makes the baseline's glibc and C++ library the ones that a root's compilers and linkers find.
+
+They take the places of Debian's development files, so no compile needs a flag, and none can miss them.
+Programs in the root still run on Debian's newer libraries. docs/baseline.md tells the whole design.
+"""
+
+import re
+from pathlib import Path
+
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.trees import link_tree, put_link_to, put_text
+
+_TRIPLE = "x86_64-conda-linux-gnu"
+
+SYSROOT = f"{layout.BASELINE}/{_TRIPLE}/sysroot"
+# The shared libraries of the oldest system that a wheel is for.
+LIBRARY_FOLDERS = (f"{SYSROOT}/lib64", f"{layout.BASELINE}/lib")
+OLD_CXX_LIBRARY = f"{layout.BASELINE}/lib/libstdc++.so.6"
+# What cxx_supplement.py makes is mounted here.
+SUPPLEMENT = f"{layout.BASELINE}/supplement"
+SUPPLEMENT_ARCHIVE = "libstdc++_supplement.a"
+
+# From glibc 2.34 on these are part of libc, and projects have stopped naming them.
+_PARTS_OF_LIBC = ("libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1")
+_SYSTEM_PATH = re.compile(r"(?<= )(?=(/usr)?/lib64/)")
+# ROCm's own libraries need a newer glibc than the one that a program is linked against.
+_LINKER = '#!/bin/sh\nexec /usr/bin/x86_64-linux-gnu-ld.bfd --allow-shlib-undefined "$@"\n'
+
+
+def gcc_folder(root: Path) -> Path | None:
+    """Returns the folder with the C++ library's headers and archives. A root that compiles nothing has none."""
+    return next(_in(root, layout.BASELINE).glob(f"lib/gcc/{_TRIPLE}/*"), None)
+
+
+def install_baseline(root: Path) -> None:
+    if gcc := gcc_folder(root):
+        _install_glibc(root)
+        _install_cxx_library(root, gcc)
+        for name in ("ld", "x86_64-linux-gnu-ld"):
+            put_text(root, f"usr/bin/{name}", _LINKER, 0o755)
+
+
+def link_local_libraries(root: Path) -> None:
+    """The loader and the linker look in Debian's folder first, and must find the libraries that suit the baseline."""
+    for library in _in(root, layout.LOCAL).glob("lib/lib*.so*"):
+        put_link_to(root, f"{layout.SYSTEM_LIBRARIES}/{library.name}", library)
+
+
+def _in(root: Path, inside: str) -> Path:
+    return root / inside.lstrip("/")
+
+
+def _install_glibc(root: Path) -> None:
+    sysroot = _in(root, SYSROOT)
+    link_tree(sysroot / "usr/include", root / "usr/include", root)
+    for file in (sysroot / "usr/lib64").iterdir():
+        if file.suffix not in (".a", ".o", ".so") or not file.is_file():
+            continue
+        name = f"{layout.SYSTEM_LIBRARIES}/{file.name}"
+        with file.open("rb") as content:
+            is_script = content.read(2) == b"/*"
+        if is_script:
+            put_text(root, name, _SYSTEM_PATH.sub(SYSROOT, file.read_text(encoding="utf-8")) + _further_inputs(file))
+        else:
+            put_link_to(root, name, file)
+
+
+def _further_inputs(script: Path) -> str:
+    if script.name != "libc.so":
+        return ""
+    return f"GROUP ( AS_NEEDED ( {' '.join(f'{SYSROOT}/lib64/{name}' for name in _PARTS_OF_LIBC)} ) )\n"
+
+
+def _install_cxx_library(root: Path, gcc: Path) -> None:
+    major = gcc.name.partition(".")[0]
+    link_tree(gcc / "include/c++", root / f"usr/include/c++/{major}", root)
+    machine = f"usr/include/x86_64-linux-gnu/c++/{major}"
+    link_tree(gcc / f"include/c++/{_TRIPLE}", root / machine, root)
+    # New headers leave it to the shared library to construct std::cout, and an old one does not.
+    setting = "#define _GLIBCXX_USE_INIT_PRIORITY_ATTRIBUTE"
+    configuration = (root / machine / "bits/c++config.h").read_text(encoding="utf-8")
+    put_text(root, f"{machine}/bits/c++config.h", configuration.replace(f"{setting} 1", f"{setting} 0"))
+
+    own = f"usr/lib/gcc/x86_64-linux-gnu/{major}"
+    for archive in gcc.glob("*.a"):
+        put_link_to(root, f"{own}/{archive.name}", archive)
+    put_text(root, f"{own}/libstdc++.so", f"GROUP ( {OLD_CXX_LIBRARY} {SUPPLEMENT}/{SUPPLEMENT_ARCHIVE} )\n")
+    put_text(root, f"{own}/libgcc_s.so", f"GROUP ( {layout.BASELINE}/lib/libgcc_s.so.1 -lgcc )\n")
+    _in(root, SUPPLEMENT).mkdir()

@@ -1,0 +1,48 @@
+"""Adds files to a root that is being composed. Its files are hard links into the store, so none is ever changed."""
+
+import os
+from pathlib import Path
+
+from rocm_wheels.errors import UserError
+
+
+def link_tree(source: Path, destination: Path, root: Path) -> None:
+    _make_folder(root, destination)
+    for entry in os.scandir(source):
+        target = destination / entry.name
+        if entry.is_dir(follow_symlinks=False):
+            link_tree(Path(entry.path), target, root)
+        elif target.is_symlink() or not target.is_dir():
+            # As with dpkg, a link never replaces a folder.
+            target.unlink(missing_ok=True)
+            os.link(entry.path, target, follow_symlinks=False)
+
+
+def put_link(root: Path, name: str, target: str) -> None:
+    _vacate(root, name).symlink_to(target)
+
+
+def put_link_to(root: Path, name: str, target: Path) -> None:
+    """Links to a path of the root. The link is relative, so that it leads to the same file from outside."""
+    path = _vacate(root, name)
+    path.symlink_to(os.path.relpath(target, path.parent))
+
+
+def put_text(root: Path, name: str, text: str, mode: int = 0o644) -> None:
+    path = _vacate(root, name)
+    path.write_text(text, encoding="utf-8")
+    path.chmod(mode)
+
+
+def _make_folder(root: Path, folder: Path) -> None:
+    # Seen from outside the root, an absolute link leads to the host's own files.
+    if not folder.resolve().is_relative_to(root.resolve()):
+        raise UserError(f"{folder} leads out of the root. Correct the stack's packages or links.")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
+def _vacate(root: Path, name: str) -> Path:
+    path = root / name.lstrip("/")
+    _make_folder(root, path.parent)
+    path.unlink(missing_ok=True)
+    return path
