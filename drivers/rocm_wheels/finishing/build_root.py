@@ -82,7 +82,7 @@ class BuildRoot:
         """Returns a package's copyright file and the texts that it points to, by file name."""
         if archive.package:
             name = archive.package.name
-            folders = self.store.unpacked(archive).glob(f"*/*/{layout.LICENCES}/{name}")
+            folders = self.store.unpacked(archive).glob(f"*/*/{layout.LICENCES}/*")
             files = ((it.relative_to(folder), it) for folder in folders for it in folder.rglob("*") if it.is_file())
             return {f"{name}/{path}": file.read_bytes() for path, file in files}
         name, text = package_name(archive), self._copyright(archive)
