@@ -44,7 +44,8 @@ def clean_root(root: BuildRoot, external: Collection[str], empty: Path) -> tuple
     archives = [archive for archive in root.debs if package_name(archive) in kept]
     archives += [it for it in root.archives if it.kind == "conda-python" or (it.package and it in owners)]
     links = {name: target for layer in root.layers for name, target in layer.links.items() if ".so." in name}
-    tree = root.store.root([Layer(archives, links, {})])
+    # The root is read-only, so it must have a folder for each mount.
+    tree = root.store.root([Layer(archives, links, {f"{part}/.mount": "" for part in _sdk_parts(root)})])
     environment = {name: value for name, value in full.environment.items() if name != "LD_LIBRARY_PATH"}
     return replace(full, root=tree, environment=environment, read_only=mounts), folders
 
