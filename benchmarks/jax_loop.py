@@ -34,7 +34,7 @@ UNITS = 200
 FILES = 50_000
 # The header that is edited is the one whose number of dependants is nearest to this.
 DEPENDANTS = 20
-LIBRARY = "jax_plugins/xla_rocm6/xla_rocm_plugin.so"
+LIBRARY = "jax_plugins/xla_rocm7/xla_rocm_plugin.so"
 
 
 def dependants(unit: int) -> int:

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 import pytest
 
+from rocm_wheels.sandbox.store import read_layer
 from tests.support.bazel import EXAMPLE, bazel_in, copy_repository, fresh_cache
 from tests.support.files import deb_bytes, write_tree, write_wheel
 from tests.support.servers import serve
@@ -82,6 +84,28 @@ def test_a_changed_or_missing_file_is_named(server, tmp_path):
         assert "404" in log
 
 
+def test_conda_forge_is_found_with_no_conda_client(server, tmp_path):
+    tools = [file for folder in ("/usr/bin", "/bin") for file in Path(folder).iterdir()]
+    (tmp_path / "bin").mkdir()
+    for name, file in {file.name: file for file in tools if file.name not in ("conda", "mamba", "micromamba")}.items():
+        (tmp_path / "bin" / name).symlink_to(file)
+    repository = "+rocm+rocm_conda_lzma"
+    # Only the layer's own files must be fetched anew.
+    server.run("fetch", "--repo=@rocm_rattler")
+    flags = (f"--repo_env=PATH={tmp_path}/bin", f"--repository_cache={tmp_path}/empty")
+    server.run("fetch", "--force", f"--repo=@@{repository}", *flags)
+    assert len(list((server.info("output_base") / "external" / repository).glob("archives/liblzma-*.conda"))) == 2
+
+
+def test_a_mirror_of_conda_forge_is_asked_for_the_locked_paths(server, tmp_path):
+    lock = json.loads((server.workspace / "third_party/conda/lock.json").read_text())
+    with serve({}) as site:
+        mirror = f"--repo_env=ROCM_WHEELS_CONDA_CHANNEL={site.url}/mirror"
+        log = fetch(server, site, tmp_path, "fetch", "--force", "--repo=@@+rocm+rocm_conda_lzma", mirror, fails=True)
+    assert set(site.requests) == {f"/mirror/{package['path']}" for package in lock["layers"]["lzma"]}
+    assert "ROCM_WHEELS_CONDA_CHANNEL=URL_OR_FOLDER" in log
+
+
 def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
     wheel = write_wheel(tmp_path, "helper", {"helper.py": ""})
     sha256 = hashlib.sha256(wheel.read_bytes()).hexdigest()
@@ -109,3 +133,17 @@ def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
             log = fetch_packages(requirements, fails=True)
             assert message in log
             assert "find_wheels.py" not in log
+
+
+def test_a_released_lock_still_gives_rocm_6_on_the_baseline(server):
+    """It changes the checkout's lock, so it comes last."""
+    released = (server.workspace / "tests/data/debian-lock-format-1.json").read_bytes()
+    write_tree(server.workspace, {"third_party/debian/lock.json": released})
+    server.run("build", "//tests/starlark:plain.build_request")
+    root = json.loads((server.workspace / "bazel-bin/tests/starlark/plain.build_request.json").read_text())["root"]
+    output_base = server.info("output_base")
+    layers = [read_layer(output_base / path) for path in root["layers"]]
+    packages = {archive.file.name.partition("_")[0] for layer in layers for archive in layer.archives}
+    assert root["sdk"]["rocm_version"] == "6.4.3"
+    assert {"clang-21", "libamdhip64-6", "sysroot"} <= packages
+    assert not {"libc6-dev", "libstdc++-14-dev"} & packages

@@ -124,16 +124,16 @@ def test_the_set_is_built_for_the_flags_targets_alone_from_the_lock_alone(bazel,
     wheels = built(bazel)
     assert [wheel.name.partition("-manylinux")[0] for wheel in wheels.values()] == [
         "jax-0.11.0-py3-none-any.whl",
-        "jax_rocm6_pjrt-0.11.0+rocm6.4.3-py3-none",
-        "jax_rocm6_plugin-0.11.0+rocm6.4.3-cp313-cp313",
+        "jax_rocm7_pjrt-0.11.0+rocm7.2.4-py3-none",
+        "jax_rocm7_plugin-0.11.0+rocm7.2.4-cp313-cp313",
         "jaxlib-0.11.0-cp313-cp313",
     ]
-    assert b"Requires-Dist: jax-rocm6-pjrt==0.11.0+rocm6.4.3\n" in member(wheels["jax_rocm6_plugin"], "METADATA")
-    for name in ("jax_rocm6_pjrt", "jax_rocm6_plugin"):
-        assert b"_release_version: str = '0.11.0+rocm6.4.3'" in member(wheels[name], "version.py")
-        audit = (bazel.workspace / f"bazel-bin/wheels/{name.replace('rocm6_', '')}.audit.txt").read_text()
+    assert b"Requires-Dist: jax-rocm7-pjrt==0.11.0+rocm7.2.4\n" in member(wheels["jax_rocm7_plugin"], "METADATA")
+    for name in ("jax_rocm7_pjrt", "jax_rocm7_plugin"):
+        assert b"_release_version: str = '0.11.0+rocm7.2.4'" in member(wheels[name], "version.py")
+        audit = (bazel.workspace / f"bazel-bin/wheels/{name.replace('rocm7_', '')}.audit.txt").read_text()
         assert set(re.findall(r"gfx\w+", audit)) == {"gfx942"}
-    assert bazel.run("run", f"{JAX}.python", GFX942, "--", "-c", PROBE).stdout == "xla_rocm6,pinned xla,pinned xla\n"
+    assert bazel.run("run", f"{JAX}.python", GFX942, "--", "-c", PROBE).stdout == "xla_rocm7,pinned xla,pinned xla\n"
 
     text = (bazel.workspace / "third_party/jax/lock.json").read_text()
     assert "127.0.0.1" not in text
@@ -162,13 +162,13 @@ def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, 
     log = bazel.run("build", JAX, GFX942, override).stderr
     assert sum(compiles(log).values()) == 1
     wheels = built(bazel)
-    assert b"edit 2" in member(wheels["jax_rocm6_pjrt"], r"\.so$")
+    assert b"edit 2" in member(wheels["jax_rocm7_pjrt"], r"\.so$")
     assert b"edit 2" in member(wheels["jaxlib"], r"\.so$")
-    (record,) = (it for it in provenance(wheels["jax_rocm6_plugin"])["sources"] if it["name"] == "xla")
+    (record,) = (it for it in provenance(wheels["jax_rocm7_plugin"])["sources"] if it["name"] == "xla")
     head = subprocess.check_output(["git", "-C", xla, "rev-parse", "HEAD"], text=True).strip()
     assert (record["commit"], record["dirty"]) == (head, True)
     assert len(record["files_sha256"]) == 64
-    assert b"file:" not in member(wheels["jax_rocm6_plugin"], "provenance.json$")
+    assert b"file:" not in member(wheels["jax_rocm7_plugin"], "provenance.json$")
     assert (
         f"the checkout my xla, at {head}, with local changes"
         in (bazel.workspace / "bazel-bin/wheels/jax_pjrt.audit.txt").read_text()
@@ -222,7 +222,7 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
         return bazel.run("run", f"{JAX}.install", *flags, "--", "--venv", environment, **options).stderr
 
     def installed():
-        return (site / "jax_plugins/xla_rocm6/xla_rocm_plugin.so").read_bytes()
+        return (site / "jax_plugins/xla_rocm7/xla_rocm_plugin.so").read_bytes()
 
     write_tree(xla, {"xla/version/version.cc": version_source("loop 1")})
     assert compiles(install()) == {"jax": 1}
@@ -289,13 +289,13 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
 
 def test_another_python_takes_the_same_pjrt(bazel, upstream):
     bazel.run("build", JAX, GFX942)
-    pjrt = built(bazel)["jax_rocm6_pjrt"].read_bytes()
+    pjrt = built(bazel)["jax_rocm7_pjrt"].read_bytes()
     python = "--//config:python=3.11"
     with restored(bazel.workspace / "third_party/jax/lock.json"):
         assert "have no jaxlib 0.11.0 for cp311" in lock(bazel, upstream, flags=[python]).stdout
         assert list(compiles(bazel.run("build", JAX, GFX942, python).stderr)) == ["jax_plugin"]
-        assert "-cp311-cp311-" in built(bazel)["jax_rocm6_plugin"].name
-        assert built(bazel)["jax_rocm6_pjrt"].read_bytes() == pjrt
+        assert "-cp311-cp311-" in built(bazel)["jax_rocm7_plugin"].name
+        assert built(bazel)["jax_rocm7_pjrt"].read_bytes() == pjrt
         log = bazel.run("build", JAX, GFX942, python, "--//config:jaxlib=stock", fails=True).stderr
         assert "has no stock jaxlib 0.11.0 for Python 3.11" in log
 
@@ -354,7 +354,7 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         assert "rocm-jax's build.py builds only the two plugins" in log
         assert (
             bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, "--", "-c", PROBE).stdout
-            == "xla_rocm60,stock,pinned xla\n"
+            == "xla_rocm7,stock,pinned xla\n"
         )
         bazel.run("build", "//wheels:jaxlib", GFX942)
         (stock,) = bazel.wheels("wheels/jaxlib")
@@ -377,7 +377,7 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         assert "A git_repository cannot be pinned" in log
         assert (
             bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, *flags, "--", "-c", PROBE).stdout
-            == "my jax\nxla_rocm60,stock,my clang\n"
+            == "my jax\nxla_rocm7,stock,my clang\n"
         )
         bazel.run("run", f"{JAX}.stop", "--", "--clean")
 

@@ -68,7 +68,7 @@ git_override(module_name = "rules_rocm", remote = "{rules.as_uri()}", commit = "
     def build(bazel):
         assert "HIP compiles: 1 " in bazel.run("build", "//:release").stderr
         (wheel,) = bazel.wheels("release/gfx90a")
-        assert wheel.name == "saxpy-1.0.0+rocm6.4.3-cp313-cp313-manylinux_2_5_x86_64.whl"
+        assert wheel.name == "saxpy-1.0.0+rocm7.2.4-cp313-cp313-manylinux_2_5_x86_64.whl"
         with zipfile.ZipFile(wheel) as archive:
             assert b"amdgcn-amd-amdhsa--gfx90a" in archive.read("saxpy/_kernels.cpython-313-x86_64-linux-gnu.so")
         return wheel.read_bytes()

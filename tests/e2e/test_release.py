@@ -59,7 +59,7 @@ def released(bazel, tmp_path_factory):
 
 def version_of(bazel):
     date = re.search(r"config:date=(\d{8})", (bazel.workspace / ".bazelrc").read_text())[1]
-    return f"1.0.0.dev{date}+rocm6.4.3"
+    return f"1.0.0.dev{date}+rocm7.2.4"
 
 
 def test_two_families_by_two_pythons_do_each_device_compile_once(bazel, released):

@@ -12,6 +12,7 @@ import pytest
 from tests.stand_ins import triton
 from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree
+from tests.support.finishing import members_of
 from tests.support.index import serve_index, tiny_release
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
 
@@ -40,23 +41,40 @@ def locked(bazel, tmp_path, *options):
 
 
 def assert_example_runs(bazel, *flags, python="3.13"):
-    script = "import hip_extension, sys; print(hip_extension.relu([]), *sys.version_info[:2], sep='.')"
+    script = "import hip_extension, sys; print(hip_extension.relu([]), '%d.%d' % sys.version_info[:2] + sys.abiflags)"
     result = bazel.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, *flags, "--", "-c", script)
-    assert result.stdout == f"[].{python}\n"
+    assert result.stdout == f"[] {python}\n"
     name, *code = (
         (bazel.workspace / "bazel-bin/examples/hip_extension/hip_extension.audit.txt").read_text().splitlines()
     )
     tag = f"cp{python.replace('.', '')}"
-    assert re.fullmatch(rf"hip_extension-1.0.0-{tag}-{tag}-manylinux_2_\d+_x86_64.whl", name)
+    glibc = re.fullmatch(rf"hip_extension-1.0.0-{tag.rstrip('t')}-{tag}-manylinux_2_(\d+)_x86_64.whl", name)
+    assert int(glibc[1]) <= 28
     imports = (bazel.workspace / "bazel-bin/examples/hip_extension/hip_extension.imports.txt").read_text()
     assert imports == f"installed: {name}\nlinked: 1 files\nimported: hip_extension\n"
     assert re.search(r" gfx942\n +hip_extension/_native.*\)\n +sound$", "\n".join(code))
     return result.stderr
 
 
-@pytest.mark.parametrize(("typed", "python"), [("cp311", "3.11"), ("3.14", "3.14")])
+@pytest.mark.parametrize(("typed", "python"), [("cp310", "3.10"), ("3.14t", "3.14t")])
 def test_the_example_builds_for_each_python(bazel, typed, python):
     assert_example_runs(bazel, f"--//config:python={typed}", python=python)
+
+
+def test_raising_the_baseline_gives_a_newer_glibc_and_cxx_library(bazel):
+    source = """
+    #include <filesystem>
+    #include <unistd.h>
+    long both() { return close_range(9, 9, 0) + std::filesystem::file_size("/"); }
+    """
+    declaration = TINY.replace('["gpu.so"]', "[]")
+    build = "c++ -shared -fPIC new.cpp -o out/new.so"
+    write_tree(bazel.workspace / "new", {**SCRIPT_BACKEND, "new.cpp": source, "build.sh": build, "BUILD": declaration})
+    assert "undeclared identifier 'close_range'" in bazel.run("build", "//new:tiny", fails=True).stderr
+    bazel.run("build", "//new:tiny", "--//config:manylinux=2_35")
+    (wheel,) = bazel.wheels("new/tiny")
+    assert wheel.name.endswith("-manylinux_2_34_x86_64.whl")
+    assert b"GLIBCXX_3.4.26" in members_of(wheel)["new.so"]
 
 
 def test_the_example_builds_on_wheels_from_an_index(bazel, amd_sdk, tmp_path):
@@ -66,7 +84,7 @@ def test_the_example_builds_on_wheels_from_an_index(bazel, amd_sdk, tmp_path):
         request = json.loads(
             (bazel.workspace / "bazel-bin/examples/hip_extension/hip_extension.build_request.json").read_text()
         )
-        assert [layer.split("/")[1] for layer in request["root"]["layers"]] == [
+        assert [layer.split("/")[1] for layer in request["root"]["layers"] if "conda" not in layer] == [
             "+rocm+rocm_debian_layer_system",
             "+rocm+rocm_therock_layer_compiler",
         ]
@@ -97,7 +115,7 @@ def test_an_installed_rocm_is_known_by_its_content(bazel, amd_sdk, tmp_path):
     # Each of these strings is only a label.
     for file, old, new in [
         ("lib/llvm/bin/lld", b"generic driver", b"generic DRIVER"),
-        ("lib/llvm/bin/clang-21", b"PLEASE submit", b"please submit"),
+        ("lib/llvm/bin/clang-22", b"PLEASE submit", b"please submit"),
         ("lib/llvm/amdgcn/bitcode/asanrtl.bc", b"__asan_report", b"__asan_rePort"),
     ]:
         path = (copy / file).resolve()
@@ -140,7 +158,8 @@ def refusal(bazel, *arguments):
         (["//wheels:torch", "--//config:torch_env=MAX_JOBS=9"], "ROCM_WHEELS_JOBS decides"),
         (["//wheels:torch", "--//config:torch_env=USE_ROCM=0"], "sets USE_ROCM, which is always on"),
         (["//wheels:torch", "--repo_env=ROCM_WHEELS_SOURCE_TORHC=/"], "SOURCE_TORHC names no source"),
-        ([EXAMPLE, "--//config:python=3.9"], "Give one of 3.11, 3.13, 3.14"),
+        ([EXAMPLE, "--//config:python=3.9"], "Give one of 3.10, 3.11, 3.12, 3.13, 3.14, 3.14t"),
+        ([EXAMPLE, "--//config:manylinux=2014"], '"2014" is not a manylinux version from 2_28 on'),
         ([EXAMPLE, THEROCK], f"there is no lock at {LOCK}"),
         ([EXAMPLE, LOCAL, "--repo_env=ROCM_PATH=/absent/rocm"], "/absent/rocm"),
     ],

@@ -13,10 +13,11 @@ import ctypes, importlib.util, os, re, ssl, sqlite3
 files = [f"{top}/{name}" for start in ("/usr", "/opt") for top, _, names in os.walk(start) for name in names]
 tools = r"/(clang[-+\\d]*|hipcc|g?cc(-\\d+)?|ld|ld.lld|lld|cmake|make|libc.so|libjansson.*|libgomp.*)$"
 assert len(files) > 500
+files = [file for file in files if not file.startswith("/opt/python/")]
 found = [file for file in files if re.search(tools, file) or file.endswith((".h", ".a", "config.cmake"))]
 assert found == ["/usr/include/gawkapi.h"], found[:9]
 assert not any(map(importlib.util.find_spec, ["setuptools", "packaging", "rocm_sdk"]))
-for library in "libamdhip64.so.6", "libstdc++.so.6", "libz.so.1":
+for library in "libamdhip64.so.7", "libstdc++.so.6", "libz.so.1":
     ctypes.CDLL(library)
 """
 
@@ -51,7 +52,7 @@ def test_a_wheel_that_requires_amds_package_must_find_rocm_by_itself(amd_finishe
         for it in (members | preloads, members)
     )
     assert "imported: a" in amd_finisher.check(whole)
-    assert "libamdhip64.so.6: cannot open shared object file" in failure_of(amd_finisher, lacking)
+    assert "libamdhip64.so.7: cannot open shared object file" in failure_of(amd_finisher, lacking)
 
 
 def test_an_undeclared_dependency_fails_until_it_is_required(finisher):

@@ -1,7 +1,7 @@
 """The settings that people type as free text."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:settings.bzl", "parse_python", "parse_version_suffix")
+load("//rules_rocm/private:settings.bzl", "parse_manylinux", "parse_python", "parse_version_suffix")
 load("//rules_rocm/private:windows.bzl", "system_error")
 
 def _python_impl(ctx):
@@ -12,6 +12,17 @@ def _python_impl(ctx):
         asserts.equals(env, ("3.11", None), parse_python(text, locked), text)
     for text in ["3", "3.1", "3.12", "3.13t", "31.1", "python"]:
         asserts.true(env, "Give one of 3.11, 3.13" in (parse_python(text, locked)[1] or ""), text)
+    for text in ["3.14t", "cp314t", "314T", "python3.14t", "3.14.1t"]:
+        asserts.equals(env, ("3.14t", None), parse_python(text, ["3.14", "3.14t"]), text)
+    asserts.equals(env, ("3.10", None), parse_python("310", ["3.13", "3.10"]))
+    return unittest.end(env)
+
+def _manylinux_impl(ctx):
+    env = unittest.begin(ctx)
+    for text in ["2_34", "2.34", " manylinux_2_34 ", "manylinux_2_34_x86_64", "Manylinux-2.34"]:
+        asserts.equals(env, (34, None), parse_manylinux(text, 28), text)
+    for text in ["", "34", "2_17", "2014", "manylinux2014", "2_3", "2_340", "3_34", "2_34_aarch64", "2_xx"]:
+        asserts.true(env, "from 2_28 on" in (parse_manylinux(text, 28)[1] or ""), text)
     return unittest.end(env)
 
 def _suffix_impl(ctx):
@@ -40,8 +51,9 @@ def _system_impl(ctx):
     return unittest.end(env)
 
 system_test = unittest.make(_system_impl)
+manylinux_test = unittest.make(_manylinux_impl)
 python_test = unittest.make(_python_impl)
 suffix_test = unittest.make(_suffix_impl)
 
 def settings_tests(name):
-    unittest.suite(name, python_test, suffix_test, system_test)
+    unittest.suite(name, manylinux_test, python_test, suffix_test, system_test)

@@ -21,9 +21,9 @@ def _build_request_impl(ctx):
 
     # The packages are inputs, so a change to the compiler, linker or bitcode is a new action key.
     inputs = [file.basename.partition("_")[0] for file in analysistest.target_under_test(env)[OutputGroupInfo].inputs.to_list()]
-    for package in ["clang-21", "lld-21", "rocm-device-libs-21"]:
+    for package in ["clang-22", "lld-22", "rocm-device-libs-22"]:
         asserts.true(env, package in inputs, package)
-    asserts.false(env, "librocblas4" in inputs, "a small project must not fetch the math libraries")
+    asserts.false(env, "librocblas5" in inputs, "a small project must not fetch the math libraries")
     return analysistest.end(env)
 
 def _prepare_request_impl(ctx):

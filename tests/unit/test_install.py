@@ -56,7 +56,7 @@ class Place:
         """Each wheel is the arguments of write_wheel. Returns the last."""
         shutil.rmtree(self.wheels, ignore_errors=True)
         self.wheels.mkdir()
-        settings = {"python_flag": "--//config:python", "pythons": pythons, "stack_flag": "--//config:stack"}
+        settings = {"python_flag": "--//config:python", "pythons": pythons, "manylinux_flag": "--//config:manylinux"}
         request = {"wheels": [str(self.wheels)], "replaces": replaces, "settings": settings}
         self.request.write_text(json.dumps(request))
         return [None, *(write_wheel(self.wheels, *wheel) for wheel in wheels)][-1]
@@ -290,7 +290,7 @@ def holding(members):
     [
         (retag("cp39-cp39-linux_x86_64"), f"has Python {PYTHON}. Build with --//config:python={PYTHON}"),
         (retag(f"{CPYTHON}-{CPYTHON}t-linux_x86_64"), f"another ABI: ENV has Python {PYTHON} as {CPYTHON}."),
-        (retag(f"{CPYTHON}-{CPYTHON}-manylinux_2_99_x86_64"), "Build with another --//config:stack"),
+        (retag(f"{CPYTHON}-{CPYTHON}-manylinux_2_99_x86_64"), "Build with a lower --//config:manylinux"),
         (retag("py3-none-win_amd64"), "another platform: ENV takes nothing newer than manylinux_2_"),
         (lambda wheel: rewrite(wheel, {"jaxlib-2.dist-info/METADATA": "Requires-Python: <3"}), "needs Python <3"),
         (lambda wheel: wheel.write_bytes(wheel.read_bytes()[:-30]), "not a sound wheel: File is not a zip"),

@@ -36,7 +36,9 @@ SUITES = {
         ("gawk", "5", "Provides: awk"),
         ("clang-21", "0.1", ""),
     ],
+    "experimental": [("libc6", "2.44", ""), ("rccl", "7.2", "Depends: smi, rocblas"), ("smi", "7.2", "")],
     "sid": [
+        ("smi", "6.4", ""),
         ("libamdhip64-dev", "6.4.3-5", "Depends: absent | clang-21, libc6 (>= 2.43), zlib (>= 1.2)"),
         ("clang-21", "1:21.1.8-9", ""),
         ("clang-21", "1:21.1.8-14", ""),
@@ -137,6 +139,20 @@ def test_the_lock_mixes_suites_as_the_manifest_says_and_names_no_host(lock):
     assert [file["path"] for file in locked["sources"]["pytorch"]] == ["pool/p/p.orig.tar.xz", "pool/p/p.debian.tar.xz"]
 
 
+def test_a_partial_suite_takes_the_rest_from_the_suite_that_it_extends(lock):
+    manifest = MANIFEST.replace('"sid"]', '"sid", "experimental"]\nextends.experimental = "sid"')
+    manifest = manifest.replace('packages.sid = ["rocblas"]', 'packages.experimental = ["rccl"]')
+    layers = json.loads(lock(manifest))["layers"]
+    held = {it["name"]: (it["suite"], it["version"]) for layer in layers.values() for it in layer["packages"]}
+    assert [held[name] for name in ("rccl", "smi", "rocblas", "libc6")] == [
+        ("experimental", "7.2"),
+        ("experimental", "7.2"),
+        ("sid", "6.4.4"),
+        ("sid", "2.43"),
+    ]
+    assert "rccl needs rocblas, but experimental has none" in lock(manifest.replace('extends.experimental = "sid"', ""))
+
+
 def test_with_no_mirror_the_snapshot_archive_gives_the_same_lock(lock):
     from_snapshot = lock(mirror="")
     assert all(path.startswith("/snapshot/") for path in lock.site.requests)
@@ -178,8 +194,9 @@ def test_a_mistake_in_the_manifest_is_named(lock, old, new, message):
     assert message in lock(MANIFEST.replace(old, new))
 
 
-def test_the_committed_lock_holds_what_its_manifest_asks_for():
-    folder = Path(REPOSITORY, "third_party/debian")
+@pytest.mark.parametrize("stack", ["debian", "drivers"])
+def test_the_committed_lock_holds_what_its_manifest_asks_for(stack):
+    folder = Path(REPOSITORY, "third_party", stack)
     locked = json.loads((folder / "lock.json").read_text())["layers"]
     for name, layer in read_manifest(folder / "stack.toml").layers.items():
         held = {package["name"] for package in locked[name]["packages"]}

@@ -41,7 +41,7 @@ def test_what_lacks_a_doc_string_is_refused(tmp_path, file, old, new, message):
         render(tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, REPOSITORY / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     broken = []
     for link in re.findall(r"\]\((?!https?:)([^)]+)\)", without_examples(page)):

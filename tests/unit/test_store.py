@@ -1,11 +1,17 @@
+import bz2
 import hashlib
+import json
+import lzma
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from rocm_wheels.errors import UserError
+from rocm_wheels.files import sha256_of
 from rocm_wheels.sandbox.store import Archive, Layer, Store
-from tests.support.files import deb_bytes
+from tests.support.files import deb_bytes, tar_bytes
+
+BUILD_PREFIX = "/home/builder/placeholder_placeholder"
 
 
 def layer(folder, members, links=None):
@@ -51,3 +57,36 @@ def test_no_package_writes_outside_the_root(tmp_path):
         with pytest.raises((UserError, FileExistsError)):
             Store(tmp_path).root([layer(tmp_path, members) for members in packages])
     assert not list(outside.iterdir())
+
+
+def conda_package(folder, kind, members, placeholders):
+    """In conda's older format. `placeholders` gives the mode of each member that holds the build's prefix."""
+    paths = [{"_path": name, "prefix_placeholder": BUILD_PREFIX, "file_mode": mode} for name, mode in placeholders]
+    members = members | {"info/paths.json": json.dumps({"paths": paths}), "info/licenses/COPYING": "free"}
+    file = folder / "libtiny-dev-1.0-h0_0.tar.bz2"
+    file.write_bytes(bz2.compress(lzma.decompress(tar_bytes(members))))
+    return Layer([Archive(file, sha256_of(file), 1, kind)], {}, {})
+
+
+def test_a_conda_library_gets_its_prefix_and_hides_debians_of_the_same_name(tmp_path):
+    members = {
+        "lib/libtiny.so.1": f"code\0{BUILD_PREFIX}/etc:{BUILD_PREFIX}/share\0more code",
+        "lib/pkgconfig/tiny.pc": f"prefix={BUILD_PREFIX}\n",
+        "lib/libgcc_s.so.1": "too old for the root's programs",
+    }
+    modes = [("lib/libtiny.so.1", "binary"), ("lib/pkgconfig/tiny.pc", "text")]
+    debian = layer(tmp_path, {f"usr/lib/x86_64-linux-gnu/{name}.so.1": "Debian's" for name in ("libtiny", "libgcc_s")})
+    root = Store(tmp_path / "cache").root([conda_package(tmp_path, "conda-library", members, modes), debian])
+    library = (root / "usr/lib/x86_64-linux-gnu/libtiny.so.1").read_text()
+    assert len(library) == len(members["lib/libtiny.so.1"])
+    assert [text for text in library.split("\0") if text] == ["code", "/usr/local/etc:/usr/local/share", "more code"]
+    assert (root / "usr/lib/x86_64-linux-gnu/libgcc_s.so.1").read_text() == "Debian's"
+    assert (root / "usr/local/lib/pkgconfig/tiny.pc").read_text() == "prefix=/usr/local\n"
+    assert (root / "usr/local/share/licenses/libtiny-dev/COPYING").read_text() == "free"
+
+
+def test_pythons_own_libraries_are_not_offered_to_extensions(tmp_path):
+    kept = ["bin/python3.12", "include/python3.12/Python.h", "lib/libssl.so.3", "lib/python3.12/lib-dynload/_ssl.so"]
+    members = dict.fromkeys([*kept, "bin/openssl", "include/openssl/ssl.h", "lib/libssl.so", "lib/libffi.a"], "")
+    python = Store(tmp_path / "cache").root([conda_package(tmp_path, "conda-python", members, [])]) / "opt/python"
+    assert [name for name in members if (python / name).exists()] == kept

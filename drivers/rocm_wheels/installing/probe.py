@@ -27,7 +27,7 @@ if __name__ == "__main__":
     schemes = ["data", "headers", "platlib", "purelib", "scripts"]
     facts = {
         "prefix": os.path.realpath(sys.prefix),
-        "version": version,
+        "version": version + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
         "schemes": {scheme: os.path.realpath(paths[scheme]) for scheme in schemes},
         "search_path": [os.path.realpath(folder) for folder in search_path],
         "tags": supported,

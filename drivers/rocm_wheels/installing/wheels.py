@@ -35,7 +35,7 @@ class Settings:
 
     python_flag: str
     pythons: Sequence[str]
-    stack_flag: str
+    manylinux_flag: str
 
 
 class Wheel:
@@ -86,12 +86,14 @@ class Wheel:
         supported = [tag.split("-") for tag in environment.tags]
         if any([tag.interpreter, tag.abi] == parts[:2] for tag in self.tags for parts in supported):
             newest = next((parts[2] for parts in supported if re.match("(many|musl)linux", parts[2])), supported[0][2])
-            way_out = f"Build with another {settings.stack_flag}, or give another --venv."
+            way_out = f"Build with a lower {settings.manylinux_flag}, or give another --venv."
             return f"platform: {environment.prefix} takes nothing newer than {newest}. {way_out}"
+        way_out = f"Build with {settings.python_flag}={environment.version}, or give another --venv."
+        is_locked = environment.version in settings.pythons
         if supported and any(tag.interpreter == supported[0][0] for tag in self.tags):
-            return f"ABI: {has} as {supported[0][1]}. Give another --venv."
-        if environment.version in settings.pythons:
-            return f"Python: {has}. Build with {settings.python_flag}={environment.version}, or give another --venv."
+            return f"ABI: {has} as {supported[0][1]}. {way_out if is_locked else 'Give another --venv.'}"
+        if is_locked:
+            return f"Python: {has}. {way_out}"
         return (
             f"Python: {has}, and {settings.python_flag} takes only {', '.join(settings.pythons)}. Give another --venv."
         )

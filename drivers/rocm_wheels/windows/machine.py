@@ -29,8 +29,8 @@ _FURTHER_OF_MSVC = (
 )
 _USE_BAZELW = "Start Bazel with bazelw.cmd from a plain prompt, or from the x64 Native Tools Command Prompt."
 _DESCRIBE_PYTHON = (
-    "import sys, sysconfig; print('python%d.%d' % sys.version_info[:2], sys.maxsize > 2**32,"
-    " not sysconfig.get_config_var('Py_GIL_DISABLED')); print(sys.executable)"
+    "import sys, sysconfig; t = 't' if sysconfig.get_config_var('Py_GIL_DISABLED') else '';"
+    " print('python%d.%d' % sys.version_info[:2] + t, sys.maxsize > 2**32); print(sys.executable)"
 )
 
 
@@ -84,10 +84,10 @@ class Machine:
         """Returns the interpreter for a name such as python3.13."""
         for command in self._pythons(name):
             match _output([*command, "-I", "-X", "utf8", "-c", _DESCRIBE_PYTHON]).splitlines():
-                case [facts, executable] if facts == f"{name} True True":
+                case [facts, executable] if facts == f"{name} True":
                     return executable
         raise UserError(
-            f"neither `py` nor PATH has a 64-bit Python {name.removeprefix('python')} with the GIL. "
+            f"neither `py` nor PATH has a 64-bit Python {name.removeprefix('python')}. "
             "Install it from python.org, or change --//config:python."
         )
 

@@ -10,7 +10,7 @@ def _wheel_install_impl(ctx):
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({
         "replaces": ctx.attr.replaces,
-        "settings": {"python_flag": flag_name("python"), "pythons": sorted(PYTHONS), "stack_flag": flag_name("stack")},
+        "settings": {"manylinux_flag": flag_name("manylinux"), "python_flag": flag_name("python"), "pythons": sorted(PYTHONS)},
         "wheels": [file.short_path for file in ctx.files.wheel],
     }))
 
