@@ -1,10 +1,12 @@
 """The limit on how new a Linux a wheel may need."""
 
+import json
 import re
 
 import pytest
 
 from rocm_wheels.errors import UserError
+from tests.support.bazel import EXAMPLE, GFX942
 from tests.support.files import write_tree
 
 # As a prebuilt library does, this links against the root's own glibc, which is newer than the baseline.
@@ -27,6 +29,13 @@ def refusal(finisher, built, *dependencies, **changes):
 
 def glibc_of(wheel):
     return int(re.search(r"manylinux_2_(\d+)", wheel.name)[1])
+
+
+def test_the_flag_reaches_the_finish_step(checkout):
+    query = ("aquery", f"{EXAMPLE}:hip_extension", GFX942, "--include_file_write_contents", "--output=jsonproto")
+    actions = json.loads(checkout.run(*query, "--//config:manylinux=2_31").stdout)["actions"]
+    requests = [json.loads(it["fileContents"]) for it in actions if it["mnemonic"] == "FileWrite"]
+    assert [it["manylinux"] for it in requests if "gpu_libraries" in it] == [31]
 
 
 def test_a_newer_symbol_is_refused_with_the_limit_that_would_do(finisher):
@@ -75,9 +84,15 @@ def test_a_symbol_with_no_version_counts_with_its_oldest_one_unless_it_is_weak(f
         library gettid.so {GETTID}
         library weak.so '__attribute__((weak)) int gettid(); void* answer() {{ return gettid; }}' -nostdlib
         library thread.so {calling("pthread_create")} -nostdlib
+        library private.so {calling("__libc_scratch_buffer_grow")} -nostdlib
         library random.so {calling("getrandom")} -nostdlib""")
     tags = {name: glibc_of(finisher.finish(finisher.built("a", {name: it}))) for name, it in files.items()}
-    assert tags == {"gettid.so": 31, "weak.so": 5, "thread.so": 5, "random.so": 26}
+    assert tags == {"gettid.so": 31, "weak.so": 5, "thread.so": 5, "private.so": 5, "random.so": 26}
+
+
+def test_a_file_with_no_section_headers_is_read_too(finisher):
+    script = f"library ext.so {GETTID}; {finisher.root.sdk.llvm_bin}/llvm-objcopy --strip-sections ext.so"
+    assert glibc_of(finisher.finish(finisher.built("a", finisher.compile(script)))) == 31
 
 
 def test_a_symbol_that_the_wheel_or_a_dependency_defines_is_no_need(finisher):

@@ -16,7 +16,7 @@ from rocm_wheels.records import read_json
 
 @dataclass(frozen=True)
 class FinishedSummary(Summary):
-    # The symbols that its libraries define, of those that only a newer system than the baseline has.
+    # The symbols that its libraries define, of those that only recent versions of glibc and libstdc++ have.
     runtime_symbols: Sequence[str] = ()
 
 
@@ -26,7 +26,7 @@ def read_dependency(path: Path) -> Summary:
 
 
 def defined_by_dependencies(symbols: Collection[str], dependencies: Sequence[Path], scratch: Path) -> set[str]:
-    """Takes symbols of a newer system than the baseline. No more libraries are unpacked than it takes to find them."""
+    """Takes symbols that only recent systems have. No more libraries are unpacked than it takes to find them."""
     missing = set(symbols)
     for path in sorted(dependencies, key=lambda it: it.suffix == ".whl"):
         exports = _exports(path, scratch / "of-a-dependency")

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.dynamic import DynamicSegment
@@ -18,6 +19,14 @@ DT_VERSYM, DT_VERDEF, DT_VERNEED, DT_VERNEEDNUM = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFF
 # The version number of a symbol that has no version, and the bits of an entry that hold the number.
 UNVERSIONED, VERSION_NUMBER = 1, 0x7FFF
 
+_PT_LOAD, _PT_DYNAMIC, _SHT_DYNSYM = 1, 2, 11
+
+# Of an Elf64_Ehdr: where the segments' and the sections' headers start, and how many there are of each.
+_HEADER = struct.Struct("<32xQQ8xH2xH2x")
+# Of an Elf64_Phdr: the type, the offset, the address and the size in the file.
+_SEGMENT = struct.Struct("<I4xQQ8xQ16x")
+# Of an Elf64_Shdr: the type and the size.
+_SECTION = struct.Struct("<4xI24xQ24x")
 DYNAMIC = struct.Struct("<qQ")
 # Elf64_Verneed: the format, the count of versions, the library, and the distances to its versions and to the next.
 VERNEED = struct.Struct("<HHIII")
@@ -45,12 +54,21 @@ class VersionedLibrary:
     versions: Sequence[NeededVersion]
 
 
+class Section(NamedTuple):
+    header_offset: int
+    type: int
+    size: int
+
+
 class ElfTables:
-    def __init__(self, elf: ELFFile, content: mmap.mmap) -> None:
-        self.elf, self.content = elf, content
-        self._dynamic = next((it for it in elf.iter_segments() if isinstance(it, DynamicSegment)), None)
+    def __init__(self, file: IO[bytes], content: mmap.mmap) -> None:
+        self._file, self.content = file, content
+        segments, sections, segment_count, section_count = _HEADER.unpack_from(content)
+        self._segments = [_SEGMENT.unpack_from(content, segments + it * _SEGMENT.size) for it in range(segment_count)]
+        headers = (sections + index * _SECTION.size for index in range(section_count))
+        self.sections = [Section(offset, *_SECTION.unpack_from(content, offset)) for offset in headers]
         self.entries: list[tuple[int, int]] = []
-        self.entries_offset: int = self._dynamic["p_offset"] if self._dynamic is not None else 0
+        self.entries_offset: int = next((it for kind, it, _, size in self._segments if kind == _PT_DYNAMIC and size), 0)
         while self.entries_offset and (entry := self._entry(len(self.entries)))[0]:
             self.entries.append(entry)
         self.values = dict(self.entries)
@@ -61,17 +79,23 @@ class ElfTables:
 
     def offset_of(self, tag: int) -> int:
         """Returns where in the file the table lies that a dynamic entry points to."""
-        return int(min(self.elf.address_offsets(self.values[tag])))
+        for kind, offset, address, size in self._segments:
+            if kind == _PT_LOAD and address <= self.values[tag] < address + size:
+                return int(self.values[tag] - address + offset)
+        raise LookupError(tag)
 
     def string(self, offset: int) -> str:
         start = self._strings + offset
         return self.content[start : self.content.find(b"\0", start)].decode(errors="replace")
 
     def symbol_count(self) -> int:
-        if self._dynamic is None or DT_SYMTAB not in self.values:
+        if DT_SYMTAB not in self.values:
             return 0
-        section = next(self.elf.iter_sections("SHT_DYNSYM"), None)
-        return int(self._dynamic.num_symbols() if section is None else section["sh_size"] // _SYMBOL.size)
+        if sizes := [section.size for section in self.sections if section.type == _SHT_DYNSYM]:
+            return sizes[0] // _SYMBOL.size
+        # In a file that was stripped of its sections' headers, only the hash table tells.
+        segments = ELFFile(self._file).iter_segments()
+        return int(max(it.num_symbols() for it in segments if isinstance(it, DynamicSegment)))
 
     def symbols(self) -> list[tuple[int, int, int, int]]:
         """Returns each one's name offset, binding and type, section and size."""
@@ -115,6 +139,6 @@ def open_tables(path: Path, name: str, *, writable: bool = False) -> Iterator[El
     access = mmap.ACCESS_WRITE if writable else mmap.ACCESS_READ
     with path.open("r+b" if writable else "rb") as file, mmap.mmap(file.fileno(), 0, access=access) as content:
         try:
-            yield ElfTables(ELFFile(file), content)
+            yield ElfTables(file, content)
         except DAMAGE as error:
             raise UserError(f"the symbol tables of {printable(name)} are damaged. Build or fetch it anew.") from error

@@ -38,7 +38,7 @@ def oldest_policy(
 ) -> int:
     """Returns N, of manylinux_2_N. `defined_by_others` picks the symbols that libraries outside the wheel supply."""
     needs = [*(need for file in files for need in _stated_needs(file, runtime)), *_silent_needs(files, runtime)]
-    supplied = defined_by_others(runtime.newer_than_baseline(it.what.symbol for it in needs if it.is_silent))
+    supplied = defined_by_others(runtime.recent_among(it.what.symbol for it in needs if it.is_silent))
     needs = [need for need in needs if not (need.is_silent and need.what.symbol in supplied)]
     if limit and (excess := [need for need in needs if need.minor > limit]):
         raise UserError("\n  ".join(_refusal(excess, limit)))

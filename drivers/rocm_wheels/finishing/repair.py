@@ -35,7 +35,7 @@ from rocm_wheels.finishing.system_runtime import SystemRuntime
 from rocm_wheels.finishing.unversioning import drop_versions
 
 _OPENMP = re.compile(r"libomp(target)?\.so")
-_LIBPYTHON = re.compile(r"libpython3[.\d]*\.so[.\d]*")
+_LIBPYTHON = re.compile(r"libpython3[.\d]*t?\.so[.\d]*")
 _HASHED = re.compile(r"[^.]+-[0-9a-f]{8}(\..*)?")
 _STARTER = """\
 #!python
@@ -127,7 +127,7 @@ class _Repair:
         host_files = [HostFile(it.member, [*it.needed.values()], it.symbols, bundled.get(it.member)) for it in files]
         minor = oldest_policy(host_files, runtime, self._defined_by_others, self._request.manylinux)
         self._draft.set_platform(tag_of_glibc(minor))
-        return sorted(runtime.newer_than_baseline(symbol for file in files for symbol in file.symbols.exports))
+        return sorted(runtime.recent_among(symbol for file in files for symbol in file.symbols.exports))
 
     def _defined_by_others(self, symbols: Collection[str]) -> set[str]:
         """ROCm's libraries do not count: what they export of the C++ library differs from one build to the next."""

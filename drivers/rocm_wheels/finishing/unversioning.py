@@ -12,7 +12,7 @@ from rocm_wheels.finishing import elf_tables as elf
 from rocm_wheels.finishing.elf_tables import ElfTables, VersionedLibrary, open_tables
 from rocm_wheels.finishing.symbols import Import, read_symbols
 
-_SHT_PROGBITS = 1
+_SHT_PROGBITS, _SHT_VERNEED, _SHT_VERSYM = 1, 0x6FFFFFFE, 0x6FFFFFFF
 # Offsets in an Elf64_Shdr.
 _NAME_AND_TYPE, _SIZE, _INFO = 0, 32, 44
 
@@ -44,22 +44,21 @@ def _write_records(tables: ElfTables, old: Sequence[VersionedLibrary], kept: Seq
     tables.content[start : start + room] = records.ljust(room, b"\0")
 
     # The loader crashes on an empty list of records, and on version numbers with no version at all behind them.
-    tags, sections = set[int](), set[str]()
+    tags, sections = set[int](), set[int]()
     if not kept:
-        tags, sections = {elf.DT_VERNEED, elf.DT_VERNEEDNUM}, {"SHT_GNU_verneed"}
+        tags, sections = {elf.DT_VERNEED, elf.DT_VERNEEDNUM}, {_SHT_VERNEED}
         if elf.DT_VERDEF not in tables.values:
-            tags, sections = tags | {elf.DT_VERSYM}, sections | {"SHT_GNU_versym"}
+            tags, sections = tags | {elf.DT_VERSYM}, sections | {_SHT_VERSYM}
     entries = [(tag, len(kept) if tag == elf.DT_VERNEEDNUM else it) for tag, it in tables.entries if tag not in tags]
     for index, entry in enumerate([*entries, *[(0, 0)] * len(tags)]):
         elf.DYNAMIC.pack_into(tables.content, tables.entries_offset + index * elf.DYNAMIC.size, *entry)
 
     # Linkers read the section headers instead.
-    for index, kind in enumerate([section["sh_type"] for section in tables.elf.iter_sections()]):
-        header = tables.elf["e_shoff"] + index * tables.elf["e_shentsize"]
+    for header, kind, _ in tables.sections:
         if kind in sections:
             struct.pack_into("<II", tables.content, header + _NAME_AND_TYPE, 0, _SHT_PROGBITS)
             struct.pack_into("<I", tables.content, header + _INFO, 0)
-        elif kind == "SHT_GNU_verneed":
+        elif kind == _SHT_VERNEED:
             struct.pack_into("<Q", tables.content, header + _SIZE, len(records))
             struct.pack_into("<I", tables.content, header + _INFO, len(kept))
 

@@ -1,7 +1,8 @@
 """The last steps: finish and audit a wheel, check that it imports, and gather wheels in sets."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmLayerInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmSourceInfo", "RocmStackInfo", "RocmStampInfo", "RocmWheelInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmLayerInfo", "RocmManylinuxInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmSourceInfo", "RocmStackInfo", "RocmStampInfo", "RocmWheelInfo")
+load("//rules_rocm/private:windows.bzl", "is_windows")
 load(":cells.bzl", "SHARING_ATTRS", "across_named_axes")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_driver")
 load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root", "layers_of", "wheels_of")
@@ -138,6 +139,7 @@ def _finished_wheel_impl(ctx):
         "dependencies": _paths(summaries.to_list()),
         "external_libraries": ctx.attr.external_libraries,
         "label": ctx.attr.wheel,
+        "manylinux": None if is_windows(ctx) else ctx.attr._manylinux[RocmManylinuxInfo].glibc_minor,
         "root": root,
         "wheel": built[0].path,
     }
@@ -220,6 +222,7 @@ finished_wheel = rule(
         "stamp": attr.label(providers = [RocmStampInfo], doc = "Without it, the wheel keeps the version that it was built with."),
         "_code": attr.label(default = Label("//drivers:finish_wheel")),
         "_fill_code": attr.label(default = Label("//drivers:fill_wheel")),
+        "_manylinux": attr.label(default = Label("//rules_rocm/private:manylinux")),
         "_stack": attr.label(default = Label("@rocm_toolchains//:facts")),
     },
 )
