@@ -61,6 +61,12 @@ def finisher(tmp_path, root_request, locked_patchelf):
     return Finisher(tmp_path, root_request, Host(fresh_cache(tmp_path / "cache"), jobs=2))
 
 
+@pytest.fixture(scope="module")
+def module_finisher(tmp_path_factory, root_request, locked_patchelf):
+    folder = tmp_path_factory.mktemp("finisher")
+    return Finisher(folder, root_request, Host(fresh_cache(folder / "cache"), jobs=2))
+
+
 @pytest.fixture
 def amd_finisher(tmp_path, amd_root, locked_patchelf):
     return Finisher(tmp_path, amd_root, Host(fresh_cache(tmp_path / "cache"), jobs=2))

@@ -1,8 +1,6 @@
 """The audit on files that the real compiler and linkers made, and on a wheel from PyPI."""
 
 import json
-import subprocess
-import sys
 import zipfile
 
 import pytest
@@ -11,6 +9,7 @@ from tests.support.audits import Audit, rocm_wheels
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.gpu_files import aks2, kpack, wheel
 from tests.support.projects import Shell
+from tests.support.pypi import download_wheels
 
 JAX_PLUGIN = "jax-rocm7-plugin==0.10.2"
 JAX_PLUGIN_SHA256 = "fc6c3f6641d99916ea1896353a0c27187f1fcddb811768d4607d7e78834571a3"
@@ -24,7 +23,7 @@ template __attribute__((global)) void fill(float*);
 extern "C" __attribute__((global)) void NAME(float* x) { *x *= FACTOR; }
 """
 TOOLS = f"""
-PATH=$(dirname $(readlink -f $(command -v clang++-21))):$PATH
+PATH=/opt/rocm/llvm/bin:$PATH
 hip() {{
   clang++ -x hip -O2 -nogpuinc -nogpulib -DFACTOR=3 -DNAME=scale {" ".join(f"--offload-arch={it}" for it in GFX)} \\
     source.hip "$@" 2>&1
@@ -110,10 +109,11 @@ def test_a_cmake_extension_that_keeps_its_build_paths(made, tmp_path):
         cmake_minimum_required(VERSION 3.20)
         project(extension C)
         add_library(extension MODULE extension.c)
-        target_link_libraries(extension ${STUB})
+        # The root's own glibc is newer than the baseline.
+        target_link_libraries(extension ${STUB} /usr/lib/x86_64-linux-gnu/libc.so.6)
         install(TARGETS extension DESTINATION .)
     """
-    source = "#include <stdlib.h>\nint stub(void); int f(void) { return stub() + arc4random(); }"
+    source = "int stub(void), arc4random(void); int f(void) { return stub() + arc4random(); }"
     write_tree(made.folder, {"project/CMakeLists.txt": project, "project/extension.c": source})
     files = made(
         """
@@ -135,11 +135,7 @@ def test_a_cmake_extension_that_keeps_its_build_paths(made, tmp_path):
 
 
 def test_the_audit_agrees_with_llvm_on_amds_jax_plugin(made, tmp_path):
-    (tmp_path / "requirements").write_text(f"{JAX_PLUGIN} --hash=sha256:{JAX_PLUGIN_SHA256}")
-    wanted = ["--only-binary=:all:", "--python-version=3.11", "--platform=manylinux_2_27_x86_64", "--no-deps"]
-    pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-cache-dir", "--requirement=requirements"]
-    subprocess.run([*pip, *wanted], cwd=tmp_path, check=True)
-    (plugin,) = tmp_path.glob("*.whl")
+    (plugin,) = download_wheels(tmp_path, {JAX_PLUGIN: JAX_PLUGIN_SHA256}, "3.11")
     with zipfile.ZipFile(plugin) as archive:
         archive.extractall(made.folder)
     by_llvm = json.loads(made("python counts.py jax_rocm7_plugin/*.so >counts", "counts")["counts"])

@@ -3,20 +3,21 @@
 import itertools
 import posixpath
 import re
+import shutil
 import subprocess
 
 import pytest
 
 from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
 from rocm_wheels.finishing.policy import LOADER
-from rocm_wheels.host import Host
-from tests.support.bazel import fresh_cache
+from rocm_wheels.sandbox import baseline
 from tests.support.files import write_tree
-from tests.support.finishing import Finisher, dynamic_of, members_of
+from tests.support.finishing import dynamic_of, members_of
 
 HSA, HIP, BLAS = "libhsa-runtime64.so.1", "libamdhip64.so.7", "librocblas.so.5"
 CORE, MATH, FAMILY = (f"/site/_rocm_sdk_{it}/lib" for it in ("core", "libraries", "libraries_gfx110X_all"))
 OPT, CACHED, CHOSEN = "/opt/rocm/lib", "/cached", "/chosen"
+C_LIBRARIES = ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1")
 # The stubs find each other as AMD's libraries do. As Debian's, bare_hip has no search path.
 SOURCES = f"""
     library {HSA} 'int hsa() {{ return 1; }}'
@@ -35,7 +36,7 @@ SOURCES = f"""
     library opens.so 'void* dlopen(); int hip(); int answer() {{ return !!dlopen("libplugin.so", 2) + hip(); }}' \\
       ./{HIP} -ldl '-Wl,-rpath,$ORIGIN/lib'
     library bundles.so 'int hip(), omp_in_parallel(); int answer() {{ return hip() + !omp_in_parallel(); }}' \\
-      ./{HIP} -lomp -L{{compiler_libraries}}
+      ./{HIP} -lomp
     cat > probe.c <<'END'
 #include <dlfcn.h>
 #include <stdio.h>
@@ -58,9 +59,9 @@ END
 class Machine:
     """A file system with a C library, a finished wheel at /site, and the stubs that a test adds."""
 
-    def __init__(self, folder, parts):
+    def __init__(self, folder, parts, glibc):
         self.folder, self.parts = folder, parts
-        write_tree(folder, parts.files)
+        write_tree(folder, parts.files | parts.glibcs[glibc])
         (folder / "proc").mkdir()
         for program in ("probe", "ldconfig", f"lib64/{LOADER}", "site/a.scripts/tool", "data/bin/data_tool"):
             (folder / program).chmod(0o755)
@@ -89,7 +90,7 @@ class Machine:
 class Parts:
     def __init__(self, finisher):
         root = BuildRoot(finisher.root, finisher.host, "test")
-        self.built = built = finisher.compile(SOURCES.replace("{compiler_libraries}", f"{root.sdk.llvm_bin}/../lib"))
+        self.built = built = finisher.compile(SOURCES)
         members = {f"a/{name}": built[name] for name in ("plain.so", "mixed.so", "opens.so", "bundles.so")}
         members |= {f"a/lib/{name}": built[name] for name in ("libown.so", "libplugin.so")}
         members |= {"a-1.0.data/scripts/tool": built["tool"], "a-1.0.data/scripts/data_tool": built["data_tool"]}
@@ -105,28 +106,34 @@ class Parts:
             path = f"site/{member}".replace("site/a-1.0.data/scripts/", "data/bin/")
             return path.replace("site/a-1.0.data/data/", "data/")
 
-        def from_root(name, folders=SYSTEM_LIBRARY_FOLDERS):
+        def from_root(name, folders):
             return root.sandbox.on_host(root.find(name, folders)).read_bytes()
 
         self.files = {installed(member): content for member, content in (self.members | others).items()}
-        for name in ("libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libgcc_s.so.1"):
-            self.files[f"usr/lib/x86_64-linux-gnu/{name}"] = from_root(name)
-        self.files |= {f"lib64/{LOADER}": from_root(LOADER), "ldconfig": from_root("ldconfig", ["/usr/sbin"])}
+        self.files["ldconfig"] = from_root("ldconfig", ["/usr/sbin"])
+        # Each loader has its own idea of the system's folder.
+        self.glibcs = {
+            glibc: {f"{folder}/{name}": from_root(name, folders) for name in C_LIBRARIES}
+            | {f"lib64/{LOADER}": from_root(LOADER, folders)}
+            for glibc, folder, folders in [
+                ("newest", "usr/lib/x86_64-linux-gnu", SYSTEM_LIBRARY_FOLDERS),
+                ("baseline", "lib64", baseline.LIBRARY_FOLDERS),
+            ]
+        }
         self.files |= {"probe": built["probe"], "etc/ld.so.conf": "", "cached/empty": ""}
 
 
 @pytest.fixture(scope="module")
-def parts(tmp_path_factory, root_request, locked_patchelf):
-    folder = tmp_path_factory.mktemp("parts")
-    return Parts(Finisher(folder, root_request, Host(fresh_cache(folder / "cache"), jobs=2)))
+def parts(module_finisher):
+    return Parts(module_finisher)
 
 
-@pytest.fixture
-def machine(tmp_path, parts):
-    return Machine(tmp_path, parts)
+@pytest.fixture(params=["newest", "baseline"])
+def machine(request, tmp_path, parts):
+    yield Machine(tmp_path / "machine", parts, request.param)
+    shutil.rmtree(tmp_path / "machine")
 
 
-@pytest.mark.parametrize("library", ["a/plain.so", "a/mixed.so", "user/deep/er/mixed.so"])
 @pytest.mark.parametrize(
     ("rocms", "path", "runtime", "math"),
     [
@@ -142,10 +149,11 @@ def machine(tmp_path, parts):
         ([CORE, CACHED], "", CACHED, CACHED),
     ],
 )
-def test_all_of_rocm_comes_from_the_first_place_that_has_it(machine, library, rocms, path, runtime, math):
+def test_all_of_rocm_comes_from_the_first_place_that_has_it(machine, rocms, path, runtime, math):
     machine.add_rocms(*rocms)
-    loaded = machine.load(library, path=path)
-    assert [loaded[name] for name in (HSA, HIP, BLAS)] == [[runtime], [runtime], [math]]
+    for library in ("a/plain.so", "a/mixed.so", "user/deep/er/mixed.so"):
+        loaded = machine.load(library, path=path)
+        assert [loaded[name] for name in (HSA, HIP, BLAS)] == [[runtime], [runtime], [math]], library
 
 
 def test_with_no_rocm_the_loader_names_its_library(machine):
@@ -186,6 +194,14 @@ def test_the_variable_that_chooses_rocm_replaces_no_library_of_a_wheel(machine):
         assert (loaded[name], loaded[HIP]) == ([f"/site/{folder}"], [CHOSEN])
 
 
+def test_only_the_variable_gets_past_an_incomplete_rocm_in_an_earlier_place(machine):
+    machine.add_rocms(CACHED)
+    machine.add(OPT, BLAS)
+    for path, math in [("", OPT), (CACHED, CACHED)]:
+        loaded = machine.load("a/mixed.so", path=path)
+        assert (loaded[HIP], loaded[BLAS]) == ([CACHED], [math])
+
+
 def test_a_rocm_that_is_loaded_already_is_not_loaded_again(machine):
     machine.add_rocms(CORE, OPT)
     assert machine.load("a/plain.so", "b/opens.so")[HIP] == [OPT]
@@ -197,3 +213,15 @@ def test_programs_find_rocm_too(machine):
     # It needs a library among the data, from where no fixed way leads to the packages.
     loaded = machine.load(program="/data/bin/data_tool")
     assert (loaded[HIP], loaded["libplugin.so"]) == ([OPT], ["/data/lib"])
+
+
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_a_program_links_against_a_library_that_reaches_rocm_through_a_finder(parts, finisher, linker):
+    files = parts.members | {f"_rocm_sdk_core/lib/{name}": parts.built[name] for name in (HSA, HIP)}
+    files |= {f"_rocm_sdk_libraries/lib/{BLAS}": parts.built[BLAS]}
+    script = f"""
+        echo 'int answer(); int main() {{ return answer(); }}' > main.c
+        $CC -fuse-ld={linker} main.c a/mixed.so -o program -Wl,-rpath,$PWD/a,--no-allow-shlib-undefined
+        strip a.libs/libfind_rocm*
+        {{ readelf --all --enable-checks a.libs/libfind_rocm* > /dev/null; ./program || echo $?; }} > printed 2>&1"""
+    assert finisher.compile(script, files)["printed"] == b"2\n"

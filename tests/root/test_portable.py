@@ -11,12 +11,17 @@ import pytest
 from rocm_wheels.errors import UserError
 from rocm_wheels.records import to_json
 from rocm_wheels.requests import PythonRequest
+from tests.support.amd_tree import LLVM
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.finishing import dynamic_of, loading, members_of, record_in
 
 # It needs libbrotlicommon in its turn, and neither is manylinux's.
 BROTLI = "library ext.so 'int BrotliDecoderVersion(); int answer() { return BrotliDecoderVersion() > 0; }'"
 BROTLI += " -l:libbrotlidec.so.1"
+LIBLLVM = f"libLLVM.so.{LLVM}.1"
+PYTHON = "-L/opt/python/lib -lpython3.13"
+# As a prebuilt library does, these link against the root's own glibc, which is newer than the baseline.
+NEW_LIBC, NEW_LIBM = (f"-nostdlib /usr/lib/x86_64-linux-gnu/{name}.so.6" for name in ("libc", "libm"))
 
 
 def package(name, library):
@@ -29,19 +34,26 @@ def bundled(wheel):
 
 
 def test_system_libraries_are_bundled_with_their_licences_and_rocm_is_not(finisher):
-    library = finisher.compile(f"{BROTLI} -lamdhip64 -l:libz.so.1 -l:libgomp.so.1 -lpython3.13")["ext.so"]
+    library = finisher.compile(f"{BROTLI} -lamdhip64 -l:libz.so.1 -lomp {PYTHON}")["ext.so"]
     wheel = finisher.finish(finisher.built("a", package("a", library)))
-    assert bundled(wheel) == ["a.libs/libbrotlicommon", "a.libs/libbrotlidec", "a.libs/libgomp"]
+    assert bundled(wheel) == ["a.libs/libbrotlicommon", "a.libs/libbrotlidec", "a.libs/libomp"]
     members = members_of(wheel)
     dynamic = dynamic_of(members["a/ext.so"])
     names = {re.sub(r"-[0-9a-f]{8}\.so.*", "-HASH", name) for name in dynamic["needed"]}
-    assert names - {"libc.so.6"} == {"libfind_rocm-HASH", "libbrotlidec-HASH", "libgomp-HASH", "libz.so.1"}
+    assert names - {"libc.so.6"} == {"libfind_rocm-HASH", "libbrotlidec-HASH", "libomp-HASH", "libz.so.1"}
     assert (dynamic["rpath"], dynamic["runpath"]) == (["$ORIGIN/../a.libs"], [])
-    # libgomp's package has only a link to another's copyright file, which points to the GPL.
     assert b"Brotli" in members["a-1.0.dist-info/licenses/bundled/libbrotli1.copyright"]
-    assert b"GCC" in members["a-1.0.dist-info/licenses/bundled/libgomp1.copyright"]
-    assert b"GENERAL PUBLIC LICENSE" in members["a-1.0.dist-info/licenses/bundled/GPL-3"]
+    assert any(b"LLVM" in it for name, it in members.items() if "/licenses/bundled/llvm-openmp/" in name)
+    assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == ["libamdhip64.so.7"]
     assert "linked: 4 files" in finisher.check(wheel, script="import a; assert a.answer() == 1")
+
+
+def test_a_licence_that_a_package_only_points_to_is_bundled_too(finisher):
+    """libitm's package has only a link to another's copyright file, which points to the GPL."""
+    library = finisher.compile("library ext.so '' -l:libitm.so.1")["ext.so"]
+    members = members_of(finisher.finish(finisher.built("a", {"a/ext.so": library})))
+    assert b"GCC" in members["a-1.0.dist-info/licenses/bundled/libitm1.copyright"]
+    assert b"GENERAL PUBLIC LICENSE" in members["a-1.0.dist-info/licenses/bundled/GPL-3"]
 
 
 def test_what_rocms_runtime_links_is_loaded_once_and_bundled_only_without_rocm(finisher):
@@ -60,17 +72,17 @@ def test_on_amds_sdk_only_what_is_not_on_rocms_library_path_is_bundled(amd_finis
     library = amd_finisher.compile(f"{BROTLI} {folders} -lamdhip64 -llzma -lrocm-openblas")["ext.so"]
     wheel = amd_finisher.finish(amd_finisher.built("a", package("a", library)))
     assert bundled(wheel) == ["a.libs/libbrotlicommon", "a.libs/libbrotlidec"]
-    from_rocm = ["libamdhip64.so.6", "librocm-openblas.so.0", "librocm_sysdeps_liblzma.so.5"]
+    from_rocm = ["libamdhip64.so.7", "librocm-openblas.so.0", "librocm_sysdeps_liblzma.so.5"]
     assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == from_rocm
     assert "imported: a" in amd_finisher.check(wheel)
 
 
 @pytest.mark.parametrize("rpath", ["", "-Wl,-rpath,/opt/rocm/lib/llvm/lib", "-Wl,-rpath,/opt/rocm/llvm/bin/../lib"])
 def test_what_lies_anywhere_in_amds_sdk_is_not_bundled(amd_finisher, rpath):
-    library = amd_finisher.compile(f"library ext.so '' -L/opt/rocm/llvm/lib -l:libLLVM.so.21.1 {rpath}")["ext.so"]
+    library = amd_finisher.compile(f"library ext.so '' -L/opt/rocm/llvm/lib -l:{LIBLLVM} {rpath}")["ext.so"]
     wheel = amd_finisher.finish(amd_finisher.built("a", {"a/ext.so": library}))
     assert bundled(wheel) == []
-    assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == ["libLLVM.so.21.1"]
+    assert record_in(wheel, "rocm_provenance.json")["libraries"]["from_rocm"] == [LIBLLVM]
     assert "linked: 1 files" in amd_finisher.check(wheel, modules=[])
 
 
@@ -135,10 +147,12 @@ def test_a_dependency_is_not_pinned_for_a_library_with_no_hash_or_an_external_on
     assert members_of(user)["user-1.0.dist-info/METADATA"].endswith(b"Requires-Dist: base\n")
 
 
-def test_libpython_stays_needed_if_it_is_declared_external(finisher):
-    library = finisher.compile("library ext.so '' -lpython3.13")["ext.so"]
-    wheel = finisher.finish(finisher.built("a", {"a/ext.so": library}), external_libraries=["libpython*"])
-    assert "libpython3.13.so.1.0" in dynamic_of(members_of(wheel)["a/ext.so"])["needed"]
+@pytest.mark.parametrize("soname", ["libpython3.13.so.1.0", "libpython3.14t.so.1.0"])
+def test_libpython_stays_needed_only_if_it_is_declared_external(finisher, soname):
+    library = finisher.compile(f"library {soname} ''; library ext.so '' ./{soname}")["ext.so"]
+    for external in ([], ["libpython*"]):
+        wheel = finisher.finish(finisher.built("a", {"a/ext.so": library}), external_libraries=external)
+        assert (soname in dynamic_of(members_of(wheel)["a/ext.so"])["needed"]) == bool(external)
 
 
 def test_files_of_debug_symbols_are_left_as_they_are(finisher):
@@ -170,7 +184,7 @@ def test_a_library_that_nothing_supplies_is_refused_unless_it_is_declared_extern
     [
         ("int answer() { return 1; }", "", "manylinux_2_5_x86_64"),
         ("int getrandom(); int answer() { return getrandom(); }", "", "manylinux_2_26_x86_64"),
-        ("int arc4random(); int answer() { return arc4random(); }", "", "manylinux_2_36_x86_64"),
+        ("int arc4random(); int answer() { return arc4random(); }", NEW_LIBC, "manylinux_2_36_x86_64"),
         # Old systems' zlib has this, though it was not yet public.
         ("int uncompress2(); int answer() { return uncompress2(); }", "-lz", "manylinux_2_34_x86_64"),
     ],
@@ -185,7 +199,9 @@ def test_auditwheel_itself_finds_the_same_tag(finisher, code, flags, tag):
 
 
 def test_a_glibc_that_auditwheel_has_not_heard_of_still_gives_its_tag(finisher):
-    library = finisher.compile("library ext.so 'float atan2f(); void* answer() { return atan2f; }' -lm")["ext.so"]
+    library = finisher.compile(f"library ext.so 'float atan2f(); void* answer() {{ return atan2f; }}' {NEW_LIBM}")[
+        "ext.so"
+    ]
     assert b"GLIBC_2.43" in library
     wheel = finisher.finish(finisher.built("a", package("a", library)))
     assert wheel.name == "a-1.0-py3-none-manylinux_2_43_x86_64.whl"

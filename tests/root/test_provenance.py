@@ -49,7 +49,7 @@ def inputs(finisher, folder):
 
 @pytest.fixture
 def built(finisher):
-    library = finisher.compile("library ext.so '' -l:libomp.so.5 -lamdhip64")["ext.so"]
+    library = finisher.compile("library ext.so '' -lomp -l:libjansson.so.4 -lamdhip64")["ext.so"]
     return finisher.built("a", {"a/__init__.py": "", "a/ext.so": library, "a/ü.txt": "text " * 999})
 
 
@@ -74,19 +74,24 @@ def test_the_record_and_the_sbom_name_what_went_in(finisher, built, tmp_path):
     lock = json.loads((REPOSITORY / "third_party/debian/lock.json").read_text())
     packages = {package["name"]: package for package in lock["layers"]["compiler"]["packages"]}
     assert (record["sdk"]["name"], record["sdk"]["version"]) == ("debian", lock["versions"]["rocm"])
-    assert set(record["sdk"]["archives"].values()) == {package["sha256"] for package in packages.values()}
-    (library,) = record["libraries"]["bundled"]
-    assert (library["package"]["name"], library["package"]["version"]) == ("libomp5", packages["libomp5"]["version"])
+    archives = record["sdk"]["archives"]
+    assert {archives[name] for name in archives if name.endswith(".deb")} == {it["sha256"] for it in packages.values()}
+    jansson, omp = (library["package"] for library in record["libraries"]["bundled"])
+    assert (jansson["name"], jansson["version"]) == ("libjansson4", packages["libjansson4"]["version"])
+    assert any(name.startswith(f"llvm-openmp-{omp['version']}") for name in archives)
 
     sbom = record_in(wheel, "sboms/rules_rocm.cdx.json")
     validator = JsonStrictValidator(SchemaVersion.V1_6)
     assert validator.validate_str(json.dumps(sbom)) is None
     assert validator.validate_str(json.dumps(sbom | {"components": [{"name": "no type"}]})) is not None
-    whole, (omp, rocm) = sbom["metadata"]["component"], sbom["components"]
+    whole, (*libraries, rocm) = sbom["metadata"]["component"], sbom["components"]
     assert PackageURL.from_string(whole["purl"])[:5] == ("pypi", None, "a", "1.0+rocm6.4.3", {"file_name": wheel.name})
-    assert PackageURL.from_string(omp["purl"])[:4] == ("deb", "debian", "libomp5", packages["libomp5"]["version"])
-    assert omp["evidence"]["occurrences"][0]["location"] in members_of(wheel)
-    assert {"name": "rules_rocm:library", "value": "libamdhip64.so.6"} in rocm["properties"]
+    assert [PackageURL.from_string(library["purl"])[:4] for library in libraries] == [
+        ("deb", "debian", "libjansson4", jansson["version"]),
+        ("conda", None, "llvm-openmp", omp["version"]),
+    ]
+    assert {library["evidence"]["occurrences"][0]["location"] for library in libraries} < members_of(wheel).keys()
+    assert {"name": "rules_rocm:library", "value": "libamdhip64.so.7"} in rocm["properties"]
     assert [ancestor["name"] for ancestor in whole["pedigree"]["ancestors"]] == ["a", "xla"]
 
 

@@ -67,23 +67,23 @@ class Finisher:
         (folder := self.folder / f"step-{next(self._numbers)}").mkdir()
         return folder
 
-    def compile(self, script):
-        """Returns the files that a script leaves."""
-        work = self._new_folder()
+    def compile(self, script, files=None):
+        """Returns the files that a script leaves in a folder that starts with `files`."""
+        work = write_tree(self._new_folder(), files or {})
         compiler = self.root.sdk.gcc.get("cc") or f"{self.root.sdk.llvm_bin}/clang"
         sandbox = open_root(self.root, self.host, label="test", work_gib=0)
         sandbox = sandbox.plus(environment={"CC": compiler}, writable={layout.WORK: work})
         subprocess.run(sandbox.command(["bash", "-ec", f"{_LIBRARY}\n{script}"], layout.WORK), check=True)
-        return {file.name: file.read_bytes() for file in work.iterdir()}
+        return {file.name: file.read_bytes() for file in work.iterdir() if file.is_file()}
 
     def built(self, name, members, requires=()):
         return write_wheel(self._new_folder(), name, members, requires=requires)
 
-    def finish(self, built, *dependencies, **changes):
+    def finish(self, built, *dependencies, gfx=(), gpu_libraries=(), **changes):
         """Returns the finished wheel, with its summary beside its folder."""
         summaries = [it.parent.with_suffix(".json") if it.parent.name == "finished" else it for it in dependencies]
         request = FinishRequest(
-            "//:tiny", built, self.root, "debian", [], [], "3.13", dependencies=summaries, **changes
+            "//:tiny", built, self.root, "debian", gfx, gpu_libraries, "3.13", dependencies=summaries, **changes
         )
         folder = self._new_folder() / "finished"
         summary = finish_wheel(request, self.host, folder).summary

@@ -1,6 +1,7 @@
 """Reading a built wheel, and writing it anew."""
 
 import io
+import json
 import random
 import zipfile
 
@@ -93,3 +94,12 @@ def test_a_damaged_wheel_is_refused(tmp_path, damage):
 def test_a_dependency_with_an_unknown_record_is_refused(tmp_path, record):
     with pytest.raises(UserError, match="is not of version 1"):
         read_summary(write_wheel(tmp_path, "a", {"a-1.0.dist-info/rocm_provenance.json": record}))
+
+
+def test_a_record_from_before_packages_had_kinds_still_opens(tmp_path):
+    package = {"name": "libomp5", "version": "1:21.1.8-1", "architecture": "amd64", "source": "llvm-toolchain-21"}
+    library = {"soname": "libomp.so.5", "member": "a.libs/libomp-1a2b3c4d.so.5", "path": "/usr/lib/libomp.so.5"}
+    libraries = {"bundled": [library | {"sha256": "1a2b3c4d", "package": package}], "from_rocm": ["libamdhip64.so.6"]}
+    record = json.dumps({"version": 1, "libraries": libraries})
+    summary = read_summary(write_wheel(tmp_path, "a", {"a-1.0.dist-info/rocm_provenance.json": record}))
+    assert summary.libraries == {"libomp.so.5": "a.libs/libomp-1a2b3c4d.so.5"}

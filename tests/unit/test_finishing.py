@@ -11,12 +11,16 @@ import pytest
 from packaging.version import Version
 
 from rocm_wheels.errors import UserError
+from rocm_wheels.finishing.amd_rocm import amds_other_soname, version_range
+from rocm_wheels.finishing.dlls import imports_rocm
+from rocm_wheels.finishing.draft import Draft
 from rocm_wheels.finishing.metadata import Metadata
 from rocm_wheels.finishing.requests import Stamp
 from rocm_wheels.finishing.sets import conflicts
 from rocm_wheels.finishing.stamp import stamped_version
 from tests.support.files import write_wheel
 from tests.support.finishing import stamped
+from tests.support.gpu_files import dll
 
 
 @pytest.mark.parametrize(
@@ -123,3 +127,30 @@ def test_an_empty_stamp_still_pins_and_no_stamp_does_not(tmp_path):
 def test_a_name_and_metadata_that_disagree_are_refused(tmp_path, name, message):
     with pytest.raises(UserError, match=message):
         stamped(tmp_path, write_wheel(tmp_path, "a", {}), Stamp("lab"), name=name)
+
+
+@pytest.mark.parametrize(
+    ("rocm", "versions"), [("6.4.3", ">=6.4,<7"), ("7.13.0a20260630", ">=7.13,<8"), ("10.0.0.dev0+1a2b", ">=10.0,<11")]
+)
+def test_a_wheel_needs_its_rocm_or_a_later_one_of_that_major_version(rocm, versions):
+    assert version_range(rocm) == versions
+
+
+def test_only_rocm_7_is_held_to_amds_sonames_of_rocm_7():
+    assert amds_other_soname("libamdhip64.so.6", "6.4.3") is None
+    assert amds_other_soname("libamdhip64.so.6", "7.2.4") == "libamdhip64.so.7"
+
+
+def test_what_a_project_says_of_an_external_requirement_stays(tmp_path):
+    with zipfile.ZipFile(wheel := write_wheel(tmp_path, "a", {})) as archive:
+        metadata = Metadata(archive, wheel.name)
+    metadata.require_external("rocm", "==7.1")
+    metadata.require_external("ROCm", ">=7.2,<8")
+    assert metadata.content().endswith(b"Version: 1.0\nRequires-External: rocm (==7.1)\n")
+
+
+@pytest.mark.parametrize(("needed", "expected"), [("amdhip64_7.dll", True), ("KERNEL32.dll", False)])
+def test_a_windows_wheel_is_known_to_link_rocm_by_its_imports(tmp_path, needed, expected):
+    members = {"a/cut.dll": dll({}, [needed])[:200], "a/ext.pyd": dll({}, [needed])}
+    with zipfile.ZipFile(wheel := write_wheel(tmp_path, "a", members, tag="py3-none-win_amd64")) as archive:
+        assert imports_rocm(Draft(archive, wheel.name, None)) == expected
