@@ -24,8 +24,8 @@ from rocm_wheels.building.workspace import open_workspace
 from rocm_wheels.compiling.tools import BIN, with_compilers
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
+from rocm_wheels.launcher.arguments import object_of
 from rocm_wheels.launcher.recording import Step
-from rocm_wheels.launcher.split import object_of
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.bazel import fresh_cache
@@ -62,7 +62,6 @@ def measure_sample(folder: Path) -> Iterator[Row]:
                 host=Host(folder / name),
                 jobs=workspace.status().jobs,
                 cache="ccache",
-                survey=build.survey,
                 header_rules=build.plan.header_rules,
             )
 

@@ -54,7 +54,8 @@ def test_every_route_hits_the_second_time_with_hip_counted_apart(builder, capsys
 
 
 def test_uncacheable_and_slow_compiles_are_counted(builder, shell):
-    write_tree(shell.work, {"a.c": "int main() {}", "slow/clang": '#!/bin/sh\nsleep 1.1\nexec clang-21 "$@"\n'})
+    slow_clang = f'#!/bin/sh\n/usr/bin/sleep 1.1\nexec {builder.root.sdk.llvm_bin}/clang "$@"\n'
+    write_tree(shell.work, {"a.c": "int main() {}", "slow/clang": slow_clang})
     assert shell.results("cc a.c -o program") == ["uncacheable"]
     assert shell.results("cc -c a.c", cached=False) == ["uncacheable"]
     slow = dataclasses.replace(builder.root.sdk, llvm_bin="/build/slow")
@@ -141,7 +142,8 @@ def test_the_key_covers_hipccs_environment_and_a_projects_own_bitcode(builder, s
     assert shell.results(f"{HIPCC}; HIPCC_COMPILE_FLAGS_APPEND=-DV=3 {HIPCC}") == ["miss", "miss"]
     own = f"HIP_DEVICE_LIB_PATH=$PWD/bitcode {HIPCC}"
     assert shell.results(f"cp -r {builder.root.sdk.device_libs} bitcode; {own}; {own}") == ["miss", "hit"]
-    change_in_place(shell.work / "bitcode/asanrtl.bc")
+    bitcode = shell.work / "bitcode"
+    (bitcode / "oclc_finite_only_off.bc").write_bytes((bitcode / "oclc_finite_only_on.bc").read_bytes())
     assert shell.results(own) == ["miss"]
 
 

@@ -81,14 +81,10 @@ def test_line_numbers_dependency_files_and_warnings_survive_a_hit(shell):
     assert (said.count("warning: mind"), said.count("o/a.o: a.c a.h")) == (3, 3)
 
 
-@pytest.mark.parametrize(("name", "text"), [("a.c", 'asm(".incbin \\"data\\"");'), ("a.s", '.include "data"')])
-def test_what_the_assembler_reads_is_never_stale(shell, name, text):
-    write_tree(shell.work, {name: text, "data": "nop"})
-    assert shell.results(f"cc -c {name}") == ["uncacheable"]
-
-
 def test_a_compiler_that_is_killed_after_preprocessing_is_put_down_to_memory(shell):
-    stub = '#!/bin/sh\ncase " $* " in *" -E "*) exec clang-21 "$@" ;; esac\necho >>/build/runs; kill -KILL $$\n'
+    clang = f"{shell.builder.root.sdk.llvm_bin}/clang"
+    stub = f'#!/bin/sh\ncase " $* " in *" -E "* | *" -shared "*) exec {clang} "$@" ;; esac\n'
+    stub += "echo >>/build/runs; kill -KILL $$\n"
     write_tree(shell.work, {"stub/clang": stub, "a.c": "int x;"})
     status, _, _ = shell.run("cc -c a.c", sdk=dataclasses.replace(shell.builder.root.sdk, llvm_bin="/build/stub"))
     assert (status, shell.calls[0].status, (shell.work / "runs").read_text()) == (137, 137, "\n")

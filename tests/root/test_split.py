@@ -1,5 +1,6 @@
 """A HIP file is compiled once for the host and once for each GPU target, and gives what it would as a whole."""
 
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -110,7 +111,8 @@ def test_another_python_costs_only_the_files_that_include_its_headers(shell):
         files = {f"{include}/Python.h": f"#define V {python}", "bound.hip": f"#include <Python.h>\n{KERNEL}"}
         write_tree(shell.work, files)
         command = f"{CLANG} --offload-arch=gfx942 -I{include} -isystem {include} -DFOR={python} -MD -c"
-        return shell.results(f"mkdir {folder}; for f in kernel bound; do {command} $f.hip -o {folder}/$f.o; done")
+        script = f"mkdir {folder}; for f in kernel bound; do {command} $f.hip -o {folder}/$f.o; done"
+        return shell.results(script, sdk=dataclasses.replace(shell.builder.root.sdk, python=f"python{python}"))
 
     assert compile_for("3.11") == ["miss", "miss"]
     assert compile_for("3.13") == ["hit", "miss"]

@@ -163,7 +163,6 @@ class Shell:
             host=self.builder.host,
             jobs=2,
             cache=self.builder.compile_cache if cached else "off",
-            survey="the same files",
             header_rules=header_rules,
             **options,
         ).plus(

@@ -17,7 +17,6 @@ from rocm_wheels.building.leftovers import clear_after_stop, clearing_after_fail
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import Build, Inputs, enter_root, lay_out_inputs, plan_build, run_build
 from rocm_wheels.building.workspace import Workspace, reopen_workspace
-from rocm_wheels.compiling.survey import survey_inputs
 from rocm_wheels.errors import printable
 from rocm_wheels.files import remove_tree, sha256_of, write_atomically
 from rocm_wheels.host import Host
@@ -29,7 +28,7 @@ from rocm_wheels.requests import BuildRequest, PrepareRequest
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 
-_VERSION = 1
+_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,6 @@ class _Kept:
     # Digests of what the tree was set up for, and of the plan that ran in it.
     settings: str
     plan: str
-    survey: str
     # The fields of Prepared.
     preparation: str
     given: Mapping[str, str]
@@ -94,9 +92,9 @@ class _Tree:
         self._workspace.empty_tree()
         prepare = self._request.prepare
         prepare_source(prepare, self._host, self._archive)
-        inputs = lay_out_inputs(replace(self._request.build, source=self._archive), self._sandbox)
+        lay_out_inputs(replace(self._request.build, source=self._archive), self._sandbox)
         prepared = Prepared(preparation_of(prepare), read_manifest(prepare), listing_of(self._archive))
-        return self._keep(prepared, inputs.survey)
+        return self._keep(prepared)
 
     def update(self) -> Build | None:
         """Returns None if the tree cannot serve."""
@@ -117,32 +115,29 @@ class _Tree:
 
         self.forget()
         added = sorted(changed - kept.files.keys())
-        survey = kept.survey if self._write(changed) else ""
-        if any(not name.endswith(".py") for name in added):
-            survey = survey and _digest(survey, added)
-            # CMake looks at its globs only when it configures.
-            if (top := self._workspace.source / "CMakeLists.txt").is_file():
-                top.touch()
-        build = self._keep(prepared, survey, only_with_plan=kept.plan)
+        self._write(changed)
+        top = self._workspace.source / "CMakeLists.txt"
+        # CMake looks at its globs only when it configures.
+        if any(not name.endswith(".py") for name in added) and top.is_file():
+            top.touch()
+        build = self._keep(prepared, only_with_plan=kept.plan)
         if _plan_digest(build) != kept.plan:
             return self.give_up("the edit changes how it is configured")
         self._renew(build.placeholders)
         # Most edits compile no HIP file.
         return replace(build, plan=replace(build.plan, expects_hip=False))
 
-    def _write(self, names: set[str]) -> bool:
-        """Takes these from the archive, with the time of now. Returns whether the survey still holds for them."""
+    def _write(self, names: set[str]) -> None:
+        """Takes these from the archive, with the time of now."""
         if not names:
-            return True
+            return
         with tempfile.TemporaryDirectory(dir=self._workspace.folder) as folder, tarfile.open(self._archive) as tar:
             for member in tar:
                 if member.name.removeprefix("./") in names:
                     tar.extract(member.replace(mtime=None, deep=False), folder, filter="data")  # type: ignore[arg-type]
-            holds = bool(survey_inputs([Path(folder)], None))
             for name in names:
                 (path := self._workspace.source / name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).replace(path)
-        return holds
 
     def _renew(self, placeholders: Sequence[str]) -> None:
         """Has the build copy these again. The guard would take the reading of one for the making of its old copy."""
@@ -152,16 +147,16 @@ class _Tree:
             with contextlib.suppress(FileNotFoundError):
                 os.utime(self._workspace.source / name, (now, now))
 
-    def _keep(self, prepared: Prepared, survey: str, only_with_plan: str = "") -> Build:
+    def _keep(self, prepared: Prepared, only_with_plan: str = "") -> Build:
         workspace = self._workspace
         self._archive.unlink(missing_ok=True)
         for folder in (workspace.tools, layout.on_host(workspace.work, layout.DIST)):
             remove_tree(folder)
         python = {name: value for name, value in prepared.files.items() if name.endswith(".py")}
-        inputs = Inputs(survey, [name for name, value in python.items() if value[1:] == placeholder_sha256(name)])
+        inputs = Inputs([name for name, value in python.items() if value[1:] == placeholder_sha256(name)])
         build = plan_build(self._request.build, self._host, workspace, self._sandbox, inputs, keeps_tree=True)
         if only_with_plan in ("", plan := _plan_digest(build)):
-            write_atomically(self._record, json.dumps(vars(_Kept(self._settings, plan, survey, **vars(prepared)))))
+            write_atomically(self._record, json.dumps(vars(_Kept(self._settings, plan, **vars(prepared)))))
         return build
 
     def _recall(self) -> _Kept | None:

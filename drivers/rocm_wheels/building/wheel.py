@@ -1,11 +1,10 @@
 """Builds one wheel, or one install prefix, from a prepared source tree."""
 
-import re
 import shutil
 import sys
 import tarfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,7 +19,6 @@ from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.record import read_record
 from rocm_wheels.compiling.report import describe_build
-from rocm_wheels.compiling.survey import survey_inputs
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
@@ -44,7 +42,6 @@ _STORED = {"home/.pydistutils.cfg": "[bdist_wheel]\ncompression = stored\n"}
 class Inputs:
     """What is known of a tree from before any build has run in it."""
 
-    survey: str
     placeholders: Sequence[str]
 
 
@@ -54,7 +51,6 @@ class Build:
 
     plan: Plan
     sandbox: Sandbox
-    survey: str
     placeholders: Sequence[str]
 
 
@@ -121,9 +117,7 @@ def lay_out_inputs(request: BuildRequest, sandbox: Sandbox) -> Inputs:
     for role, archive in request.archives.items():
         (folder := sandbox.on_host(f"{layout.UNPACKED}/{role}")).mkdir(parents=True)
         unpack_together([archive], folder)
-    trees = [sandbox.on_host(folder) for folder in (layout.SOURCE, layout.VENV, layout.UNPACKED)]
-    settings = [_for_any_list(values, request.gfx) for values in (request.env, request.config_settings)]
-    return Inputs(survey_inputs(trees, [sandbox.root.name, *settings]), find_placeholders(trees[0]))
+    return Inputs(find_placeholders(sandbox.on_host(layout.SOURCE)))
 
 
 def plan_build(
@@ -145,19 +139,12 @@ def plan_build(
         host=host,
         jobs=workspace.status().jobs,
         cache=request.compile_cache,
-        survey=inputs.survey,
         header_rules=plan.header_rules,
         split=request.split_compiles,
         keeps_tree=keeps_tree,
         recording=recording,
     )
-    return Build(plan, sandbox, inputs.survey, inputs.placeholders)
-
-
-def _for_any_list(values: Mapping[str, str], gfx: Sequence[str]) -> dict[str, str]:
-    """Takes out what $(GFX_COMMAS) and its like put in, since builds for other lists share the passes."""
-    listed = "[,; ]".join(map(re.escape, gfx))
-    return {name: re.sub(listed, "", value) for name, value in values.items()}
+    return Build(plan, sandbox, inputs.placeholders)
 
 
 def _project(request: BuildRequest, sandbox: Sandbox, inputs: Inputs) -> Project:

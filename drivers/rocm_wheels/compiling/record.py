@@ -28,6 +28,8 @@ class Call:
     target: str = ""
     # Why a HIP file was compiled as a whole.
     unsplit: str = ""
+    # Why the cache did not take it.
+    uncached: str = ""
 
     @property
     def seconds(self) -> float:
@@ -65,4 +67,5 @@ def _sum_of(one: Call, other: Call) -> Call:
         cpu_seconds=one.cpu_seconds + other.cpu_seconds,
         peak_kib=max(one.peak_kib, other.peak_kib),
         unsplit=one.unsplit or other.unsplit,
+        uncached=one.uncached or other.uncached,
     )

@@ -1,6 +1,7 @@
 """Sets up the compilers that a build sees: wrappers that send every call through the launcher."""
 
 import json
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,8 @@ from rocm_wheels import launcher
 from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
 from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.host import Host
-from rocm_wheels.launcher.settings import ANY_COMPILER, FROM_SCCACHE, REPLAY, SCCACHE, HeaderRule, Settings
+from rocm_wheels.launcher.settings import ANY_COMPILER, REPLAY, SCCACHE, HeaderRule, Settings
+from rocm_wheels.launcher.stores import STAND_IN_SCRIPT, STAND_IN_SOURCES
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sdk import Sdk
@@ -18,6 +20,9 @@ BIN = f"{layout.TOOLS}/bin"
 _SLOTS = f"{layout.CACHE}/slots"
 _RECORD = f"{layout.CACHE}/compiles.jsonl"
 _LAUNCHER = f"{BIN}/launch"
+_STAND_IN = "stand-in"
+# The base's own, whichever Python the wheel is for.
+_PYTHON = "/usr/bin/python3"
 # For each choice of compile cache, the program that each kind of compile goes through.
 _CACHES = {
     "ccache": {"host": "ccache", "hip": "ccache"},
@@ -35,7 +40,6 @@ def with_compilers(
     host: Host,
     jobs: int,
     cache: str,
-    survey: str,
     record: Path,
     header_rules: Sequence[HeaderRule],
     split: bool = True,
@@ -54,14 +58,14 @@ def with_compilers(
         caches=_CACHES[cache],
         split=split,
         keeps_tree=keeps_tree,
+        ccache_environment=_ccache_environment(host),
         sccache_environment=_sccache_environment(host),
-        sccache_compilers=f"{layout.TOOLS}/sccache",
+        stand_in=f"{layout.TOOLS}/{_STAND_IN}",
         allocator=sdk.allocator,
         host_fingerprint=fingerprint(sandbox, sdk.host_compiler_files),
         device_fingerprint=fingerprint(sandbox, [*sdk.device_compiler_files, f"{sdk.device_libs}/*.bc"]),
         gcc_fingerprint=fingerprint(sandbox, sdk.gcc_files) if sdk.gcc else "",
-        device_libs=sdk.device_libs,
-        survey=survey,
+        python_version=_python_version(sdk),
         jobs=jobs,
         slots=_SLOTS,
         record=_RECORD,
@@ -77,13 +81,10 @@ def with_compilers(
     hidden = ["ccache"] if "CMAKE_HIP_COMPILER_LAUNCHER" in environment else []
     if program == "sccache":
         environment |= settings["sccache_environment"]
-        wrappers |= {f"sccache/{name}": FROM_SCCACHE for name in compilers}
         hidden.append("sccache")
-    python = f"/usr/bin/python3 -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
-    # Some build systems, such as Bazel, clear the environment.
-    exports = "export " + " ".join(f"{name}={value}" for name, value in _ccache_environment(host).items())
+    python = f"{_PYTHON} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
     for name, tool in wrappers.items():
-        _write_script(tools / name, f'{exports}\nexec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
+        _write_script(tools / name, f'exec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
     for name in hidden:
         script = f'case $1 in "" | -*) exec /usr/bin/{name} "$@" ;; esac\nexec {_LAUNCHER} "$@"'
         _write_script(tools / "bin" / name, script)
@@ -97,8 +98,12 @@ def with_compilers(
 
 def _write_launcher(tools: Path, settings: Settings) -> None:
     (package := tools / "rocm_wheels/launcher").mkdir(parents=True)
-    for module in Path(launcher.__file__).parent.glob("*.py"):
-        shutil.copyfile(module, package / module.name)
+    for file in Path(launcher.__file__).parent.iterdir():
+        if file.suffix in (".py", ".c"):
+            shutil.copyfile(file, package / file.name)
+    _write_script(tools / _STAND_IN / "gcc", STAND_IN_SCRIPT)
+    for name in STAND_IN_SOURCES:
+        (tools / _STAND_IN / name).write_text("entry\n", encoding="utf-8")
     (tools / "__main__.py").write_text("from rocm_wheels.launcher.main import main\nmain()\n", encoding="utf-8")
     (tools / "launcher.json").write_text(json.dumps(settings), encoding="utf-8")
 
@@ -115,6 +120,11 @@ def _compilers(sandbox: Sandbox, sdk: Sdk) -> dict[str, str]:
         if resolve(sandbox, f"{sdk.llvm_bin}/{name}").is_file():
             compilers[name] = f"{sdk.llvm_bin}/{name}"
     return compilers | ({"gcc": sdk.gcc["cc"], "g++": sdk.gcc["c++"]} if sdk.gcc else {})
+
+
+def _python_version(sdk: Sdk) -> str:
+    named = re.search(r"3\.\d+", sdk.python)
+    return named[0] if named else ""
 
 
 def _compiler_environment(sandbox: Sandbox, sdk: Sdk) -> dict[str, str]:
@@ -140,7 +150,7 @@ def _environment(host: Host, jobs: int) -> dict[str, str]:
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
         # Many projects put ccache in front of the compiler if they find it, and it would take the
-        # wrapper for the compiler. The launcher turns it on again for its own calls.
+        # wrapper for the compiler. The launcher's own calls do not see this.
         "CCACHE_DISABLE": "1",
         **_ccache_environment(host),
     }
@@ -151,8 +161,6 @@ def _ccache_environment(host: Host) -> dict[str, str]:
         "CCACHE_DIR": f"{layout.CACHE}/ccache",
         "CCACHE_MAXSIZE": f"{host.compile_cache_gib}GiB",
         "CCACHE_TEMPDIR": "/tmp/ccache",
-        # Making another root adds hard links, which changes the ctime of headers in use.
-        "CCACHE_SLOPPINESS": "include_file_ctime",
     }
 
 
@@ -165,9 +173,8 @@ def _sccache_environment(host: Host) -> dict[str, str]:
         "SCCACHE_CACHE_SIZE": f"{host.compile_cache_gib}G",
         # No configuration file can name a remote store.
         "SCCACHE_CONF": "/dev/null",
-        # The compiler stays a child of the launcher, which measures it.
         "SCCACHE_CLIENT_SIDE": "1",
-        # Direct mode overlooks a header that has newly appeared.
+        # The launcher's stand-in for a compiler lists no headers.
         "SCCACHE_DIRECT": "false",
         "HOME": layout.BASE_ENVIRONMENT["HOME"],
     }

@@ -119,7 +119,6 @@ class InnerBuild:
             jobs=self._jobs,
             cache="off" if request.develop else request.compile_cache,
             split=request.split_compiles,
-            survey="",
             header_rules=(),
         )
         # XLA's rules take CC for the host compiler, and it must be a clang.

@@ -1,8 +1,6 @@
 """Reads a clang command line."""
 
-import hashlib
 import os
-import re
 import shlex
 
 HOST_ONLY = "--cuda-host-only"
@@ -11,8 +9,6 @@ DEVICE_ONLY = "--cuda-device-only"
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".S", ".s", ".hip", ".cu")
 _TAKE_A_FILE = ("-o", "-include", "-MF", "-MT", "-MQ")
 _MAX_RESPONSE_FILE_DEPTH = 16
-# As build back ends name their folders.
-_PYTHON_VERSION = re.compile(r"(cpython-|cp|python)3\.?\d+")
 
 
 def with_previous(arguments: list[str]) -> list[tuple[str, str]]:
@@ -46,7 +42,7 @@ def find_source(arguments: list[str]) -> str:
 
 
 def find_output(arguments: list[str]) -> str:
-    return next((argument for before, argument in with_previous(arguments) if before == "-o"), "")
+    return next((argument for before, argument in reversed(with_previous(arguments)) if before == "-o"), "")
 
 
 def is_hip(arguments: list[str], source: str) -> bool:
@@ -59,17 +55,31 @@ def is_hip(arguments: list[str], source: str) -> bool:
     return language == "hip" or (language in ("", "none") and source.endswith(".hip"))
 
 
-def unit_id(arguments: list[str]) -> str:
-    """Tells a build's objects apart, and is the same for every GPU list and every Python."""
-    place = [os.getcwd(), find_source(arguments), find_output(arguments)]
-    return hashlib.sha256(_PYTHON_VERSION.sub(r"\1", repr(place)).encode()).hexdigest()[:16]
+def without_output(arguments: list[str]) -> list[str]:
+    return [argument for before, argument in with_previous(arguments) if "-o" not in (before, argument)]
 
 
-def with_unit_id(arguments: list[str]) -> list[str]:
-    """Fixes the ID in a HIP object's symbols, which its passes must share. clang's own is a hash of all arguments."""
-    if len(find_sources(arguments)) != 1 or any(flag.startswith(("-cuid=", "-fuse-cuid=")) for flag in arguments):
-        return arguments
-    return [*arguments, f"-cuid={unit_id(arguments)}"]
+def object_of(arguments: list[str]) -> str:
+    return find_output(arguments) or f"{os.path.splitext(os.path.basename(find_source(arguments)))[0]}.o"
+
+
+def dependency_flags(arguments: list[str]) -> list[str]:
+    """Spells out what clang would take from the object's name, for a command with another output."""
+    flags = []
+    if {"-MD", "-MMD"}.intersection(arguments):
+        output = object_of(arguments)
+        if not any(argument.startswith("-MF") for argument in arguments):
+            flags += ["-MF", f"{os.path.splitext(output)[0]}.d"]
+        if not any(argument.startswith(("-MT", "-MQ")) for argument in arguments):
+            flags += ["-MQ", output]
+    return flags
+
+
+def dependency_file(arguments: list[str]) -> str:
+    if not {"-MD", "-MMD"}.intersection(arguments):
+        return ""
+    pairs = with_previous([*arguments, *dependency_flags(arguments)])
+    return [word.removeprefix("-MF") for before, word in pairs if before == "-MF" or word.startswith("-MF")][-1]
 
 
 def shared_flags(arguments: list[str], source: str) -> list[str]:

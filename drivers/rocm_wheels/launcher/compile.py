@@ -5,16 +5,17 @@ import shutil
 import sys
 from typing import NamedTuple
 
-from rocm_wheels.launcher.arguments import find_output, find_source, is_hip, unit_id, with_unit_id
-from rocm_wheels.launcher.ccache import compile_with_ccache
+from rocm_wheels.launcher.arguments import find_output, find_source, is_hip, object_of
+from rocm_wheels.launcher.cached import Cache, CachedCompile
 from rocm_wheels.launcher.header_rules import choose_rule
 from rocm_wheels.launcher.join import join_passes
-from rocm_wheels.launcher.key import command
-from rocm_wheels.launcher.precompiled import plan_header
-from rocm_wheels.launcher.process import job_slot, record, run, turn_at
-from rocm_wheels.launcher.sccache import compile_with_sccache
-from rocm_wheels.launcher.settings import Settings, is_gcc
-from rocm_wheels.launcher.split import Split, Unsplit, object_of, split_compile
+from rocm_wheels.launcher.key import Command
+from rocm_wheels.launcher.precompiled import compile_uncached
+from rocm_wheels.launcher.process import SCRATCH, Outcome, Stopwatch, job_slot, record, turn_at
+from rocm_wheels.launcher.settings import SHORTCUTS, HeaderRule, Settings, is_gcc
+from rocm_wheels.launcher.split import Split, Unsplit, split_compile
+from rocm_wheels.launcher.stores import Ccache, Sccache
+from rocm_wheels.launcher.unit_id import place_of, with_unit_id
 
 
 class Pass(NamedTuple):
@@ -33,22 +34,28 @@ class Pass(NamedTuple):
 
 
 def plan_passes(settings: Settings, tool: str, arguments: list[str]) -> list[Pass]:
-    """`arguments` name a source, and no response file."""
-    return _plan(settings, tool, arguments)[0]
+    """`arguments` name a source, and no response file. Whoever runs a pass gives it a scratch folder."""
+    return _plan(settings, tool, arguments, SCRATCH)[0]
+
+
+def new_scratch_folder() -> str:
+    return f"{SCRATCH}/{os.urandom(8).hex()}"
 
 
 def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
-    passes, split = _plan(settings, tool, arguments)
+    folder = new_scratch_folder()
+    passes, split = _plan(settings, tool, arguments, folder)
     if not split:
         return run_pass(settings, passes[0])
+    os.makedirs(folder)
     try:
         if status := _run_side_by_side(settings, passes):
             return status
         outcome = join_passes(settings, split, object_of(arguments))
     finally:
-        shutil.rmtree(os.path.dirname(find_output(split.host)), ignore_errors=True)
+        shutil.rmtree(folder, ignore_errors=True)
     if outcome is None:
-        whole = with_unit_id(arguments)
+        whole = with_unit_id(settings, arguments)
         return run_pass(settings, Pass(tool, whole, "hip", passes[0].object, unsplit="the passes could not be joined"))
     record(settings, "join", os.path.abspath(find_source(arguments)), outcome)
     return outcome.status
@@ -56,32 +63,40 @@ def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
 
 def run_pass(settings: Settings, one: Pass) -> int:
     """Threads must not share this: the turn that it takes belongs to the process."""
-    compiler, arguments, hip = settings["compilers"][one.tool], one.arguments, one.kind == "hip"
-    source = find_source(arguments)
-    cache = settings["caches"][one.kind]
-    if hip and not one.unsplit:
-        os.makedirs(os.path.dirname(find_output(arguments)), exist_ok=True)
+    command = Command(settings["compilers"][one.tool], one.arguments, one.kind == "hip", one.object)
+    source = find_source(one.arguments)
+    may_precompile = not one.unsplit and not is_gcc(settings, command.compiler)
+    rule = choose_rule(settings["header_rules"], one.object, source) if may_precompile else None
     # A build for another GPU list or Python may be at the same pass. Its result will be a hit here.
-    with turn_at(settings, f"{unit_id([source, '-o', one.object])} {one.target}"), job_slot(settings):
-        may_precompile = not one.unsplit and not is_gcc(settings, compiler)
-        rule = choose_rule(settings["header_rules"], one.object, source) if may_precompile else None
-        detour = plan_header(settings, compiler, arguments, source, rule, hip=hip) if rule else None
-        if cache == "ccache":
-            outcome = compile_with_ccache(settings, compiler, arguments, hip=hip, detour=detour)
-        elif cache == "sccache":
-            outcome = compile_with_sccache(settings, one.tool, arguments, hip=hip, detour=detour)
-        else:
-            outcome = run(settings, command(compiler, arguments, detour))
+    with turn_at(settings, f"{place_of(settings, source, one.object)} {one.target}"):
+        outcome = _compile(settings, settings["caches"][one.kind], command, rule)
     record(settings, one.kind, os.path.abspath(source), outcome, target=one.target, unsplit=one.unsplit)
     return outcome.status
 
 
-def _plan(settings: Settings, tool: str, arguments: list[str]) -> tuple[list[Pass], Split | None]:
+def _compile(settings: Settings, program: str, command: Command, rule: HeaderRule | None) -> Outcome:
+    if program == "off":
+        with job_slot(settings):
+            stopwatch = Stopwatch()
+            return stopwatch.outcome(compile_uncached(settings, command, rule))
+    if program == "ccache":
+        cache = Cache(Ccache(settings), Ccache(settings, SHORTCUTS))
+    else:
+        cache = Cache(Sccache(settings), None)
+    cached = CachedCompile(settings, cache, command, rule)
+    if hit := cached.take_shortcut():
+        return hit
+    with job_slot(settings):
+        return cached.run()
+
+
+def _plan(settings: Settings, tool: str, arguments: list[str], folder: str) -> tuple[list[Pass], Split | None]:
     compiler, output = settings["compilers"][tool], find_output(arguments)
     if is_gcc(settings, compiler) or not is_hip(arguments, find_source(arguments)):
         return [Pass(tool, arguments, "host", output)], None
-    arguments = with_unit_id(arguments)
-    split = split_compile(compiler, arguments) if settings["split"] else Unsplit("--//config:split_compiles is off")
+    arguments = with_unit_id(settings, arguments)
+    turned_off = Unsplit("--//config:split_compiles is off")
+    split = split_compile(compiler, arguments, folder) if settings["split"] else turned_off
     if isinstance(split, Unsplit):
         return [Pass(tool, arguments, "hip", output, unsplit=split.reason)], None
     devices = [Pass(tool, device, "hip", output, target) for target, device in split.devices.items()]

@@ -1,69 +1,131 @@
-"""What decides a compile's result, beyond the source and flags that a cache sees for itself."""
+"""Works out a compile's key by preprocessing it under observation."""
 
-import hashlib
+import itertools
 import json
 import os
+import re
+from collections import defaultdict
 from typing import NamedTuple
 
-from rocm_wheels.launcher.arguments import DEVICE_ONLY, HOST_ONLY, with_previous
+from rocm_wheels.launcher import facts
+from rocm_wheels.launcher.arguments import dependency_file, dependency_flags, without_output
+from rocm_wheels.launcher.facts import Facts, Present, digest, is_in_root, read_regular_file
+from rocm_wheels.launcher.inputs import Inputs, identity_of, inputs_of
+from rocm_wheels.launcher.observer import READ, UncacheableError, observe
+from rocm_wheels.launcher.plain_flags import SHOWN_VARIABLES, has_debug_information, is_plain_variable, keyed_flags
+from rocm_wheels.launcher.preprocessed import summarise
 from rocm_wheels.launcher.settings import Settings, is_gcc
 
-_BITCODE_OPTIONS = ("--hip-device-lib-path=", "--rocm-device-lib-path=", "--hip-device-lib=")
-# clang reads these, and the caches do not know that.
-_DRIVER_VARIABLES = ("COMPRESSED_BUNDLE_FORMAT_VERSION", "HIP_PATH", "ROCM_PATH")
-_SHOWN_BY_PREPROCESSING = ("-D", "-I", "-U", "-isystem")
-_NAME_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
+# Raise this whenever entries that were stored before might be wrong.
+_SALT = "rules_rocm compiles 2"
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp)$")
+# clang's driver reads these to choose a linker's defaults.
+_NAME_THE_SYSTEM = ("/etc/os-release", "/usr/lib/os-release", "/etc/lsb-release", "/etc/debian_version")
+_CLOCK_MACRO = re.compile(rb"__(DATE|TIME|TIMESTAMP)__")
 
 
-class Detour(NamedTuple):
-    """A script through which the compiler runs, and a digest of what it adds to the compile."""
-
-    script: str
-    digest: str
-
-
-def command(compiler: str, arguments: list[str], detour: Detour | None) -> list[str]:
-    return [*([detour.script] if detour else []), compiler, *arguments]
+class Command(NamedTuple):
+    compiler: str
+    arguments: list[str]
+    hip: bool
+    # What the build asked for. A pass of a split compile writes to a scratch file instead.
+    object: str
 
 
-def compiler_identity(settings: Settings, compiler: str, arguments: list[str], *, hip: bool) -> str:
-    """Returns what a cache hashes in place of the compiler."""
-    own = settings["gcc_fingerprint"] if is_gcc(settings, compiler) else settings["host_fingerprint"]
-    parts = [own, os.environ.get("CCC_OVERRIDE_OPTIONS", "")]
-    if hip:
-        # ccache leaves some arguments out of its key, and does not know what they mean for HIP.
-        parts += [settings["device_fingerprint"], *keyed_arguments(arguments)]
-        parts += [os.environ.get(name, "") for name in _DRIVER_VARIABLES]
-        parts += [_hash_file(path) for path in _own_bitcode(settings, arguments)]
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+class Scan(NamedTuple):
+    key: str
+    inputs: Inputs
+    # The value of facts.COMMAND.
+    command: str
+    # Whether the same facts may give another key at another time.
+    reads_clock: bool
 
 
-def keyed_arguments(arguments: list[str]) -> list[str]:
-    """Leaves out, for a single pass, what its preprocessed text shows: an unused -I of Python's then costs no hit."""
-    if HOST_ONLY not in arguments and DEVICE_ONLY not in arguments:
-        return arguments
-    return [
-        argument
-        for before, argument in with_previous(arguments)
-        if before.startswith(("-X", "-mllvm"))
-        or not (before in (*_SHOWN_BY_PREPROCESSING, *_NAME_OUTPUTS) or argument.startswith(_SHOWN_BY_PREPROCESSING))
-    ]
+def digest_of(*parts: object) -> str:
+    return digest(json.dumps(parts, sort_keys=True).encode())
 
 
-def _own_bitcode(settings: Settings, arguments: list[str]) -> list[str]:
-    """Returns the bitcode files that a project brings itself, which a cache does not see."""
-    places = [argument.split("=", 1)[1] for argument in arguments if argument.startswith(_BITCODE_OPTIONS)]
-    places += [argument for argument in arguments if argument.endswith(".bc")]
-    places += os.environ.get("HIP_DEVICE_LIB_PATH", "").split(":")
-    files = []
-    for place in places:
-        if os.path.isdir(place) and os.path.normpath(place) != settings["device_libs"]:
-            files += [os.path.join(place, name) for name in sorted(os.listdir(place))]
-        else:
-            files.append(place)
-    return [path for path in files if path.endswith(".bc") and os.path.isfile(path)]
+def command_digest(settings: Settings, command: Command) -> str:
+    """Covers all that is known of a compile before a file is read."""
+    return digest_of(_toolchain(settings, command), without_output(command.arguments), command.object, _folder())
 
 
-def _hash_file(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.sha256(file.read()).hexdigest()
+def scan(settings: Settings, command: Command, *, source: str) -> Scan:
+    """It also writes the compile's dependency file."""
+    arguments = command.arguments
+    # GCC then looks for precompiled headers as a compile does, and clang accepts the flags that only a compile uses.
+    as_compiling = "-fpch-preprocess" if is_gcc(settings, command.compiler) else "-Wno-unused-command-line-argument"
+    preprocess = [*without_output(arguments), *dependency_flags(arguments), "-E", "-dD", as_compiling]
+    seen = observe(settings, [command.compiler, *preprocess])
+    if seen.outcome.status:
+        raise UncacheableError("preprocessing fails")
+    present = Present()
+    # Assembly is not preprocessed at all.
+    seen.notes.setdefault(READ + source, 1)
+    inputs = inputs_of(seen, command.compiler, list(filter(None, [dependency_file(arguments)])), present)
+    text = summarise(seen.stdout)
+
+    contents = {path: inputs.facts[facts.CONTENT + path] for path in inputs.identities if path not in _NAME_THE_SYSTEM}
+    shown = {inputs.identities.get(path) or _identity(path) for path in (source, *text.files)}
+    unshown = {path: value for path, value in contents.items() if inputs.identities[path] not in shown}
+    variables = {name[1:]: value[1:] for name, value in inputs.facts.items() if name[0] == facts.VARIABLE and value}
+    keyed_variables = {name: value for name, value in variables.items() if name not in SHOWN_VARIABLES}
+    whole_command = digest_of(command_digest(settings, command), variables)
+    flags = keyed_flags(arguments, source)
+    parts: list[object] = [_toolchain(settings, command), text.digest, digest(seen.stderr), keyed_variables]
+    if (
+        flags is None
+        or source.endswith((".s", ".S"))
+        or any("assembler" in flag for flag in flags)
+        or not all(itertools.starmap(is_plain_variable, keyed_variables.items()))
+        # Such a file may hold flags.
+        or not all(is_in_root(path) or _HEADER.search(path) for path in unshown)
+    ):
+        parts += [whole_command, contents, _searched(inputs.facts)]
+    elif has_debug_information(arguments) or text.uses_columns:
+        parts += [flags, _folder(), contents]
+    else:
+        parts += [flags, unshown]
+    inputs.facts.update(_twins(contents, present))
+    return Scan(digest_of(*parts), inputs, whole_command, _reads_clock(list(contents), arguments))
+
+
+def _toolchain(settings: Settings, command: Command) -> list[str]:
+    own = settings["gcc_fingerprint"] if is_gcc(settings, command.compiler) else settings["host_fingerprint"]
+    return [_SALT, command.compiler, own, settings["device_fingerprint"] if command.hip else ""]
+
+
+def _folder() -> str:
+    """Returns the current folder as debug information names it."""
+    given = os.environ.get("PWD", "")
+    return given if given.startswith("/") and _identity(given) == _identity(".") else os.getcwd()
+
+
+def _identity(path: str) -> str:
+    try:
+        return identity_of(os.stat(path))
+    except (OSError, ValueError):
+        return ""
+
+
+def _searched(known: Facts) -> Facts:
+    """Returns what was found and missed among the project's files."""
+    letters = (facts.KIND, facts.LISTING, facts.REAL_PATH)
+    return {name: value for name, value in known.items() if name[0] in letters and not is_in_root(name[1:])}
+
+
+def _twins(contents: dict[str, str], present: Present) -> Facts:
+    """`#pragma once` tells a link from a copy."""
+    alike = defaultdict(list)
+    for path, value in contents.items():
+        if not is_in_root(path):
+            alike[value].append(path)
+    pairs = [pair for paths in alike.values() for pair in itertools.pairwise(paths)]
+    return {(name := facts.SAME_FILE + "\0".join(pair)): present[name] for pair in pairs}
+
+
+def _reads_clock(files: list[str], arguments: list[str]) -> bool:
+    texts = itertools.chain([os.fsencode(" ".join(arguments))], (read_regular_file(path) or b"" for path in files))
+    used = {name for text in texts if b"__TIME" in text or b"__DATE" in text for name in _CLOCK_MACRO.findall(text)}
+    # GCC takes __TIMESTAMP__ from the file, whatever the variable says.
+    return b"TIMESTAMP" in used or (bool(used) and "SOURCE_DATE_EPOCH" not in os.environ)

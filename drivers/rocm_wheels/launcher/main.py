@@ -7,12 +7,10 @@ import sys
 
 from rocm_wheels.launcher.arguments import expand_response_files, find_output, find_source
 from rocm_wheels.launcher.compile import compile_file
-from rocm_wheels.launcher.precompiled import WITH_HEADER, compile_with_header
 from rocm_wheels.launcher.process import job_slot, record, run
 from rocm_wheels.launcher.recording import RUN_TWIN, leave_placeholder, run_twin
 from rocm_wheels.launcher.replay import replay
-from rocm_wheels.launcher.sccache import answer_sccache
-from rocm_wheels.launcher.settings import ANY_COMPILER, FROM_SCCACHE, REPLAY, Settings
+from rocm_wheels.launcher.settings import ANY_COMPILER, REPLAY, Settings
 
 _WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
 _NAME_PROCESSORS = ("-march=", "-mcpu=", "-mtune=", "--offload-arch=", "--cuda-gpu-arch=")
@@ -68,11 +66,6 @@ def launch_any(settings: Settings, argv: list[str]) -> int:
 def main() -> None:
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
-    os.environ.pop("CCACHE_DISABLE", None)
-    if sys.argv[2] == WITH_HEADER:
-        sys.exit(compile_with_header(settings, sys.argv[3], sys.argv[4:]))
-    if sys.argv[2] == FROM_SCCACHE:
-        sys.exit(answer_sccache(settings, sys.argv[3:]))
     if sys.argv[2] == RUN_TWIN:
         sys.exit(run_twin(settings, sys.argv[3], sys.argv[4:]))
     if sys.argv[2] == REPLAY:

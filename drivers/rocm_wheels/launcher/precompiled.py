@@ -3,90 +3,98 @@
 Parsing the same headers is most of a PyTorch compile. CMake's own support gives a target one
 header and one set of flags, and knows nothing of HIP's passes.
 
-The cache sees the ordinary command. Only on a miss does it start the compiler, through a script that
-comes back here to add the headers, so a build that is all hits precompiles nothing.
+The headers' key is a part of each compile's. They are compiled only on a miss, so a build that is all hits
+precompiles nothing.
 """
 
 import contextlib
-import fcntl
-import hashlib
 import json
 import os
-import re
-import shlex
-import sys
-from collections.abc import Iterator
+from collections import Counter
+from typing import NamedTuple
 
-from rocm_wheels.launcher.arguments import shared_flags
-from rocm_wheels.launcher.key import Detour
-from rocm_wheels.launcher.process import SCRATCH, run
+from rocm_wheels.launcher.arguments import find_source, shared_flags
+from rocm_wheels.launcher.facts import Present
+from rocm_wheels.launcher.inputs import Inputs
+from rocm_wheels.launcher.key import Command, Scan, digest_of, scan
+from rocm_wheels.launcher.observer import UncacheableError
+from rocm_wheels.launcher.process import SCRATCH, first_to_reach, run
 from rocm_wheels.launcher.settings import HeaderRule, Settings
-
-WITH_HEADER = "--with-header"
 
 # clang's driver has no mode for a HIP header, so these ask its front end for one.
 _HIP_HEADER = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit-pch", "-x", "hip")
-_ENTERED_FILE = re.compile(rb'^# 1 "([^"<]+)"', re.M)
 
 
-def plan_header(
-    settings: Settings, compiler: str, arguments: list[str], source: str, rule: HeaderRule, *, hip: bool
-) -> Detour | None:
-    """Returns the way to run a single pass with the rule's headers, or None if they cannot be preprocessed."""
+class Header(NamedTuple):
+    precompiled: str
+    precompile: list[str]
+    scan: Scan
+
+
+def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -> Header | None:
+    """Returns the rule's headers as this single pass would see them now, or None if they cannot be preprocessed."""
+    if not rule:
+        return None
     dropped = ["-x", "hip", "c++", *(f"-D{macro}" for macro in rule["harmless_macros"])]
-    flags = [flag for flag in shared_flags(arguments, source) if flag not in dropped and not flag.startswith("-cuid=")]
-    name = hashlib.sha256(json.dumps([rule["includes"], flags, hip]).encode()).hexdigest()[:16]
-    header = f"{settings['header_folder']}/{name}.hpp"
-    # A kept tree's headers may have changed since its last build, so the plan lasts for one build only.
-    plan = f"{SCRATCH}/{name}"
+    flags = shared_flags(command.arguments, find_source(command.arguments))
+    flags = [flag for flag in flags if flag not in dropped and not flag.startswith("-cuid=")]
+    name = digest_of(command.compiler, rule["includes"], flags, command.hip, os.getcwd())[:16]
+    # This name enters the key, so it must not depend on flags that the key leaves out.
+    path = f"{settings['header_folder']}/{digest_of(rule['includes'])[:16]}.hpp"
     for folder in (settings["header_folder"], SCRATCH):
         os.makedirs(folder, exist_ok=True)
-    with _first_to_reach(f"{plan}.planned", "") as is_first:
-        if is_first:
-            # Dependency files name it, so writing it again would make every object old.
-            if not os.path.exists(header):
-                _write(header, "".join(f"#include <{include}>\n" for include in rule["includes"]))
-            preprocess = [compiler, *flags, "-E", "-x", "hip" if hip else "c++", header, "-o", f"{plan}.i"]
-            if run(settings, preprocess, quiet=True).status == 0:
-                _write_plan(plan, header, [compiler, *flags, *(_HIP_HEADER if hip else ("-x", "c++-header"))])
-    if not os.path.exists(f"{plan}.sh"):
+    with first_to_reach(f"{SCRATCH}/headers.lock"):
+        # Dependency files name it, so writing it again would make every object old.
+        if not os.path.exists(path):
+            _write(path, "".join(f"#include <{include}>\n" for include in rule["includes"]))
+    with first_to_reach(f"{SCRATCH}/{name}.lock"):
+        if not (found := _recall(remembered := f"{SCRATCH}/{name}.scan")):
+            arguments = [*flags, "-x", "hip" if command.hip else "c++", path]
+            try:
+                found = scan(settings, command._replace(arguments=arguments, object=""), source=path)
+            except UncacheableError:
+                return None
+            _write(remembered, json.dumps(found))
+    precompiled = f"{settings['header_folder']}/{name}.pch"
+    language = _HIP_HEADER if command.hip else ("-x", "c++-header")
+    precompile = [command.compiler, *flags, *language, path, "-fpch-instantiate-templates", "-o", precompiled]
+    return Header(precompiled, precompile, found)
+
+
+def with_header(settings: Settings, header: Header, argv: list[str]) -> list[str]:
+    """A few files clash with names in the extra headers. If this command fails, the ordinary one has the last word."""
+    # clang refuses a precompiled header once the time of a source has changed.
+    version = digest_of(header.scan.key, [_modified(path) for path in header.scan.inputs.identities])
+    with first_to_reach(f"{header.precompiled}.version") as marker:
+        if marker.read() != version:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(header.precompiled)
+            run(settings, header.precompile, quiet=True)
+            marker.truncate(0)
+            marker.write(version)
+    return [*argv, "-include-pch", header.precompiled]
+
+
+def compile_uncached(settings: Settings, command: Command, rule: HeaderRule | None) -> int:
+    argv = [command.compiler, *command.arguments]
+    header = plan_header(settings, command, rule)
+    if header and not run(settings, with_header(settings, header, argv), quiet=True).status:
+        return 0
+    return run(settings, argv).status
+
+
+def _recall(path: str) -> Scan | None:
+    """The build may have generated or changed a header since."""
+    try:
+        with open(path, encoding="utf-8") as file:
+            key, (facts, openings, identities), *rest = json.load(file)
+    except (FileNotFoundError, ValueError):
         return None
-    with open(f"{plan}.sha256", encoding="utf-8") as digest:
-        return Detour(f"{plan}.sh", digest.read())
+    return Scan(key, Inputs(facts, Counter(openings), identities), *rest) if Present().holds(facts) else None
 
 
-def _write_plan(plan: str, header: str, precompile: list[str]) -> None:
-    with open(f"{plan}.i", "rb") as file:
-        text = file.read()
-    os.unlink(f"{plan}.i")
-    digest = hashlib.sha256(text).hexdigest()
-    times = [os.stat(path).st_mtime_ns for path in set(_ENTERED_FILE.findall(text)) if os.path.exists(path)]
-    _write(f"{plan}.json", json.dumps([header, precompile, f"{digest} {sum(times)}"]))
-    _write(f"{plan}.sha256", digest)
-    launcher = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 2]
-    _write(f"{plan}.sh", f'#!/bin/sh\nexec {shlex.join([*launcher, WITH_HEADER, plan])} "$@"\n')
-    os.chmod(f"{plan}.sh", 0o755)
-
-
-def compile_with_header(settings: Settings, plan: str, argv: list[str]) -> int:
-    with open(f"{plan}.json", encoding="utf-8") as file:
-        header, precompile, version = json.load(file)
-    with _first_to_reach(f"{header}.compiled", version) as is_first:
-        if is_first:
-            run(settings, [*precompile, header, "-fpch-instantiate-templates", "-o", f"{header}.pch"], quiet=True)
-    # A few files clash with names in the extra headers. The ordinary compile has the last word.
-    return run(settings, [*argv, "-include-pch", f"{header}.pch"], quiet=True).status and run(settings, argv).status
-
-
-@contextlib.contextmanager
-def _first_to_reach(marker: str, version: str) -> Iterator[bool]:
-    """Yields whether this caller is the first to get through with that version. Others wait for it."""
-    with open(marker, "a+", encoding="utf-8") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.seek(0)
-        yield file.read() != f"done {version}"
-        file.truncate(0)
-        file.write(f"done {version}")
+def _modified(path: str) -> int:
+    return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
 
 
 def _write(path: str, text: str) -> None:

@@ -9,7 +9,7 @@ import resource
 import signal
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from rocm_wheels.launcher.settings import Settings
 
@@ -28,6 +28,34 @@ class Outcome(NamedTuple):
     cpu_seconds: float
     peak_kib: int
     result: str = "uncacheable"
+    # Why the cache did not take it.
+    uncached: str = ""
+
+
+class Stopwatch:
+    """Measures this process and the programs that it runs from now on."""
+
+    def __init__(self) -> None:
+        self.started = time.time()
+        self._cpu_seconds = _cpu_seconds()
+
+    def outcome(self, status: int, result: str = "uncacheable", uncached: str = "") -> Outcome:
+        peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        return Outcome(status, self.started, _cpu_seconds() - self._cpu_seconds, peak_kib, result, uncached)
+
+
+def _cpu_seconds() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+@contextlib.contextmanager
+def first_to_reach(path: str) -> Iterator[TextIO]:
+    """Holds a lock on a file, which is open to be read from its start and to be added to."""
+    with open(path, "a+", encoding="utf-8") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        yield file
 
 
 @contextlib.contextmanager
@@ -80,15 +108,17 @@ def run(
     environment: dict[str, str] | None = None,
     *,
     quiet: bool = False,
-    stdout: int = 1,
+    streams: dict[int, int] | None = None,
+    preload: str = "",
 ) -> Outcome:
     environment = os.environ | (environment or {})
     if settings["allocator"]:
         environment |= {"LD_PRELOAD": settings["allocator"], "MIMALLOC_ALLOW_LARGE_OS_PAGES": "1"}
+    if preload:
+        environment["LD_PRELOAD"] = f"{preload} {environment.get('LD_PRELOAD', '')}"
     started = time.time()
     with open(os.devnull, "wb") as nowhere:
-        streams = ({2: nowhere.fileno()} if quiet else {}) | ({1: stdout} if stdout != 1 else {})
-        status, usage = spawn(argv, environment, streams)
+        status, usage = spawn(argv, environment, ({2: nowhere.fileno()} if quiet else {}) | (streams or {}))
     return Outcome(status, started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 

@@ -17,12 +17,11 @@ import shutil
 import sys
 from typing import Any, TypedDict
 
-from rocm_wheels.launcher.arguments import DEVICE_ONLY, find_output, find_sources, with_previous
+from rocm_wheels.launcher.arguments import DEVICE_ONLY, find_output, find_sources, object_of, with_previous
 from rocm_wheels.launcher.compile import compile_file, plan_passes
 from rocm_wheels.launcher.process import run
 from rocm_wheels.launcher.replay import run_in_children
 from rocm_wheels.launcher.settings import Settings
-from rocm_wheels.launcher.split import object_of
 
 # In place of a compiler's name: the next argument names a program's step.
 RUN_TWIN = "--run-twin"
@@ -33,7 +32,7 @@ _NAMED_STEP = re.compile(_MARK + b"([0-9a-f]{%d})" % _NAME_LENGTH)
 _MAKES_NO_OBJECT = {"-E", "-M", "-MM", "-S", "-###", "-fsyntax-only", "-emit-llvm", "--version", DEVICE_ONLY}
 # Those of setuptools, Autoconf and Meson. The build asks whether they compile.
 _CHECKS = re.compile(r"^/tmp/|/conftest\.\w+$|/meson-private/")
-# No cache takes a compile with a project's own precompiled header.
+# A shard has no project's own precompiled header.
 _USES_OWN_HEADER = {"-include-pch", "-Winvalid-pch"}
 _START_TWIN = "int execv(const char*, char**);\nint main(int count, char** argv) {{ return execv({script}, argv); }}\n"
 

@@ -3,12 +3,13 @@
 import functools
 import json
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from typing import Any, TypedDict
 
-from rocm_wheels.launcher.arguments import with_previous
-from rocm_wheels.launcher.compile import Pass, run_pass
+from rocm_wheels.launcher.arguments import dependency_file, find_output, without_output
+from rocm_wheels.launcher.compile import Pass, new_scratch_folder, run_pass
 from rocm_wheels.launcher.settings import Settings
 
 
@@ -33,9 +34,16 @@ def _replay_one(settings: Settings, recorded: RecordedPass) -> int:
     os.makedirs(recorded["folder"], exist_ok=True)
     os.chdir(recorded["folder"])
     os.environ.update(recorded["environment"])
-    for output in (one.object, *(argument for before, argument in with_previous(one.arguments) if before == "-MF")):
+    folder = new_scratch_folder()
+    if one.kind == "hip" and not one.unsplit:
+        output = f"{folder}/{os.path.basename(find_output(one.arguments))}"
+        one = one._replace(arguments=[*without_output(one.arguments), "-o", output])
+    for output in (find_output(one.arguments), dependency_file(one.arguments)):
         os.makedirs(os.path.dirname(output) or ".", exist_ok=True)
-    return run_pass(settings, one)
+    try:
+        return run_pass(settings, one)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def run_in_children(tasks: list[Callable[[], int]], jobs: int) -> None:

@@ -4,11 +4,11 @@ from typing import TypedDict
 
 # In place of a compiler's name: the compiler is the next argument.
 ANY_COMPILER = "--any-compiler"
-# In place of a compiler's name: sccache is calling what it takes for the compiler.
-FROM_SCCACHE = "--from-sccache"
 # In place of a compiler's name: the next argument is a file with a list of RecordedPass.
 REPLAY = "--replay"
 SCCACHE = "/usr/bin/sccache"
+# ccache's namespace for the entries that are no compile's result.
+SHORTCUTS = "shortcuts"
 
 
 class HeaderRule(TypedDict):
@@ -30,17 +30,17 @@ class Settings(TypedDict):
     split: bool
     # Whether a later build runs in the same tree, and so needs true lists of headers.
     keeps_tree: bool
-    # All that sccache gets of an environment, and the folder of the compilers that it is shown.
+    # All that ccache and sccache get of an environment, and the folder of the compiler that they are shown.
+    ccache_environment: dict[str, str]
     sccache_environment: dict[str, str]
-    sccache_compilers: str
+    stand_in: str
     # A faster malloc to preload into the compiler, or empty.
     allocator: str
     host_fingerprint: str
     device_fingerprint: str
     gcc_fingerprint: str
-    device_libs: str
-    # See compiling/survey.py.
-    survey: str
+    # Of the wheel's Python, as 3.13, or empty.
+    python_version: str
     jobs: int
     slots: str
     record: str

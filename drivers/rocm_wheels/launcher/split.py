@@ -13,10 +13,9 @@ from typing import NamedTuple
 from rocm_wheels.launcher.arguments import (
     DEVICE_ONLY,
     HOST_ONLY,
-    find_output,
+    dependency_flags,
     find_sources,
     shared_flags,
-    unit_id,
     with_previous,
 )
 from rocm_wheels.launcher.driver_jobs import QUIET, Verdict, compare_jobs
@@ -48,8 +47,11 @@ class Unsplit(NamedTuple):
     reason: str
 
 
-def split_compile(compiler: str, arguments: list[str]) -> Split | Unsplit:
-    """`arguments` are those of a HIP compile, with its response files expanded and its unit ID fixed."""
+def split_compile(compiler: str, arguments: list[str], folder: str) -> Split | Unsplit:
+    """`arguments` are those of a HIP compile, with its response files expanded and its unit ID fixed.
+
+    The passes write into `folder`.
+    """
     sources = find_sources(arguments)
     targets = _targets(arguments)
     if "-c" not in arguments or len(sources) != 1:
@@ -60,7 +62,6 @@ def split_compile(compiler: str, arguments: list[str]) -> Split | Unsplit:
         return Unsplit("-fuse-cuid")
     if not targets:
         return Unsplit("no --offload-arch")
-    folder = f"{SCRATCH}/{unit_id(arguments)}"
     untargeted = [
         argument
         for before, argument in with_previous(arguments)
@@ -77,22 +78,6 @@ def split_compile(compiler: str, arguments: list[str]) -> Split | Unsplit:
     }
     verdict = _remembered_verdict(compiler, arguments, host, devices)
     return Unsplit(verdict.objection) if verdict.objection else Split(host, devices, verdict.bundler_options)
-
-
-def object_of(arguments: list[str]) -> str:
-    return find_output(arguments) or f"{os.path.splitext(os.path.basename(find_sources(arguments)[0]))[0]}.o"
-
-
-def dependency_flags(arguments: list[str]) -> list[str]:
-    """Spells out what clang would take from the object's name, for a command with another output."""
-    flags = []
-    if {"-MD", "-MMD"}.intersection(arguments):
-        output = object_of(arguments)
-        if not any(argument.startswith("-MF") for argument in arguments):
-            flags += ["-MF", f"{os.path.splitext(output)[0]}.d"]
-        if not any(argument.startswith(("-MT", "-MQ")) for argument in arguments):
-            flags += ["-MQ", output]
-    return flags
 
 
 def _targets(arguments: list[str]) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from rocm_wheels.launcher.settings import SHORTCUTS
 from rocm_wheels.remote_cache import entries
 from rocm_wheels.remote_cache.client import SLOWEST_BYTES_PER_SECOND, CacheError, HttpCache
 
@@ -19,6 +20,7 @@ SLOW_SECONDS = 3.0
 _FORGIVEN_PER_SUCCESS = 0.1
 # sccache tries the cache out under this key.
 _PROBE = b".sccache_check"
+_MOST_HEADER_BYTES = 64
 
 
 @dataclass
@@ -108,5 +110,6 @@ class Relay:
 
 
 def _is_compile(entry: bytes) -> bool:
-    """ccache also stores manifests, which list a file's headers. Its magic number, a version and a 1 start them."""
-    return not (entry[:2] == b"\xcc\xac" and entry[3:4] == b"\x01")
+    """ccache's header starts with its magic number, and holds the namespace after a byte with its length."""
+    namespace = bytes([len(SHORTCUTS)]) + SHORTCUTS.encode()
+    return not (entry.startswith(b"\xcc\xac") and namespace in entry[:_MOST_HEADER_BYTES])

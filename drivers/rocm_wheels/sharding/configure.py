@@ -48,7 +48,7 @@ def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
         for shards in request.shards.values():
             for shard in shards:
                 _pack_shard(tree, dealt.get(shard, []), shard)
-        settings = json.dumps({"survey": build.survey, "header_rules": list(build.plan.header_rules)})
+        settings = json.dumps({"header_rules": list(build.plan.header_rules)})
         written = tree.stand_ins(original) | {SETTINGS_MEMBER: settings.encode()}
         tree.pack(tree.common_in_reach(original), written, common)
         files, passes = sum(bool(step["passes"]) for step in steps), sum(map(len, dealt.values()))

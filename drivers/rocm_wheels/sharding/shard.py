@@ -45,7 +45,6 @@ def compile_shard(request: ShardRequest, host: Host, output: Path) -> None:
             host=host,
             jobs=jobs,
             cache="ccache",
-            survey=settings["survey"],
             header_rules=settings["header_rules"],
         )
         sandbox = collecting_results(sandbox)
