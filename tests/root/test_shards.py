@@ -29,7 +29,7 @@ CMAKE_PROJECT = {
     "CMakeLists.txt": """
 cmake_minimum_required(VERSION 3.21)
 project(tiny CXX)
-set(CMAKE_MODULE_PATH /usr/lib/cmake/hip)
+set(CMAKE_MODULE_PATH /opt/rocm/lib/cmake/hip)
 find_package(HIP MODULE REQUIRED)
 set(CMAKE_INSTALL_RPATH "$ORIGIN")
 add_library(six STATIC six.cpp)
