@@ -10,7 +10,7 @@ from pathlib import Path
 from debian.deb822 import Deb822
 from debian.debfile import DebFile
 
-from rocm_wheels.finishing.summary import Package
+from rocm_wheels.finishing.summary import FROM_CONDA_FORGE, FROM_SOURCE, Package
 from rocm_wheels.host import Host
 from rocm_wheels.requests import RootRequest
 from rocm_wheels.sandbox import layout
@@ -117,7 +117,7 @@ def control_of(deb: Path) -> Deb822:
 
 def describe(archive: Archive) -> Package:
     if it := archive.package:
-        return Package(it.name, it.version, "linux-64", it.name, "generic" if archive.kind == PREFIX else "conda")
+        return Package(it.name, it.version, "linux-64", FROM_SOURCE if archive.kind == PREFIX else FROM_CONDA_FORGE)
     fields = control_of(archive.file)
     source = fields.get("Source", fields["Package"]).split()[0]
     return Package(fields["Package"], fields["Version"], fields["Architecture"], source)

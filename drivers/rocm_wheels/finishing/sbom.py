@@ -7,7 +7,7 @@ from urllib.parse import quote
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.metadata import name_and_version
 from rocm_wheels.finishing.provenance import Provenance, RecordedSource, json_content
-from rocm_wheels.finishing.summary import Bundled, Package
+from rocm_wheels.finishing.summary import FROM_CONDA_FORGE, FROM_SOURCE, Bundled, Package
 
 SBOM_FILE = "sboms/rules_rocm.cdx.json"
 
@@ -98,11 +98,11 @@ def _component(library: Bundled) -> _Entry:
 
 def _package_url(package: Package) -> str:
     release = f"{_escaped(package.name)}@{_escaped(package.version)}"
-    return {
-        "conda": f"pkg:conda/{release}?channel=conda-forge&subdir={package.architecture}",
-        "deb": f"pkg:deb/debian/{release}?arch={package.architecture}&upstream={_escaped(package.source)}",
-        "generic": f"pkg:generic/{release}",
-    }[package.kind]
+    if package.source == FROM_CONDA_FORGE:
+        return f"pkg:conda/{release}?channel=conda-forge&subdir={package.architecture}"
+    if package.source == FROM_SOURCE:
+        return f"pkg:generic/{release}"
+    return f"pkg:deb/debian/{release}?arch={package.architecture}&upstream={_escaped(package.source)}"
 
 
 def _rocm(provenance: Provenance) -> _Entry:

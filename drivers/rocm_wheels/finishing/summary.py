@@ -15,6 +15,9 @@ from rocm_wheels.finishing.metadata import SITE, installed_path
 from rocm_wheels.records import MAX_TEXT_BYTES, from_plain, read_json
 
 PROVENANCE_VERSION = 1
+# No Debian package can have these names.
+FROM_CONDA_FORGE = "(conda-forge)"
+FROM_SOURCE = "(built from source)"
 
 _LIBRARY = re.compile(r"[^/]+\.so(\.[^/]+)?")
 
@@ -24,9 +27,8 @@ class Package:
     name: str
     version: str
     architecture: str
+    # Debian's source package, or FROM_CONDA_FORGE or FROM_SOURCE.
     source: str
-    # As in a package URL: "deb", "conda", or "generic" for one that the graph has built.
-    kind: str = "deb"
 
 
 @dataclass(frozen=True)
