@@ -227,44 +227,52 @@ def test_a_copy_that_hides_the_new_one_is_named_and_left_alone(place):
 
 
 METADATA = "Metadata-Version: 2.1\nName: jax\nVersion: 0.1\n"
-OLD_INSTALLS = {
-    "editable": {
-        "__editable__.jax-0.1.pth": "{checkout}\n",
-        "jax-0.1.dist-info/METADATA": METADATA,
-        "jax-0.1.dist-info/RECORD": "__editable__.jax-0.1.pth,,\n{checkout}/jax/old.py,,\n",
-    },
-    "setup.py develop": {
-        "jax.egg-link": "{checkout}\n.",
-        "../../../bin/old": "",
-        "easy-install.pth": "{checkout}\n/other\n",
-    },
+WITHOUT_RECORD = {
+    "setup.py develop": {"jax.egg-link": "{checkout}\n.", "easy-install.pth": "{checkout}\n"},
     "setup.py install": {
         "jax-0.1-py3.egg-info/PKG-INFO": METADATA,
-        "jax-0.1-py3.egg-info/top_level.txt": "jax\n\n",
-        "jax/old.py": "",
+        "jax-0.1-py3.egg-info/top_level.txt": "jax_plugins\n",
+        "jax_plugins/another_makers.py": "",
     },
-    "old pip": {"jax-0.1.egg-info/installed-files.txt": "../jax/old.py\n./\n", "jax/old.py": ""},
-    "egg": {
-        "jax-0.1-py3.egg/EGG-INFO/PKG-INFO": METADATA,
-        "jax-0.1-py3.egg/jax/old.py": "",
-        "easy-install.pth": "./jax-0.1-py3.egg\n/other\n",
-    },
+    "egg": {"jax-0.1-py3.egg/EGG-INFO/PKG-INFO": METADATA, "easy-install.pth": "./jax-0.1-py3.egg\n"},
 }
 
 
-@pytest.mark.parametrize("kind", OLD_INSTALLS)
-def test_each_kind_of_old_install_goes_and_its_checkout_stays(place, kind):
-    checkout = write_tree(place.folder / "jax", {"jax/old.py": "", "jax.egg-info/PKG-INFO": METADATA})
-    write_tree(checkout, {"jax.egg-info/entry_points.txt": "[console_scripts]\nold = jax.old:main\n"})
+def test_an_editable_install_goes_and_its_checkout_stays(place):
+    checkout = write_tree(place.folder / "jax", {"jax/old.py": ""})
     before = snapshot(checkout)
-    write_tree(place.site, {name: text.format(checkout=checkout) for name, text in OLD_INSTALLS[kind].items()})
+    record = f"__editable__.jax-0.1.pth,,\n{checkout}/jax/old.py,,\n"
+    write_tree(place.site, {"__editable__.jax-0.1.pth": f"{checkout}\n"})
+    write_tree(place.site / "jax-0.1.dist-info", {"METADATA": METADATA, "RECORD": record})
     assert place.install(("jax", {"jax/new.py": ""})) == ["Installed jax 1.0 in place of 0.1"]
-    assert not (place.prefix / "bin/old").exists()
-    left = {path.name: path.read_text() for path in place.site.glob("*.pth")}
-    assert left == ({"easy-install.pth": "/other\n"} if "easy-install.pth" in OLD_INSTALLS[kind] else {})
-    assert sorted(os.listdir(place.site)) == [*left, "jax", "jax-1.0.dist-info"]
-    assert os.listdir(place.site / "jax") == ["new.py"]
+    assert sorted(os.listdir(place.site)) == ["jax", "jax-1.0.dist-info"]
     assert snapshot(checkout) == before
+
+
+@pytest.mark.parametrize("kind", WITHOUT_RECORD)
+def test_what_has_no_record_is_left_to_pip(place, kind):
+    checkout = write_tree(place.folder / "jax", {"jax.egg-info/PKG-INFO": METADATA})
+    write_tree(place.site, {name: text.format(checkout=checkout) for name, text in WITHOUT_RECORD[kind].items()})
+    place.offer(("jax", {"jax/new.py": ""}))
+    command = shlex.split(place.refusal().partition("Remove it first: ")[2])
+    assert command == [f"{place.prefix}/bin/python", "-m", "pip", "uninstall", "jax"]
+
+
+def test_nothing_is_written_or_removed_through_a_link_inside_the_environment(place):
+    checkout = write_tree(place.prefix / "src/jax", {"mine.py": "my work"})
+    (place.site / "jax").symlink_to(checkout)
+    write_tree(place.site / "jax-0.1.dist-info", {"METADATA": METADATA, "RECORD": "jax/mine.py,,\n"})
+    place.offer(("jax", {"jax/mine.py": "theirs"}))
+    assert "site-packages/jax is a link" in place.refusal()
+    place.install(("jax", {"elsewhere.py": ""}))
+    assert (checkout / "mine.py").read_text() == "my work"
+
+
+def test_a_script_keeps_its_docstring_in_a_path_with_a_space(place):
+    script = '#!python\n"""Greets."""\nfrom __future__ import annotations\nimport sys\nprint(__doc__, sys.argv[1:])\n'
+    place.install(("tool", {"tool-1.0.data/scripts/greet": script}))
+    result = subprocess.run([place.prefix / "bin/greet", "a b"], capture_output=True, text=True, check=True)
+    assert (result.stdout, result.stderr) == ("Greets. ['a b']\n", "")
 
 
 def rewrite(wheel, edits):
@@ -302,7 +310,7 @@ def holding(members):
         (holding({"jax/__init__.py": "other"}), "jax 2 and jaxlib 2 hold different files jax/__init__.py"),
         (holding({"mine": ""}), "site-packages/mine is in the way"),
         (holding({"mine/notes/a": ""}), "mine/notes is in the way"),
-        (holding({"linked/a.py": ""}), "linked is a link that leads out of the environment"),
+        (holding({"linked/a.py": ""}), "site-packages/linked is a link"),
         (lambda wheel: write_wheel(wheel.parent, "jaxlib", {}, "3"), "are one project"),
         (lambda wheel: [file.unlink() for file in list(wheel.parent.iterdir())], "holds no wheel"),
     ],
@@ -323,7 +331,7 @@ def test_a_python_that_cannot_be_built_for_is_not_suggested(place):
 def test_a_damaged_environment_is_refused(place):
     place.offer(("jax", {}))
     write_tree(place.site, {"jax-0.1.dist-info/METADATA": METADATA})
-    assert "does not list the files of jax 0.1" in place.refusal()
+    assert "has no RECORD of the files of jax 0.1" in place.refusal()
     (place.prefix / "bin/python").unlink()
     assert "bin/python: No such file or directory. Repair" in place.refusal()
     write_tree(place.prefix, {"bin/python": "#!/bin/sh\necho no libpython >&2"})

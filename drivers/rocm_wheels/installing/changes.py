@@ -1,7 +1,6 @@
 """Works out which files and folders of an environment go, and which come."""
 
 import functools
-import io
 import os
 import stat
 from collections.abc import Collection, Iterable, Sequence
@@ -10,14 +9,14 @@ from pathlib import Path
 from rocm_wheels.errors import UserError, printable
 from rocm_wheels.installing.environment import Environment
 from rocm_wheels.installing.journal import Changes
-from rocm_wheels.installing.projects import EASY_INSTALL, Project, read_text
+from rocm_wheels.installing.projects import Project
 from rocm_wheels.installing.staging import Stage
 
 
 def plan_changes(environment: Environment, stage: Stage, old: Sequence[Project], others: Sequence[Project]) -> Changes:
     """The projects of `old` go, and those of `others` keep all their files."""
     holds = functools.cache(environment.holds)
-    removed = {file for project in old for file in project.files(environment.schemes["scripts"])} - stage.owners.keys()
+    removed = {file for project in old for file in project.files(environment.python)} - stage.owners.keys()
     for project, file in _files_among(others, removed | stage.waiting.keys(), environment.sites):
         if file in stage.waiting and os.path.lexists(file):
             raise UserError(
@@ -25,7 +24,6 @@ def plan_changes(environment: Environment, stage: Stage, old: Sequence[Project],
                 f"{printable(str(project))}. Uninstall that project, or leave out --keep-old if you gave it."
             )
         removed.discard(file)
-    _drop_path_lines(stage, old)
     removed |= stage.waiting.keys()
     removed |= _stale_bytecode(removed) - stage.owners.keys()
     removed = {path for path in removed if holds(os.path.dirname(path)) and _is_file_or_link(path)}
@@ -35,7 +33,7 @@ def plan_changes(environment: Environment, stage: Stage, old: Sequence[Project],
     emptied = _emptied(removed, roots | needed)
     for folder in sorted(needed - roots):
         if os.path.islink(folder) and not holds(folder):
-            raise UserError(f"{printable(folder)} is a link that leads out of the environment. Remove the link.")
+            raise UserError(f"{printable(folder)} is a link, and may lead to your own work. Remove the link.")
     created = sorted(folder for folder in needed if folder in removed or not os.path.isdir(folder))
     for path in (*created, *stage.waiting):
         if path not in removed and path not in emptied and os.path.lexists(path):
@@ -64,15 +62,6 @@ def _files_among(
     tops = {file[len(site) + 1 :].partition("/")[0] for site in sites for file in files if file.startswith(f"{site}/")}
     starts = (*tops, ".", "/")
     return [(project, file) for project in projects for file in project.listed_files(starts) if file in files]
-
-
-def _drop_path_lines(stage: Stage, old: Sequence[Project]) -> None:
-    for site in {project.entry.parent for project in old if project.path_line()}:
-        dropped = {project.path_line() for project in old}
-        lines = read_text(site / EASY_INSTALL).splitlines(keepends=True)
-        kept = [line for line in lines if os.path.normpath(site / line.strip()) not in dropped]
-        if kept != lines:
-            stage.add_file(str(site / EASY_INSTALL), io.BytesIO("".join(kept).encode(errors="surrogateescape")))
 
 
 def _stale_bytecode(changed: Collection[str]) -> set[str]:

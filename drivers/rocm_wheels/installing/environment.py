@@ -36,9 +36,14 @@ class Environment:
         return sorted({self.schemes["purelib"], self.schemes["platlib"]})
 
     def holds(self, folder: str) -> bool:
-        """A link may lead from the environment to somebody's checkout, which is not ours to change."""
-        real = os.path.realpath(folder) + "/"
-        return any(real.startswith(f"{root}/") for root in (self.prefix, *self.schemes.values()))
+        """A link may lead to somebody's checkout, even inside the environment, and that is not ours to change."""
+        roots = (self.prefix, *self.schemes.values())
+        path = Path(folder)
+        # A virtual environment has one link of its own: lib64, to lib.
+        links = (it.resolve() for it in (path, *path.parents) if it.is_symlink())
+        if not all(str(target.parent) == self.prefix and target.name == "lib" for target in links):
+            return False
+        return any(map(path.is_relative_to, roots))
 
 
 def find_prefix(given: str | None, variables: Mapping[str, str]) -> Path:

@@ -1,21 +1,17 @@
 """Reads what an environment holds, however pip, uv, conda or setup.py installed it."""
 
-import contextlib
 import csv
 import os
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from email.message import Message
 from email.parser import HeaderParser
-from importlib.metadata import PathDistribution
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from rocm_wheels.errors import UserError
-
-# It lists the eggs, and the checkouts of `setup.py develop`.
-EASY_INSTALL = "easy-install.pth"
+from rocm_wheels.errors import UserError, printable
 
 
 @dataclass(frozen=True)
@@ -26,8 +22,6 @@ class Project:
     requirements: list[str]
     # The .dist-info, .egg-info, .egg or .egg-link that stands for it.
     entry: Path
-    # The folder of its metadata.
-    info: Path
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()
@@ -41,29 +35,16 @@ class Project:
             return []
         return [os.path.normpath(os.path.join(site, row[0])) for row in rows if row and row[0].startswith(starting)]
 
-    def files(self, scripts: str) -> list[str]:
-        """Returns what goes when it is removed. Some may be gone already, or be folders."""
-        own = list(_tree(self.entry))
-        if listed := self.listed_files():
-            return own + listed
-        if lines := read_text(self.entry / "installed-files.txt").splitlines():
-            return own + [os.path.normpath(self.entry / line) for line in lines]
-        # setup.py keeps no list of files.
-        with contextlib.suppress(TypeError, ValueError):
-            points = PathDistribution(self.info).entry_points
-            own += [f"{scripts}/{p.name}" for p in points if p.group.endswith("_scripts") and "/" not in p.name]
-        if self.path_line():
-            return own
-        names = filter(str.isidentifier, read_text(self.entry / "top_level.txt").split())
-        if tops := [self.entry.with_name(name + end) for name in names for end in ("", ".py")]:
-            return own + [file for top in tops for file in _tree(top)]
-        raise UserError(f"{self.entry} does not list the files of {self}. Remove it with the tool that installed it.")
+    def files(self, python: str) -> list[str]:
+        """Returns what goes when it is removed. Some may be gone already, or be folders.
 
-    def path_line(self) -> str:
-        """Returns the path that it added to easy-install.pth, if it is of a kind that does."""
-        if self.entry.suffix == ".egg-link":
-            return str(self.info.parent)
-        return str(self.entry) if self.entry.suffix == ".egg" else ""
+        Without a RECORD, its files could only be guessed, and a shared namespace holds other projects' too.
+        """
+        if listed := self.listed_files():
+            return [*_tree(self.entry), *listed]
+        command = shlex.join([python, "-m", "pip", "uninstall", self.name])
+        way_out = "with the tool that installed it" if self.entry.suffix == ".dist-info" else f"first: {command}"
+        raise UserError(printable(f"{self.entry} has no RECORD of the files of {self}. Remove it {way_out}"))
 
 
 def read_text(path: Path) -> str:
@@ -97,7 +78,7 @@ def _project(entry: Path) -> Project:
     headers = headers_of(read_text(info / "METADATA") or read_text(info / "PKG-INFO"))
     version = str(headers.get("Version", rest.partition("-")[0]))
     requirements = list(map(str, headers.get_all("Requires-Dist", [])))
-    return Project(canonicalize_name(str(headers.get("Name", name))), version, requirements, entry, info)
+    return Project(canonicalize_name(str(headers.get("Name", name))), version, requirements, entry)
 
 
 def _tree(path: Path) -> Iterator[str]:

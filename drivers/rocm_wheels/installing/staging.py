@@ -138,7 +138,11 @@ class _Destination(WheelDestination):
 
 
 def _shebang(python: str) -> str:
-    """The kernel splits a #! line at a space, and cuts a long one. To Python, the shell's line is a string."""
+    """The kernel splits a #! line at a space, and cuts a long one, so such a path goes to the shell.
+
+    To Python, a line that starts with a form feed and # is a comment, which leaves a docstring in first place.
+    To the shell, those two characters are a command that does not exist.
+    """
     if " " in python or len(os.fsencode(python)) > 124:
-        return f"/bin/sh\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''"
+        return f'/bin/sh\n\f# 2>/dev/null || exec {shlex.quote(python)} "$0" "$@"'
     return python
