@@ -85,3 +85,11 @@ def test_the_copied_command_installs_the_set(browser, site, tmp_path):
     choose(browser, gpu="gfx1100", python="3.13")
     assert install("pip", tmp_path / "env", *copied(browser)[2:]) == dict.fromkeys(PROJECTS, NIGHTLY)
     assert (tmp_path / "env/torch/gfx").read_text() == "gfx1100"
+
+
+def test_a_wheel_with_no_label_is_installed_by_its_address(browser, site, tmp_path):
+    publish(plain := site.with_name("plain site"), wheel(tmp_path, {"rng.py": ""}, "rng", "0.1.0", LINUX))
+    browser.open(f"{plain.as_uri()}/index.html")
+    requirement = copied(browser)[-1]
+    assert requirement.startswith(f"rng @ {plain.as_uri()}/files/")
+    assert install("pip", tmp_path / "env", requirement) == {"rng": "0.1.0"}

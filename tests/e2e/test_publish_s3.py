@@ -175,6 +175,22 @@ def test_a_large_wheel_goes_in_parts_is_promoted_and_is_pruned(s3, tmp_path, mon
     assert not [key for key in keys_under(s3, "parts") if nightly(9) in key]
 
 
+@pytest.mark.parametrize(("named", "used"), [("", "eu-west-1"), ("ap-south-1", "ap-south-1")])
+def test_the_region_is_the_buckets_own_or_else_the_variables(s3, tmp_path, monkeypatch, named, used):
+    """The relay names a bucket's region as Amazon's S3 does."""
+
+    def name_region(request):
+        request.answer_headers["x-amz-bucket-region"] = named
+
+    with relay(s3.endpoint, name_region) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        monkeypatch.setenv("AWS_REGION", "eu-west-1")
+        publish(f"s3://{s3.bucket}/{used}", *wheel_set(tmp_path, NEW))
+    writes = [request.headers for request in server.requests if request.method == "PUT"]
+    assert {headers["authorization"].split("/")[2] for headers in writes} == {used}
+    assert not [name for headers in writes for name in headers if "checksum" in name]
+
+
 @pytest.mark.parametrize("header", ["if-match", "if-none-match"])
 def test_a_server_that_ignores_conditions_is_refused(s3, tmp_path, monkeypatch, header):
     def older_server(request):

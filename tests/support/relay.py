@@ -16,6 +16,7 @@ class Request:
     # Set one of these to have the server's answer changed, or never sent.
     rewrite: object = None
     loses_answer: bool = False
+    answer_headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -45,7 +46,7 @@ def relay(endpoint, edit=lambda request: None):
                 self.close_connection = True
                 return
             self.send_response_only(answer.status)
-            for name, value in answer.getheaders():
+            for name, value in (dict(answer.getheaders()) | request.answer_headers).items():
                 if self.command == "HEAD" or name.lower() not in ("content-length", "transfer-encoding"):
                     self.send_header(name, value)
             if self.command != "HEAD":

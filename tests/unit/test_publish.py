@@ -1,6 +1,7 @@
 """`rocm-wheels publish` to a folder."""
 
 import json
+import os
 import shlex
 import zipfile
 
@@ -207,10 +208,9 @@ def test_links_to_one_file_reach_each_family(tmp_path, site):
 @pytest.mark.parametrize(
     ("first", "second", "pin"),
     [
-        ("2.9+rocm7.1", "2.9+rocm10.0", "a==2.9+rocm10.0"),
-        ("2.9+rocm10.0", "2.9+rocm7.1", "a==2.9+rocm10.0"),
+        ("2.9+rocm7.1", "2.9+rocm10.0", None),
         ("2.9+red", "2.9+blue", "a==2.9+blue"),
-        ("2.9+red", "2.9", "a===2.9"),
+        ("2.9+red", "2.9", "a @ file:"),
         ("2.9.dev0+20260131.gitff", "2.9.dev0+20260131.git1a", "a==2.9.dev0+20260131.git1a"),
         ("2.9+rocm7.9", "2.9+rocm7.10", None),
         ("2.9+rocm7.1", "2.9+rocm6.4", None),
@@ -222,15 +222,64 @@ def test_labels_that_sort_against_their_age_are_warned_of(tmp_path, site, first,
     assert not publish(site, plain(tmp_path, "a", first)).err
     for options in (["--dry-run"], []):
         warnings = publish(site, *options, plain(tmp_path, "a", second)).err
-        assert (warnings.partition("ask for ")[2].strip() or None) == pin
+        assert (warnings.partition("ask for ")[2].partition("/")[0].strip() or None) == pin
 
 
-def test_the_warnings_pin_gets_what_pip_would_pass_over(tmp_path, site):
-    warning = publish(site, *(plain(tmp_path, "a", f"2.9+rocm{it}") for it in ("7.1", "10.0"))).err
-    assert warning.startswith("warning: in simple, a 2.9+rocm10.0 sorts below the older 2.9+rocm7.1")
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_a_plain_install_gets_the_newest_rocm_and_an_exact_pin_gets_any(tmp_path, site, installer):
+    for label in ("rocm7.15", "rocm10.1", "rocm9.0", "devrocm11.0.dev0"):
+        publish(site, plain(tmp_path, "a", f"2.9+{label}"))
+    publish(site, plain(tmp_path, "b", "1+rocm7.15"), plain(tmp_path, "b", "1+rocm10.1", tag=CP311))
     index = f"--index-url={site.as_uri()}/simple"
-    assert install("pip", tmp_path / "any", index, "a") == {"a": "2.9+rocm7.1"}
-    assert install("pip", tmp_path / "pinned", index, warning.split()[-1]) == {"a": "2.9+rocm10.0"}
+    assert install(installer, tmp_path / "any", index, "a", "b") == {"a": "2.9+rocm10.1", "b": "1+rocm7.15"}
+    assert install(installer, tmp_path / "pinned", index, "a==2.9+rocm7.15") == {"a": "2.9+rocm7.15"}
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_the_printed_command_never_takes_a_strangers_wheel_of_the_same_version(tmp_path, site, installer):
+    """The stranger's has a build tag, so pip prefers it."""
+    theirs = wheel(tmp_path / "theirs", {"rng.py": "theirs"}, "rng", "0.1.0", LINUX)
+    publish(pypi := tmp_path / "pypi", theirs.rename(theirs.with_name(f"rng-0.1.0-1-{LINUX}.whl")))
+    command = publish(site, wheel(tmp_path, {"rng.py": "ours"}, "rng", "0.1.0", LINUX)).out.splitlines()[-1]
+    install(installer, tmp_path / "env", f"--index-url={pypi.as_uri()}/simple", *shlex.split(command)[2:])
+    assert (tmp_path / "env/rng.py").read_text() == "ours"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("2-py3-none-any", "02-py3-none-any"),
+        ("py2.py3-none-any", "py3.py2-none-any"),
+        ("py3-none-any", "py2.py3-none-any"),
+        ("py3-none-manylinux2014_x86_64", "py3-none-manylinux_2_17_x86_64"),
+    ],
+)
+def test_names_that_installers_take_as_equal_are_equal(tmp_path, site, first, second):
+    def named(ending, content):
+        built = wheel(tmp_path, {"a.py": content}, "a", "1", "-".join(ending.split("-")[-3:]))
+        return built.rename(tmp_path / f"a-1-{ending}.whl")
+
+    publish(site, named(first, "1"))
+    assert "is taken by other bytes" in refusal(site, named(second, "2"))
+
+
+def test_pruning_spares_the_latest_build_of_each_release_line(tmp_path, site):
+    versions = [nightly(days).replace("2.9", line) for line, days in [("2.0.0", 300), ("1.9.0", 200), ("1.9.0", 100)]]
+    publish(site, *(plain(tmp_path, "a", version) for version in versions))
+    publish(site, "--prune-nightlies=30")
+    assert check_site(site.as_uri(), projects=["a"]) == {f"a=={versions[0]}", f"a=={versions[2]}"}
+
+
+def test_a_strict_umask_leaves_a_site_as_readable_as_its_folder(tmp_path, site):
+    publish(site, plain(tmp_path, "a"))
+    site.chmod(0o755)
+    usual = os.umask(0o077)
+    try:
+        publish(site, plain(tmp_path, "b"))
+    finally:
+        os.umask(usual)
+    changed = [site / "index.html", site / "simple/b", *site.glob("simple/b/*"), *site.glob("files/*/b-*")]
+    assert {path.stat().st_mode & 0o777 for path in changed} == {0o644, 0o755}
 
 
 def test_promotion_from_site_to_site_keeps_the_code(tmp_path, site):

@@ -116,11 +116,12 @@ def test_a_conflict_with_a_rivals_probe_is_not_taken_for_a_server_without_folder
         sizes[request["Key"]] = len(request["Body"])
 
     client = SimpleNamespace(
-        meta=SimpleNamespace(endpoint_url="http://127.0.0.1"),
+        meta=SimpleNamespace(endpoint_url="http://127.0.0.1", region_name="any"),
+        head_bucket=lambda **_: {},
         put_object=put_object,
         list_objects_v2=lambda **_: {"Contents": [{"Key": key, "Size": size} for key, size in sizes.items()]},
     )
-    monkeypatch.setattr("boto3.Session", lambda: SimpleNamespace(client=lambda _: client))
+    monkeypatch.setattr("boto3.Session", lambda **_: SimpleNamespace(client=lambda *_, **__: client))
     store, sizes, conflicts = S3Store("bucket", ""), {}, itertools.repeat(True)
     with pytest.raises(UserError, match="cannot write s3://bucket/files/folder-probe/"):
         store.prepare()

@@ -9,7 +9,7 @@ def entry(name, *pins, tag="cp313-cp313-linux_x86_64", targets=()):
 
 
 def offers(*entries):
-    return {(" ".join(it.pins), ",".join(it.members), ",".join(it.processors)) for it in newest_sets(entries)}
+    return {(" ".join(it.pins), ",".join(it.members), ",".join(it.processors)) for it in newest_sets(entries, "URL")}
 
 
 def test_a_dependant_that_lags_is_offered_with_its_own_torch():
@@ -26,7 +26,7 @@ def test_builds_for_other_gpus_and_unrelated_projects_stay_apart():
     assert offers(triton, *torches, entry("tool-3", tag="py3-none-any")) == {
         ("torch==1+gfx942 triton==1+a", "3.13", "gfx942"),
         ("torch==1+gfx1200 triton==1+a", "3.13", "gfx1200"),
-        ("tool===3", "", ""),
+        ("tool @ URL/files//tool-3-py3-none-any.whl#sha256=", "", ""),
     }
 
 

@@ -9,7 +9,7 @@ from rocm_wheels.audit.findings import Code, Finding, listed
 from rocm_wheels.audit.loading import suits
 from rocm_wheels.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.audit.supplied import is_system_library
-from rocm_wheels.audit.tags import architecture_of
+from rocm_wheels.audit.tags import architecture_of, without_alias
 from rocm_wheels.audit.wheel import Wheel
 
 # The newest symbol versions that manylinux_2_N allows on x86-64, as auditwheel's policy has them. A row holds
@@ -27,7 +27,6 @@ _NEWEST = {
     38: ("3.4.30", "1.3.13", "12.0.0", "1.2.12"),
     41: ("3.4.33", "1.3.15", "14.0.0", "1.2.12"),
 }
-_OLD_NAMES = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
 _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _SYMBOL_VERSION = re.compile(r"([A-Z]+)_(\d{1,9}(?:\.\d{1,9})*)")
 _LINUX_TAG = re.compile(r"(manylinux|musllinux)_\d+_(\d{1,9})_(\w+)")
@@ -38,11 +37,7 @@ _SYSTEMS = {"ELF": "Linux", "PE": "Windows"}
 
 def check_tags(wheel: Wheel) -> Iterator[Finding]:
     # One complaint is enough for tags that are aliases of each other.
-    tags = set()
-    for platform in wheel.info.platforms:
-        old_name, _, rest = platform.partition("_")
-        tags.add(f"{_OLD_NAMES[old_name]}_{rest}" if old_name in _OLD_NAMES else platform)
-    for tag in sorted(tags):
+    for tag in sorted(set(map(without_alias, wheel.info.platforms))):
         native = {member: linkage for member, linkage in wheel.linkages.items() if suits(linkage, tag)}
         if native and not architecture_of(tag):
             message = (

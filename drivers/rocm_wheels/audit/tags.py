@@ -8,6 +8,13 @@ from rocm_wheels.audit.dist_info import DistInfo
 
 _LINUX = re.compile(r"(?:many|musl)?linux(?:\d+|_\d+_\d+)?_(\w+)")
 _PYTHON = re.compile(r"cp3(\d{1,3})")
+_OLD_NAMES = {"manylinux1": "manylinux_2_5", "manylinux2010": "manylinux_2_12", "manylinux2014": "manylinux_2_17"}
+
+
+def without_alias(platform: str) -> str:
+    """Spells manylinux2014 and its like as PEP 600 does."""
+    old_name, _, rest = platform.partition("_")
+    return f"{_OLD_NAMES[old_name]}_{rest}" if old_name in _OLD_NAMES else platform
 
 
 def architecture_of(platform: str) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from packaging.tags import Tag
-from packaging.utils import parse_wheel_filename
+from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
 
 from rocm_wheels.audit.code_objects import SPIRV
@@ -85,8 +85,12 @@ class Entry:
         return _parsed(self.name)[1]
 
     @property
-    def tags(self) -> frozenset[Tag]:
+    def build(self) -> BuildTag:
         return _parsed(self.name)[2]
+
+    @property
+    def tags(self) -> frozenset[Tag]:
+        return _parsed(self.name)[3]
 
     @property
     def folder(self) -> str:
@@ -151,10 +155,7 @@ class Catalog:
         return functools.reduce(lambda catalog, _: catalog.advanced(now), self.steps, self)
 
 
-@functools.cache
-def _parsed(name: str) -> tuple[str, Version, frozenset[Tag]]:
-    project, version, _, tags = parse_wheel_filename(name)
-    return project, version, tags
+_parsed = functools.cache(parse_wheel_filename)
 
 
 @functools.cache

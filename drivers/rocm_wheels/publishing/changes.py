@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from rocm_wheels.audit.findings import listed
+from rocm_wheels.audit.tags import without_alias
 from rocm_wheels.channels import CHANNELS, channel_of, date_of
 from rocm_wheels.errors import UserError
 from rocm_wheels.publishing.catalog import Catalog, Entry, State, Step, newest_of, split_pin
@@ -38,15 +39,14 @@ def adding(catalog: Catalog, given: Sequence[Entry], external: Collection[str] =
 
 
 def _refuse_taken_names(catalog: Catalog, given: Sequence[Entry]) -> None:
-    # pip takes names that differ only in spelling for the same wheel.
-    def identity(entry: Entry) -> object:
-        return entry.folder, entry.version, entry.name.split("-", 2)[2].lower()
-
-    known = {identity(entry): entry for entry in catalog.entries}
+    known = {identity: entry for entry in catalog.entries for identity in _identities(entry)}
+    published = {(entry.id, entry.sha256) for entry in catalog.entries}
     deleted = {entry.key for entry in catalog.having(State.DELETED)}
     spellings = {entry.index.lower(): entry.index for entry in catalog.entries}
     for entry in given:
-        if (old := known.setdefault(identity(entry), entry)).sha256 != entry.sha256:
+        namesakes = [known.setdefault(identity, entry) for identity in _identities(entry)]
+        old = next((it for it in namesakes if it.sha256 != entry.sha256), None)
+        if old and (entry.id, entry.sha256) not in published:
             raise UserError(
                 f"{old.id} is taken by other bytes (SHA-256 {old.sha256[:16]}, and this is {entry.sha256[:16]}), "
                 "and a published name never changes. Give the new build another suffix, date or build number. "
@@ -56,6 +56,12 @@ def _refuse_taken_names(catalog: Catalog, given: Sequence[Entry]) -> None:
             raise UserError(f"{entry.name} was pruned and deleted, which is final. Give it another version.")
         if (spelling := spellings.setdefault(entry.index.lower(), entry.index)) != entry.index:
             raise UserError(f"the family {entry.index} is spelt {spelling} in this site. Rename its folder.")
+
+
+def _identities(entry: Entry) -> list[object]:
+    """An installer cannot choose between two wheels that share one of these, however their names are spelt."""
+    tags = {(tag.interpreter, tag.abi, without_alias(tag.platform)) for tag in entry.tags}
+    return [(entry.folder, entry.version, entry.build, tag) for tag in tags]
 
 
 def _with_sibling_pins(entry: Entry, shelf: Shelf, folders: Collection[str], external: Collection[str]) -> Entry:
@@ -86,7 +92,7 @@ def retiring(catalog: Catalog, before: Mapping[str, datetime.date], spared: Coll
     if not before:
         return catalog
     present = catalog.having(State.LISTED)
-    spared = {*spared, *(entry.id for entry in newest_of(present))}
+    spared = {*spared, *(entry.id for entry in (*newest_of(present), *_latest_of_each_line(present)))}
 
     def is_old(entry: Entry) -> bool:
         day, built = before.get(channel_of(entry.version)), date_of(entry.version)
@@ -101,6 +107,12 @@ def retiring(catalog: Catalog, before: Mapping[str, datetime.date], spared: Coll
             dependants[other].add(dependant)
     steps = [*_in_waves(dependants, State.HIDDEN), Step(State.RETIRED, sorted(dependants))]
     return dataclasses.replace(catalog, steps=steps)
+
+
+def _latest_of_each_line(entries: Sequence[Entry]) -> list[Entry]:
+    """A release line, such as 1.9, may go on getting nightlies after a higher one has begun."""
+    by_date = sorted(entries, key=lambda it: (date_of(it.version) or datetime.date.min, it.age))
+    return list({(it.kind, it.version.epoch, it.version.major, it.version.minor): it for it in by_date}.values())
 
 
 def deleting(catalog: Catalog, until: str) -> Catalog:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import shutil
+import stat
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -80,7 +81,12 @@ class FolderStore:
                 shutil.copyfileobj(content, file, _CHUNK_BYTES)
                 file.flush()
                 os.fsync(file.fileno())
-            path.parent.mkdir(parents=True, exist_ok=True)
+            # Whoever can read the site must be able to read each page, whatever this publisher's umask is.
+            mode = stat.S_IMODE(self.folder.stat().st_mode)
+            partial.chmod(mode & 0o666)
+            for folder in reversed([it for it in path.parents if not it.exists()]):
+                folder.mkdir()
+                folder.chmod(mode)
             _when_free(lambda: partial.replace(path))
         except BaseException:
             partial.unlink(missing_ok=True)

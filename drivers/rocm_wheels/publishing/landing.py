@@ -14,6 +14,9 @@ from rocm_wheels.gpu_table import read_literals
 from rocm_wheels.publishing.catalog import ONE_INDEX, Entry
 from rocm_wheels.publishing.sets import WheelSet, newest_sets
 
+# The script puts the page's own address in its place.
+_THIS_FOLDER = "THIS_FOLDER"
+
 _STYLE = """
 :root { color-scheme: light dark; --page: #fff; --text: #1c2024; --dim: #59636e; --line: #d5dae0; --well: #f3f5f7;
   --link: #0b57b7; }
@@ -91,12 +94,13 @@ form.hidden = false;
 form.addEventListener("change", filter);
 addEventListener("pageshow", filter);
 for (const button of all("button")) button.addEventListener("click", () => copy(button));
+for (const site of all(".site")) site.textContent = plain(new URL(".", location.href));
 all("section").forEach(fillIn);
 """
 
 
 def landing_page(present: Sequence[Entry], signature: str) -> str:
-    sets = newest_sets(present)
+    sets = newest_sets(present, _THIS_FOLDER)
     script_hash = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
     policy = f"default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
     lines = [
@@ -106,7 +110,7 @@ def landing_page(present: Sequence[Entry], signature: str) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
         f"<title>Wheels for AMD GPUs</title>\n<style>{_STYLE}</style>\n<h1>Wheels for AMD GPUs</h1>",
         "<p>The newest builds of each channel. Each command installs wheels that belong together.</p>",
-        "<noscript><p>In a command, replace THIS_FOLDER with the address of this page's folder.</p></noscript>",
+        f"<noscript><p>In a command, replace {_THIS_FOLDER} with the address of this page's folder.</p></noscript>",
         *_form(sets),
     ]
     for index in in_order({it.index for it in sets}):
@@ -146,8 +150,9 @@ def _article(it: WheelSet) -> Iterator[str]:
     yield f"<article {data}>\n<h3>{title}</h3>\n<dl>"
     for name, values in facts.items():
         yield f"<div><dt>{name}<dd>{html.escape(', '.join(values)) or 'any'}</div>"
-    source = f'<span class="option">--extra-index-url</span> <span class="url">THIS_FOLDER/{it.index}/</span>'
+    source = f'<span class="option">--extra-index-url</span> <span class="url">{_THIS_FOLDER}/{it.index}/</span>'
     pins = " ".join(f"<span>{html.escape(shlex.quote(pin))}</span>" for pin in it.pins)
+    pins = pins.replace(f" @ {_THIS_FOLDER}/", f' @ <data class="site">{_THIS_FOLDER}/</data>')
     yield f'</dl>\n<div class="command"><code>pip install {source} {pins}</code><button hidden>Copy</button></div>'
     yield "<details><summary>Files</summary><ul>"
     for name, entry in sorted(wheels.items()):

@@ -4,14 +4,16 @@ import html
 import json
 import re
 import urllib.parse
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rocm_wheels.publishing.catalog import Catalog, Entry, State
+from rocm_wheels.publishing.labels import superseded
 from rocm_wheels.publishing.landing import landing_page
 
 _API_VERSION = "1.1"
-_YANKED_FOR = "Its siblings are being published or pruned."
+_IN_TRANSIT = "Its siblings are being published or pruned."
+_SUPERSEDED = "This version has a build for a newer ROCm. An exact pin still installs this one."
 # Each page names the catalog's revision that it shows, so that a slow publisher never puts back an older one.
 _SIGNATURE = "rocm-wheels revision {}"
 SIGNATURE = re.compile(_SIGNATURE.format(r"(\d{1,18})").encode())
@@ -25,18 +27,22 @@ def pages_of(catalog: Catalog, folders: Collection[str]) -> Iterator[tuple[str, 
     shown: dict[str, list[Entry]] = {}
     for entry in catalog.having(State.LISTED, State.YANKED):
         shown.setdefault(entry.folder, []).append(entry)
+    indexes = sorted({folder.partition("/")[0] for folder in folders})
+    yanked = dict.fromkeys(superseded([it for it in catalog.having(State.LISTED) if it.index in indexes]), _SUPERSEDED)
+    yanked |= {entry.id: _IN_TRANSIT for entry in catalog.having(State.YANKED)}
     for folder in sorted(folders):
         project, entries = folder.partition("/")[2], sorted(shown.get(folder, []), key=lambda it: (it.version, it.name))
-        yield f"{folder}/index.html", _html(f"Links for {project}", (_link(it, "../..") for it in entries), signature)
+        links = (_link(entry, "../..", yanked) for entry in entries)
+        yield f"{folder}/index.html", _html(f"Links for {project}", links, signature)
         versions = list(dict.fromkeys(str(entry.version) for entry in entries))
-        fields = {"name": project, "versions": versions, "files": list(map(_file, entries))}
+        fields = {"name": project, "versions": versions, "files": [_file(entry, yanked) for entry in entries]}
         yield f"{folder}/index.json", _json(fields, signature)
-    for index in sorted({folder.partition("/")[0] for folder in folders}):
+    for index in indexes:
         projects = sorted(folder.partition("/")[2] for folder in shown if folder.startswith(f"{index}/"))
         links = (f'<a href="{project}/">{project}</a>' for project in projects)
         yield f"{index}/index.html", _html(f"Projects in {index}", links, signature)
         yield f"{index}/index.json", _json({"projects": [{"name": project} for project in projects]}, signature)
-        links = (_link(entry, "..") for project in projects for entry in shown[f"{index}/{project}"])
+        links = (_link(entry, "..", yanked) for project in projects for entry in shown[f"{index}/{project}"])
         yield f"{index}/links.html", _html(f"Every wheel in {index}", links, signature)
     yield "index.html", landing_page(catalog.having(State.LISTED), signature)
 
@@ -46,20 +52,21 @@ def _url(entry: Entry, top: str) -> str:
     return f"{top}/{urllib.parse.quote(entry.key)}"
 
 
-def _link(entry: Entry, top: str) -> str:
+def _link(entry: Entry, top: str, yanked: Mapping[str, str]) -> str:
+    """`yanked` has the reasons, by the entries' ids."""
     attributes = {
         "href": f"{_url(entry, top)}#sha256={entry.sha256}",
         "data-requires-python": entry.requires_python,
         "data-core-metadata": f"sha256={entry.metadata_sha256}",
         # The name before PEP 714. Only in JSON did it trouble old pips.
         "data-dist-info-metadata": f"sha256={entry.metadata_sha256}",
-        "data-yanked": _YANKED_FOR if entry.state == State.YANKED else "",
+        "data-yanked": yanked.get(entry.id, ""),
     }
     text = " ".join(f'{name}="{html.escape(value)}"' for name, value in attributes.items() if value)
     return f"<a {text}>{entry.name}</a>"
 
 
-def _file(entry: Entry) -> dict[str, Any]:
+def _file(entry: Entry, yanked: Mapping[str, str]) -> dict[str, Any]:
     return {
         "filename": entry.name,
         "url": _url(entry, "../.."),
@@ -67,7 +74,7 @@ def _file(entry: Entry) -> dict[str, Any]:
         "core-metadata": {"sha256": entry.metadata_sha256},
         "size": entry.size,
         "upload-time": entry.published,
-        "yanked": _YANKED_FOR if entry.state == State.YANKED else False,
+        "yanked": yanked.get(entry.id, False),
     } | ({"requires-python": entry.requires_python} if entry.requires_python else {})
 
 

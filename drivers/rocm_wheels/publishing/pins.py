@@ -1,6 +1,7 @@
 """Which wheels of an index meet each other's exact requirements."""
 
 import functools
+import urllib.parse
 from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
@@ -25,9 +26,14 @@ def exact_pin(requirement: Requirement) -> str | None:
     return None
 
 
-def pin_of(entry: Entry) -> str:
-    """With == alone, a version without a label would stand for all those with one too."""
-    return f"{entry.project}{'==' if entry.version.local else '==='}{entry.version}"
+def requirement_of(entry: Entry, site_url: str) -> str:
+    """Returns what makes an installer take this wheel, and never a stranger's of the same name on PyPI.
+
+    PyPI refuses versions with a label. For any other version, only the file's own address is safe.
+    """
+    if entry.version.local:
+        return f"{entry.project}=={entry.version}"
+    return f"{entry.project} @ {site_url}/{urllib.parse.quote(entry.key)}#sha256={entry.sha256}"
 
 
 @functools.cache

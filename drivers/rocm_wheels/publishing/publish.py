@@ -62,7 +62,7 @@ def publish(site: Site, job: Publication, say: Callable[[str], None], warn: Call
 
     present = after.having(State.LISTED)
     ours = [entry for entry in present if entry.id in given]
-    for warning in misordered(ours, present):
+    for warning in misordered(ours, present, site.store.url):
         warn(warning)
     say(_summary(site, job, moved, sum(wheel.entry.size for wheel in uploads)))
     if job.prune_before and (retired := after.having(State.RETIRED)):
@@ -89,7 +89,7 @@ def _summary(site: Site, job: Publication, moved: Sequence[Entry], uploaded: int
 
 
 def _commands(site: Site, present: Sequence[Entry], ours: Sequence[Entry]) -> Iterator[str]:
-    for it in newest_sets(present, ours):
+    for it in newest_sets(present, site.store.url, ours):
         url = f"{site.store.url}/{urllib.parse.quote(it.index)}/"
         source = ["--extra-index-url", url] if site.store.serves_folders else ["--find-links", f"{url}links.html"]
         yield shlex.join(["pip", "install", *source, *it.pins])

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import shutil
 import urllib.parse
 from collections.abc import Iterator
@@ -50,11 +51,24 @@ class S3Store:
         self._failures = (self._errors.BotoCoreError, self._errors.ClientError, boto3.exceptions.Boto3Error)
         try:
             with self._explaining("reach", ""):
-                self._client = boto3.Session().client("s3")
+                # boto3 itself reads only AWS_DEFAULT_REGION.
+                session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+                self._client = _client_of(session, None)
+                if (region := self._region_of_bucket()) != self._client.meta.region_name:
+                    self._client = _client_of(session, region)
         except ValueError as error:
             raise UserError(f"cannot reach {self.name}: {shown(str(error))}. {_ANY_ADVICE}") from error
         path = urllib.parse.quote(f"{bucket}/{prefix}".removesuffix("/"))
         self.url = f"{shown(self._client.meta.endpoint_url).removesuffix('/')}/{path}"
+
+    def _region_of_bucket(self) -> str:
+        """Amazon names it in a refusal too. It decides the address that readers are given."""
+        try:
+            answer = self._client.head_bucket(Bucket=self._bucket)
+        except self._errors.ClientError as error:
+            answer = error.response
+        headers = answer.get("ResponseMetadata", {}).get("HTTPHeaders", {})
+        return str(headers.get("x-amz-bucket-region") or self._client.meta.region_name)
 
     def prepare(self) -> None:
         """A server that ignored conditions would silently lose the work of one of two publishers."""
@@ -62,7 +76,7 @@ class S3Store:
         if any(self.replace(_PROBE, _PROBE_CONTENT, old) for old in (None, Stored(b"", f'"{"0" * 32}"'))):
             raise UserError(
                 f"the server of {self.name} ignores If-Match or If-None-Match, so publishers could undo each other's "
-                "work. Update it, or publish to a folder and copy that."
+                "work. Publish to a folder, and copy that to the bucket."
             )
         self.has_folder_keys = self.serves_folders = self._keeps_folder_keys()
 
@@ -141,3 +155,9 @@ class S3Store:
                 reason = printable(shown(str(error))).removesuffix(".")
                 advice = _ADVICE.get(code, _ANY_ADVICE)
                 raise UserError(f"cannot {verb} {self.name}/{key}: {reason}. {advice}") from error
+
+
+def _client_of(session: Any, region: str | None) -> Any:
+    """Some servers, such as Cloudflare's R2, are reported to refuse the checksums that boto3 adds by default."""
+    checksums = dict.fromkeys(("request_checksum_calculation", "response_checksum_validation"), "when_required")
+    return session.client("s3", region, config=importlib.import_module("botocore.config").Config(**checksums))

@@ -10,7 +10,7 @@ from rocm_wheels.audit.tags import architecture_of
 from rocm_wheels.audit.targets import in_order
 from rocm_wheels.channels import CHANNELS, channel_of
 from rocm_wheels.publishing.catalog import ONE_INDEX, Entry, newest_of
-from rocm_wheels.publishing.pins import Shelf, pin_of, share_a_python
+from rocm_wheels.publishing.pins import Shelf, requirement_of, share_a_python
 
 _PYTHON = re.compile(r"cp3(\d+)")
 _ANY = "any"
@@ -24,12 +24,13 @@ class WheelSet:
     channel: str
     system: str
     processors: Sequence[str]
+    # What to give pip.
     pins: Sequence[str]
     # For each Python, such as 3.13 or 3.14t.
     members: dict[str, list[Entry]] = field(default_factory=dict)
 
 
-def newest_sets(present: Sequence[Entry], among: Sequence[Entry] | None = None) -> list[WheelSet]:
+def newest_sets(present: Sequence[Entry], site_url: str, among: Sequence[Entry] | None = None) -> list[WheelSet]:
     """Returns sets that hold the newest of each project `among` these, for each channel, GPU, system and Python."""
     shelf = Shelf(present)
     groups: dict[tuple[str, str], list[Entry]] = {}
@@ -47,7 +48,7 @@ def newest_sets(present: Sequence[Entry], among: Sequence[Entry] | None = None) 
                 system = "" if all(tag.platform == _ANY for tag in tags) else _system(machine)
                 python = "" if all(tag.interpreter.startswith("py") for tag in tags) else _python(machine)
                 gpus = tuple(in_order(_shared_gpus(members) or gpus_of_family.get(index, ())))
-                facts = (index, channel, system, gpus, tuple(map(pin_of, members)))
+                facts = (index, channel, system, gpus, tuple(requirement_of(entry, site_url) for entry in members))
                 sets.setdefault(facts, WheelSet(*facts)).members[python] = members
     return sorted(sets.values(), key=lambda it: (it.index, -CHANNELS.index(it.channel), it.system, it.pins))
 
