@@ -1,42 +1,32 @@
-"""Splits a list of GPU names as people write it, like gfx.bzl."""
+"""Reads a list of GPU names as //config:gfx does, with the same code: gpu_names.bzl."""
 
-import re
-from collections.abc import Mapping
+import runpy
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from pathlib import Path
 
-from rocm_wheels.errors import UserError, did_you_mean
-from rocm_wheels.gpu_table import every_processor, features_of, processors_by_name
+from rocm_wheels.errors import UserError
+from rocm_wheels.gpu_table import every_processor, features_of, processors_by_name, read_literals
 
-_BRAND_WORDS = ("amd", "instinct", "radeon", "pro", "ai")
-_MAX_WORDS_IN_A_NAME = 6
+_SHARED = runpy.run_path(str(Path(__file__).with_name("gpu_names.bzl")))
+_EXAMPLES = "Give targets (gfx942), families (gfx110X) or products (MI300X)."
 
-
-def lookup_key(name: str) -> str:
-    words = re.split(r"[-_\s]", name.lower())
-    return "".join(word for word in words if word not in _BRAND_WORDS).removeprefix("rx")
+lookup_key: Callable[[str], str] = _SHARED["lookup_key"]
 
 
 def split_list(text: str, known: Mapping[str, list[str]]) -> list[tuple[str, list[str]]]:
     """Returns each item, features included, with what `known` holds under its lookup key."""
-
-    def meaning(words: list[str]) -> list[str] | None:
-        has_features_inside = any(":" in word for word in words[:-1])
-        return None if has_features_inside else known.get(lookup_key(" ".join(words).partition(":")[0]))
-
+    chips = {lookup_key(name) for names in read_literals("gpu_table.bzl")["CHIPS"].values() for name in names}
     items = []
-    for part in re.split(r"[,;|\n]", re.sub(r"[\"'\[\]]", " ", text)):
-        words = part.split()
-        while words:
-            # A space separates items too, except inside a product's name.
-            for length in range(min(len(words), _MAX_WORDS_IN_A_NAME), 0, -1):
-                if found := meaning(words[:length]):
-                    items.append((" ".join(words[:length]), found))
-                    del words[:length]
-                    break
-            else:
-                name = (words[0] if words[0].lower().startswith("gfx") else " ".join(words)).partition(":")[0]
-                raise UserError(f"--gfx: {name!r} is not a known GPU. {did_you_mean(name, processors_by_name())}")
+    for item in _SHARED["split_names"](text, known, chips):
+        name = item.partition(":")[0]
+        if not (found := known.get(lookup_key(name))):
+            close = get_close_matches(name, _SHARED["likely_meant"](name, processors_by_name()), n=1)
+            way_out = f"Did you mean {close[0]!r}?" if close else f"{_EXAMPLES} `rocm-wheels detect` names yours."
+            raise UserError(f"--gfx: {name!r} is not a known GPU. {way_out}")
+        items.append((item, found))
     if not items:
-        raise UserError("--gfx names no GPU. Give targets (gfx942), families (gfx110X) or products (MI300X).")
+        raise UserError(f"--gfx names no GPU. {_EXAMPLES}")
     return items
 
 

@@ -117,3 +117,55 @@ PRODUCTS = {
     "gfx1200": ["RX 9060", "RX 9060 XT"],
     "gfx1201": ["R9700", "RX 9070", "RX 9070 GRE", "RX 9070 XT"],
 }
+
+# Further products, which lists of a target's products leave out. A name that AMD has used for two architectures
+# must stay unknown: RX 6750 GRE, 5600M, 610M, 840M, Vega 10 and Vega 20 are such.
+OTHER_PRODUCTS = {
+    "gfx900": ["Vega Frontier Edition", "WX 9100"],
+    "gfx950": ["MI350P"],
+    "gfx1010": ["RX 5600", "RX 5700M", "W5700", "W5700X"],
+    "gfx1011": ["V520", "V540"],
+    "gfx1012": ["RX 5300", "RX 5300M", "RX 5500", "RX 5500M", "W5500", "W5500M"],
+    "gfx1030": ["W6800X", "W6900X"],
+    "gfx1031": ["RX 6700", "RX 6700M", "RX 6800M", "RX 6850M XT"],
+    "gfx1032": ["RX 6600 LE", "RX 6600M", "RX 6600S", "RX 6650M", "RX 6650M XT", "RX 6700S", "RX 6800S", "W6600M"],
+    "gfx1034": ["RX 6300", "RX 6300M", "RX 6450M", "RX 6500", "RX 6500M", "RX 6550M", "W6300", "W6400", "W6500M"],
+    "gfx1035": ["660M"],
+    "gfx1100": ["RX 7900M", "W7900D"],
+    "gfx1101": ["RX 7700", "RX 7800M"],
+    "gfx1102": ["RX 7400", "RX 7600M", "RX 7600M XT", "RX 7600S", "RX 7650 GRE", "RX 7700S", "W7400"],
+    "gfx1103": ["740M"],
+    "gfx1150": ["Ryzen 9 365", "Ryzen 9 HX 370", "Ryzen 9 HX 375"],
+    "gfx1151": ["8040S", "8065S", "Ryzen Max 380", "Ryzen Max 385", "Ryzen Max 388", "Ryzen Max 390", "Ryzen Max 392", "Ryzen Max 395"],
+    "gfx1152": ["860M", "Krackan Point", "Ryzen 7 350"],
+    "gfx1153": ["820M"],
+    "gfx1200": ["RX 9060 XT LP"],
+    "gfx1201": ["R9600D", "R9700S"],
+}
+
+# The chips' code names, as lspci gives them.
+CHIPS = {
+    "gfx908": ["Arcturus"],
+    "gfx90a": ["Aldebaran"],
+    "gfx90c": ["Barcelo", "Cezanne", "Lucienne", "Renoir"],
+    "gfx1010": ["Navi 10"],
+    "gfx1011": ["Navi 12"],
+    "gfx1012": ["Navi 14"],
+    "gfx1030": ["Navi 21"],
+    "gfx1031": ["Navi 22"],
+    "gfx1032": ["Navi 23"],
+    "gfx1033": ["Van Gogh"],
+    "gfx1034": ["Navi 24"],
+    "gfx1035": ["Rembrandt"],
+    "gfx1036": ["Granite Ridge", "Raphael"],
+    "gfx1100": ["Navi 31"],
+    "gfx1101": ["Navi 32"],
+    "gfx1102": ["Navi 33"],
+    "gfx1103": ["Hawk Point", "HawkPoint1", "HawkPoint2", "Phoenix", "Phoenix1", "Phoenix2"],
+    "gfx1150": ["Strix"],
+    "gfx1151": ["Strix Halo"],
+    "gfx1152": ["Krackan"],
+    "gfx1153": ["Krackan2"],
+    "gfx1200": ["Navi 44"],
+    "gfx1201": ["Navi 48"],
+}

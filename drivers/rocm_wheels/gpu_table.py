@@ -42,4 +42,6 @@ def processors_by_name() -> dict[str, list[str]]:
             for name in (family, f"{family}-all", f"{family}-{kind}", f"{kind}-all"):
                 names.setdefault(name, []).extend(members)
     names |= {processor: [processor] for processor in table["PROCESSORS"]}
-    return names | {name: [processor] for processor, products in table["PRODUCTS"].items() for name in products}
+    for kind in ("PRODUCTS", "OTHER_PRODUCTS", "CHIPS"):
+        names |= {name: [processor] for processor, products in table[kind].items() for name in products}
+    return names

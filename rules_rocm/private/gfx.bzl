@@ -1,12 +1,11 @@
 """Turns GPU names, as people write them, into one canonical list of target IDs."""
 
-load("//drivers:rocm_wheels/gpu_table.bzl", "FAMILIES", "PROCESSORS", "PRODUCTS")
+load("//drivers:rocm_wheels/gpu_names.bzl", "likely_meant", "lookup_key", "split_names")
+load("//drivers:rocm_wheels/gpu_table.bzl", "CHIPS", "FAMILIES", "OTHER_PRODUCTS", "PROCESSORS", "PRODUCTS")
 load(":suggestions.bzl", "did_you_mean")
 
 _MAX_LENGTH = 4096
-_MAX_WORDS_IN_A_NAME = 6
-_BRAND_WORDS = ["amd", "instinct", "radeon", "pro", "ai"]
-_EXAMPLES = "Give targets (gfx942), families (gfx110X) or products (MI300X); docs/gpu-targets.md lists them."
+_EXAMPLES = "Give targets (gfx942), families (gfx110X) or products (MI300X); docs/gpu-targets.md lists them, and `run //:detect` names yours."
 
 def _all_names():
     names = {}
@@ -15,44 +14,16 @@ def _all_names():
             for name in [family, family + "-all", family + "-" + kind, kind + "-all"]:
                 names[name] = names.get(name, []) + members
     names.update({processor: [processor] for processor in PROCESSORS})
-    names.update({product: [processor] for processor, products in PRODUCTS.items() for product in products})
+    for table in [PRODUCTS, OTHER_PRODUCTS, CHIPS]:
+        names.update({product: [processor] for processor, products in table.items() for product in products})
     return names
 
-def _lookup_key(name):
-    words = name.lower().replace("-", " ").replace("_", " ").split(" ")
-    return "".join([word for word in words if word not in _BRAND_WORDS]).removeprefix("rx")
-
 _NAMES = _all_names()
-_MEMBERS = {_lookup_key(name): members for name, members in _NAMES.items()}
+_MEMBERS = {lookup_key(name): members for name, members in _NAMES.items()}
+_CHIPS = [lookup_key(name) for names in CHIPS.values() for name in names]
 
 def _members(item):
-    return _MEMBERS.get(_lookup_key(item.partition(":")[0]))
-
-def _replace_each(text, marks, replacement):
-    for mark in marks:
-        text = text.replace(mark, replacement)
-    return text
-
-def _items(text):
-    """Splits a list. A space separates items too, except inside a product's name."""
-    text = _replace_each(text, ["\t", " ", "\"", "'", "[", "]"], " ")
-    items = []
-    for part in _replace_each(text, [";", "|", "\n", "\r"], ",").split(","):
-        words = [word for word in part.split(" ") if word]
-        end = 0
-        for start in range(len(words)):
-            if start >= end:
-                ends = range(min(len(words), start + _MAX_WORDS_IN_A_NAME), start, -1)
-                known = [end for end in ends if _is_one_name(words[start:end])]
-
-                # What is left of an unknown product's name says more than its first word.
-                end = known[0] if known else start + 1 if words[start].lower().startswith("gfx") else len(words)
-                items.append(" ".join(words[start:end]))
-    return items
-
-def _is_one_name(words):
-    has_features_inside = any([":" in word for word in words[:-1]])
-    return not has_features_inside and _members(" ".join(words)) != None
+    return _MEMBERS.get(lookup_key(item.partition(":")[0]))
 
 def _features(item, processor):
     """Returns ({feature: sign}, error)."""
@@ -77,7 +48,7 @@ def _refusal(item):
     name = item.partition(":")[0]
     if name.lower() in ("native", "auto"):
         return "\"{}\" would let this machine decide what the wheel runs on. {}".format(item, _EXAMPLES)
-    return "\"{}\" is not a known GPU. {}{}".format(item, did_you_mean(name, _NAMES), _EXAMPLES)
+    return "\"{}\" is not a known GPU. {}{}".format(item, did_you_mean(name, likely_meant(name, _NAMES)), _EXAMPLES)
 
 def _failure(error):
     return struct(targets = [], expansions = [], error = error)
@@ -95,7 +66,7 @@ def parse_gfx(text, llvm_version):
     """
     if len(text) > _MAX_LENGTH:
         return _failure("the list has {} characters, over the limit of {}.".format(len(text), _MAX_LENGTH))
-    items = _items(text)
+    items = split_names(text, _MEMBERS, _CHIPS)
     if not items:
         return _failure("no GPU is named, and this machine's own never counts. " + _EXAMPLES)
     targets = {}

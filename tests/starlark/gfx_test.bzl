@@ -9,6 +9,9 @@ _PAIR = ["gfx942", "gfx950"]
 
 _ACCEPTED = {
     "\"gfx942;gfx950\"": _PAIR,
+    "03:00.0 VGA compatible controller: Advanced Micro Devices, Inc. [AMD/ATI] Navi 31 [Radeon RX 7900 XT/7900 XTX] (rev c8)": ["gfx1100"],
+    "AMD Instinct™ MI300A Accelerator": ["gfx942"],
+    "AMD Radeon 8060S Graphics": ["gfx1151"],
     "AMD Instinct MI300X": ["gfx942"],
     "AMD Radeon RX 7900 XTX gfx942": ["gfx1100", "gfx942"],
     "GFX1102": ["gfx1102"],
@@ -41,8 +44,8 @@ _REFUSED = {
     " ,; ": "no GPU is named",
     "942": "Did you mean gfx942?",
     "AMD": "\"AMD\" is not a known GPU",
-    "MI300Z": "Did you mean MI300",
-    "RX 7900 XTY": "\"RX 7900 XTY\" is not a known GPU. Did you mean RX 7900 XT or RX 7900 XTX?",
+    "MI300Z": "\"MI300Z\" is not a known GPU. Give targets",
+    "RX 7900 XTY": "\"RX 7900 XTY\" is not a known GPU. Give targets",
     "dcgpu-all": "gfx1250 (from \"dcgpu-all\") needs LLVM 22",
     "gfx1100:xnack+": "gfx1100 has no feature \"xnack\"",
     "gfx1201X": "gfx1201 or gfx120X?",
@@ -51,6 +54,7 @@ _REFUSED = {
     "gfx90a:xnack": "Did you mean gfx90a:xnack+ or gfx90a:xnack-?",
     "gfx90a:xnack+:xnack-": "must give xnack one sign",
     "gfx90a:xnak+": "It has sramecc and xnack",
+    "gfx924": "Did you mean gfx942? ",
     "gfx94": "\"gfx94\" is not a known GPU",
     "gfx942,$(id)": "\"$(id)\" is not a known GPU",
     "gfx942," * 1000: "over the limit of 4096",
