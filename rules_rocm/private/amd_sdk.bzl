@@ -36,7 +36,7 @@ def amd_sdk(version, wheels = False, family = "", llvm = "lib/llvm", bitcode = "
     """
     prefix = "{}/{}".format(_ROCM, llvm)
 
-    # A root has no ld.so.conf entry for ROCm, and a wheel carries no path to it.
+    # A root has no ld.so.conf entry for ROCm, and a wheel has no path to it until it is finished.
     environment = {"LD_LIBRARY_PATH": ":".join([_ROCM + "/" + folder for folder in _LIBRARY_FOLDERS])}
     if wheels and family:
         # Without this, the package rocm_sdk asks the machine for its GPUs.
