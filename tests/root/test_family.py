@@ -215,7 +215,8 @@ def test_an_upstream_torch_builds_on_debians_sdk(builder):
     built = build(builder, "torch", torch.tree(), gfx=["gfx942"])
     assert built.faults(["torch/lib/libtorch_hip.so"], ["gfx942"]) == ""
     assert requirements(built) == []
-    assert_reached(built, "torch", {"CXXFLAGS": "-fclang-abi-compat=17", "USE_KINETO": "OFF", "BLAS": None})
+    # This root lacks the layer `math`, and so RCCL.
+    assert_reached(built, "torch", {"CXXFLAGS": "-fclang-abi-compat=17", "USE_KINETO": "OFF", "USE_RCCL": "OFF"})
 
 
 @pytest.mark.parametrize("generation", apex.GENERATIONS)

@@ -6,6 +6,8 @@ from rocm_wheels.recipes.plan import Project
 _SYSTEM_DEPENDENCIES = "lib/rocm_sysdeps"
 _HOST_MATH = "lib/host-math"
 _LIBHIPCXX = "include/hipccl"
+# Kineto traces GPUs with either. Debian's include/roctracer holds only the headers of roctx.
+_TRACERS = ("include/roctracer/roctracer.h", "include/rocprofiler-sdk/rocprofiler.h")
 # GCC 12 and later see these in PyTorch's headers, wrongly.
 _GCC_WARNINGS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
 
@@ -21,18 +23,29 @@ def version(project: Project) -> str:
     return words[0]
 
 
+def switch_for(project: Project, *files: str) -> str:
+    """Returns the setting of a feature that needs one of these files of the SDK."""
+    return "ON" if any((project.sdk_folder / file).exists() for file in files) else "OFF"
+
+
+def rccl_settings(project: Project) -> dict[str, str]:
+    return dict.fromkeys(("USE_NCCL", "USE_RCCL"), switch_for(project, "include/rccl/rccl.h"))
+
+
 def environment(project: Project) -> dict[str, str]:
     sdk = project.sdk.rocm_path
-    settings = {"CMAKE_PREFIX_PATH": f"{sdk}/lib/cmake", "PYTHONUTF8": "1", "USE_GLOO": "ON", "USE_KINETO": "ON"}
+    settings = {
+        "CMAKE_PREFIX_PATH": f"{sdk}/lib/cmake",
+        "PYTHONUTF8": "1",
+        "USE_GLOO": "ON",
+        "USE_KINETO": switch_for(project, *_TRACERS),
+    }
     if project.sdk.gcc:
         settings |= {"CPPFLAGS": _GCC_WARNINGS, "CXXFLAGS": _GCC_WARNINGS}
     if (project.sdk_folder / _HOST_MATH).is_dir():
         settings |= {"BLAS": "OpenBLAS", "OpenBLAS_HOME": f"{sdk}/{_HOST_MATH}", "OpenBLAS_LIB_NAME": "rocm-openblas"}
         # torch looks for cblas.h among the system's headers before it looks in OpenBLAS_HOME.
         settings["CMAKE_INCLUDE_PATH"] = f"{sdk}/{_HOST_MATH}/include/openblas"
-    elif project.sdk.gcc:
-        # That of the base system. Once it is named, torch cannot quietly do without.
-        settings["BLAS"] = "OpenBLAS"
     if (project.sdk_folder / _SYSTEM_DEPENDENCIES).is_dir():
         settings["PKG_CONFIG_PATH"] = f"{sdk}/{_SYSTEM_DEPENDENCIES}/lib/pkgconfig"
     return settings

@@ -109,7 +109,10 @@ def settings(project: Project) -> dict[str, str]:
 
 
 def _environment(project: Project) -> dict[str, str]:
-    environment = settings(project) | {
+    environment = settings(project) | family.rccl_settings(project)
+    environment |= {
+        # The SDK's, or else that of the layer `torch`. Once it is named, torch cannot quietly do without.
+        "BLAS": "OpenBLAS",
         # Only variables with a few prefixes reach CMake, and this one runs a file inside NNPACK.
         "CMAKE_PROJECT_NNPACK_INCLUDE": f"{layout.WORK}/{_NNPACK_SETTINGS}",
         # Where PyTorch's own tools look for generated files.
@@ -120,8 +123,6 @@ def _environment(project: Project) -> dict[str, str]:
     if not project.sdk.gcc:
         # PyTorch gives this to HIP files alone, and clang must mangle host files' names in the same way.
         flags.append("-fclang-abi-compat=17")
-        # Debian's ROCm has no roctracer, and its RCCL links an older HIP runtime.
-        environment |= {"USE_KINETO": "OFF", "USE_NCCL": "OFF", "USE_RCCL": "OFF"}
     environment["CXXFLAGS"] = " ".join([*environment.get("CXXFLAGS", "").split(), *flags])
     environment["LDFLAGS"] = " ".join(_folder_flags(project, "-L", "lib/rocm_sysdeps/lib"))
     return environment
