@@ -59,6 +59,7 @@ class PythonRequest:
     root: RootRequest
     # .whl files, or folders that hold them.
     wheels: Sequence[Path]
+    gfx: Sequence[str] = ()
 
 
 def name_file(built: Path) -> Path:

@@ -5,6 +5,7 @@ load("//rules_rocm/private/repositories:conda.bzl", "declare_conda_layers")
 load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack")
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
 load("//rules_rocm/private/repositories:jax.bzl", "declare_jax")
+load("//rules_rocm/private/repositories:library_sources.bzl", "declare_library_sources")
 load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
 load("//rules_rocm/private/repositories:runtimes.bzl", "DRIVERS_PYTHON", "declare_runtimes")
 load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
@@ -23,6 +24,7 @@ _FAMILY_REQUIREMENTS = {
     "jax": Label("//third_party/python:jax.txt"),
     "runtime": Label("//third_party/python:runtime.txt"),
 }
+_STOCK_TRITON = Label("//third_party/python:triton.txt")
 _NO_THEROCK_LOCK = (
     "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock {}--index-url URL`; " +
     "docs/stacks.md lists its options."
@@ -93,6 +95,7 @@ def _rocm_impl(ctx):
         "windows": _amd_stack(ctx, "windows", declare_therock_stack),
     }
     toolchains_repository(name = "rocm_toolchains", glibcs = conda.glibcs, pythons = pythons, stacks = json.encode(stacks))
+    declare_library_sources(lock)
     host_repository(name = "rocm_host")
     declare_windows()
     for source in SOURCES:
@@ -102,6 +105,7 @@ def _rocm_impl(ctx):
     tag = _root_tag(ctx, "family_requirements")
     for use, default in _FAMILY_REQUIREMENTS.items():
         python_packages("rocm_family_" + use, getattr(tag, use, None) or default, pythons)
+    python_packages("rocm_family_triton", _STOCK_TRITON, pythons)
     for module in ctx.modules:
         for tag in module.tags.python_packages:
             python_packages(tag.name, tag.requirements, pythons)

@@ -2,6 +2,7 @@
 
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
+load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load("//rules_rocm/private/rules:install.bzl", "wheel_install")
 load(":names.bzl", "DOWNLOADS")
 load(":steps.bzl", "label_text", "of_source", "settings_checked")
@@ -14,6 +15,12 @@ _SUITS_TORCH = Label("//rules_rocm/private/family:settings_suit_torch")
 
 # An older torch's companions: they pin it, or put files in its folder or in Triton's.
 _REPLACED = ["amd-torch-device-*", "amd-torchvision-device-*", "pytorch-triton*", "torchaudio", "torchvision", "triton", "triton-rocm", "triton-xpu"]
+
+# PyPI's Triton, as a list that is empty unless torch is Debian's and the stack has no Triton to build.
+STOCK_TRITON = select({
+    Label("//rules_rocm/private/family:takes_stock_triton"): [Label("@rocm_family_triton")],
+    "//conditions:default": [],
+})
 
 def downloads_of(source):
     """Returns, as `archives` of build_request, what the lock pins for the source's build to use."""
@@ -54,4 +61,4 @@ def family_set(name, *, wheels, optional_wheels):
     wheel_set(name = name, checked = checked, wheel = label_text(name), wheels = wheels, **_COMMON)
     checked += select({HAS_ROOTS: []})
     wheel_install(name = name + ".install", checked = checked, wheel = name, replaces = _REPLACED, **_COMMON)
-    wheel_python(name = name + ".python", checked = checked, wheel = name, devices = Label("@rocm_toolchains//:devices"), **_COMMON)
+    wheel_python(name = name + ".python", checked = checked, wheel = name, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), **_COMMON)

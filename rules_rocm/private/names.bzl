@@ -7,6 +7,9 @@ SYSTEMS = ["linux", "windows"]
 # Each is also the name of the repository that a checkout overrides.
 SOURCES = ["aotriton", "apex", "audio", "pytorch", "triton", "vision"]
 
+# Debian's names for the sources of the libraries that its PyTorch links.
+LIBRARIES = ["cpp-httplib", "cpuinfo", "fmtlib", "gloo", "onnx", "protobuf", "tensorpipe"]
+
 # What Triton's build would download.
 DOWNLOADS = ["json", "llvm"]
 

@@ -70,7 +70,6 @@ def declare_choices(layers, pythons, glibcs):
             version = version,
         )
     native.alias(name = "default_python", actual = "python" + list(pythons)[0])
-    native.alias(name = "python_is_default", actual = "python_is_" + list(pythons)[0])
     native.alias(name = "python", actual = select({"python_is_" + version: "python" + version for version in pythons}))
 
 def declare_stack(name, stack, layers):

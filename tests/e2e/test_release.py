@@ -135,7 +135,7 @@ def test_pytorchs_matrix_follows_the_stack_and_needs_no_lock(bazel, tmp_path):
         }
         assert {cell["gfx"] for cell in matrix["cells"] if cell["family"] == "gfx94X-dcgpu"} == {"gfx942"}
         cells = listed("debian", "linux windows")["cells"]
-        assert {(cell["system"], cell["python"]) for cell in cells} == {("linux", "3.13")}
+        assert {(cell["system"], cell["python"]) for cell in cells} == {("linux", "3.11"), ("linux", "3.13")}
         assert "//wheels:release has nothing for windows on the stack debian" in listed("debian", "windows", fails=True)
     finally:
         rc.write_text(before)

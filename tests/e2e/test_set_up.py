@@ -82,6 +82,7 @@ def test_pip_installs_a_working_command(tmp_path):
     ("driver", "recipe"),
     [
         ("prepare_source", "pep517"),
+        ("build_wheel", "library"),
         *(("build_wheel", name) for name in ("aotriton", "apex", "audio", "debian_torch", "torch", "triton", "vision")),
         *(
             (driver, None)
@@ -90,6 +91,7 @@ def test_pip_installs_a_working_command(tmp_path):
                 "check_imports",
                 "compile_shard",
                 "configure_shards",
+                "describe_layer",
                 "develop_wheel",
                 "fill_wheel",
                 "finish_wheel",

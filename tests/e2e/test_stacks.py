@@ -151,7 +151,7 @@ def refusal(bazel, *arguments):
         (["//wheels:triton"], "the `debian` stack has no triton"),
         (["//wheels:aotriton"], "the `debian` stack has no aotriton"),
         (["//wheels:torch", "--//config:flash_attention=on"], "this stack has no AOTriton"),
-        (["//wheels:torchvision", "--//config:python=3.14"], "for Debian's default Python alone"),
+        (["//wheels:torchvision", "--//config:python=3.14"], "builds for Python 3.10 to 3.13"),
         (["//wheels:torch", "--//config:version_suffix=a b"], '"a b" is not a local version'),
         (["//wheels:torch", "--//config:build_number=0"], "0 is not a build number"),
         (["//wheels:torch", "--//config:torch_env=USE_KINETO"], '"USE_KINETO" has no value'),

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from rocm_wheels.errors import UserError
-from rocm_wheels.recipes import apex, audio, torch, triton, vision
+from rocm_wheels.recipes import apex, audio, debian_torch, torch, triton, vision
 from rocm_wheels.recipes.plan import Project, Unpacked, Wheel
 from rocm_wheels.recipes.torch_preloads import read_preloads
 from rocm_wheels.sdk import Sdk
@@ -98,6 +98,30 @@ def test_torch_names_no_folder_that_the_sdk_lacks(project):
     plan = torch.build(project(torch_stand_in.tree()))
     assert not [value for value in plan.environment.values() if "sysdeps" in value or "roctracer" in value]
     assert {name: value for name, value in plan.environment.items() if "BLAS" in name} == {"BLAS": "OpenBLAS"}
+
+
+@pytest.mark.parametrize("sdk", [TARBALL, DEBIAN])
+@pytest.mark.parametrize(
+    ("header", "features"),
+    [
+        ("roctracer/roctx.h", []),
+        ("rccl/rccl.h", ["USE_NCCL", "USE_RCCL"]),
+        ("roctracer/roctracer.h", ["USE_KINETO"]),
+        ("rocprofiler-sdk/rocprofiler.h", ["USE_KINETO"]),
+    ],
+)
+def test_torchs_features_follow_the_sdks_files_and_not_its_compiler(project, sdk, header, features):
+    declared = project(torch_stand_in.tree(), sdk)
+    write_tree(declared.sdk_folder / "include", {header: ""})
+    environment = torch.build(declared).environment
+    assert [name for name in ("USE_KINETO", "USE_NCCL", "USE_RCCL") if environment[name] != "OFF"] == features
+
+
+def test_debians_torch_has_rccl_if_the_sdk_does(project):
+    declared = project({}, DEBIAN)
+    assert debian_torch.build(declared).environment["USE_RCCL"] == "OFF"
+    write_tree(declared.sdk_folder, {"include/rccl/rccl.h": ""})
+    assert debian_torch.build(declared).environment["USE_RCCL"] == "ON"
 
 
 @pytest.mark.parametrize("recipe", [vision, audio])

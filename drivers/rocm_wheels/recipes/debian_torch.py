@@ -3,10 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from rocm_wheels.recipes import pep517
+from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_headers import HEADER_RULES
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
+from rocm_wheels.sandbox import layout
 from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 8
@@ -26,11 +27,9 @@ FEATURES_OFF = (
     "MEM_EFF_ATTENTION",
     "MKLDNN",
     "MPI",
-    "NCCL",
     "NNPACK",
     "NUMA",
     "PYTORCH_QNNPACK",
-    "RCCL",
     "XNNPACK",
 )
 
@@ -45,8 +44,6 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
     schemas = "torch/csrc/jit/serialization"
     return Plan(
         commands=[
-            # Otherwise a package that the lock lacks shows only at the final link, hours later.
-            [sdk.python, "-c", _LOAD_LIBRARIES, *_LINKED_LIBRARIES],
             # The header in the source tree insists on another FlatBuffers version than the system's.
             ["flatc", "--cpp", "--gen-mutable", "--scoped-enums", "-o", schemas, f"{schemas}/mobile_bytecode.fbs"],
             [sdk.python, "tools/amd_build/build_amd.py"],
@@ -58,10 +55,13 @@ def build(project: Project) -> Plan:
     environment = {
         **{f"USE_{feature}": "1" for feature in FEATURES_ON},
         **{f"USE_{feature}": "0" for feature in FEATURES_OFF},
+        **family.rccl_settings(project),
         "BLAS": "OpenBLAS",
         "BUILD_TEST": "0",
         "USE_CCACHE": "0",
         "ONNX_NAMESPACE": "onnx",
+        # The layer `torch` has the version that goes with this PyTorch, and the build's Python packages a newer one.
+        "pybind11_ROOT": "/usr",
         "PYTORCH_BUILD_VERSION": VERSION,
         "PYTORCH_BUILD_NUMBER": "1",
         # PyTorch gives this to HIP files alone. Unless host files mangle names in the same way,
@@ -69,4 +69,7 @@ def build(project: Project) -> Plan:
         "CXXFLAGS": "-fclang-abi-compat=17",
     }
     # pyproject.toml asks for the cmake and ninja wheels, and the root has those programs instead.
-    return replace(pep517.build(project, environment, check_requirements=False), header_rules=HEADER_RULES)
+    plan = pep517.build(project, environment, check_requirements=False)
+    # Otherwise a package that the lock lacks shows only at the final link, hours later.
+    load_libraries = [layout.PYTHON, "-I", "-c", _LOAD_LIBRARIES, *_LINKED_LIBRARIES]
+    return replace(plan, commands=[load_libraries, *plan.commands], header_rules=HEADER_RULES)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import signal
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,11 @@ from rocm_wheels.files import created_once, sha256_of
 from rocm_wheels.host import Host
 from rocm_wheels.requests import PythonRequest
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.blas_kernels import choose_blas
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.sandbox.venv import make_venv
+from rocm_wheels.sdk import Sdk
 
 # The compute driver, the render nodes, and their stand-in under WSL.
 GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"), Path("/dev/dxg"))
@@ -33,11 +36,21 @@ def run_python(
         if partial:
             make_venv(sandbox.plus(writable={layout.WORK: partial}), request.root.sdk, wheels)
             layout.on_host(partial, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
-    sandbox = sandbox.plus(writable={layout.WORK: installed})
+    blas = choose_blas(sandbox, request.root.sdk, request.gfx)
+    for warning in blas.warnings:
+        print(f"warning: {warning}", file=sys.stderr, flush=True)
+    settings = {**_compilers(request.root.sdk), **blas.environment}
+    sandbox = sandbox.plus(writable={layout.WORK: installed}, environment=settings)
     command = python_command(sandbox, arguments, environment, GPU_DEVICES)
     # Ctrl-C is for Python. It would kill bubblewrap, and Python with it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.execv(command[0], command)
+
+
+def _compilers(sdk: Sdk) -> dict[str, str]:
+    """Triton and torch.compile compile host code as they run, and the root's PATH has no `gcc` or `clang`."""
+    programs = sdk.gcc or {"cc": f"{sdk.llvm_bin}/clang", "c++": f"{sdk.llvm_bin}/clang++"}
+    return {"CC": programs["cc"], "CXX": programs["c++"]}
 
 
 def python_command(

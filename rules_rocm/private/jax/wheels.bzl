@@ -140,6 +140,6 @@ def jax_wheels(name, *, plugin_libraries, pjrt_libraries):
     native.filegroup(name = name + ".members", srcs = members, **_PRIVATE)
     installed = select({_IS_DEVELOPING: name + ".members", _OTHERWISE: name})
     wheel_install(name = name + ".install", checked = checked, replaces = ["jax-rocm*-pjrt", "jax-rocm*-plugin"], wheel = installed, **_PUBLIC)
-    wheel_python(name = name + ".python", checked = checked, devices = Label("@rocm_toolchains//:devices"), packages = packages, wheel = name, **_PUBLIC)
+    wheel_python(name = name + ".python", checked = checked, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), packages = packages, wheel = name, **_PUBLIC)
     jax_lock(name = name + ".lock", checked = settings_checked([HAS_ROOTS]), layers = _layers(), **_PUBLIC)
     jax_stop(name = name + ".stop", **_PUBLIC)

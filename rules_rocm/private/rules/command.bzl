@@ -1,7 +1,7 @@
 """Targets for `bazel run`."""
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
-load("//rules_rocm/private:providers.bzl", "RocmWheelInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files", "windows_argv")
 load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
@@ -72,6 +72,7 @@ def _wheel_python_impl(ctx):
     wheels = depset(ctx.files.packages, transitive = [ctx.attr.wheel[RocmWheelInfo].finished])
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({
+        "gfx": ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else [],
         "label": str(ctx.label),
         "root": root,
         "wheels": [file.short_path for file in wheels.to_list()],
@@ -92,7 +93,7 @@ wheel_python = rule(
     attrs = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "devices": attr.label(),
-        "gpu_targets": attr.label(),
+        "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "packages": attr.label_list(allow_files = [".whl"], doc = "Further wheels to install."),
         "wheel": attr.label(mandatory = True),
         "_code": attr.label(default = Label("//drivers:run_python")),
