@@ -27,6 +27,11 @@ _CPU_KERNELS = r"/torch_cpu\.dir/.*\.(DEFAULT|AVX2|AVX512)\.cpp\.o$"
 _ATEN_FILES = (
     r"/torch_(cpu|hip)\.dir/__/aten/src/ATen/(?!Register|Operators_)(?!.*\.(DEFAULT|AVX2|AVX512)\.).*\.cpp\.o$"
 )
+# These files of torch_python include none of Python's headers, so every Python can share their objects.
+_WITHOUT_PYTHON = (
+    r"/torch_python\.dir/csrc/(dynamo/cpp_shim|inductor/resize_storage_bytes|jit/frontend/tree_views"
+    r"|jit/passes/onnx/(?!eval_peephole|fixup_onnx|shape_type|pattern_conversion/pattern_).*)\.cpp\.o$"
+)
 
 HEADER_RULES = [
     HeaderRule(objects=objects, includes=includes, harmless_macros=macros)
@@ -37,6 +42,7 @@ HEADER_RULES = [
         (_HIP_FILES, [*_HIP, "ATen/native/hip/Loops.cuh"], [*_HARMLESS, _NO_OPERATORS]),
         (_ATEN_FILES, _ATEN, _HARMLESS),
         (r"/torch_(cpu|hip)\.dir/__/torch/csrc/.*\.cpp\.o$", _TORCH, _HARMLESS),
+        (_WITHOUT_PYTHON, _TORCH, _HARMLESS),
         (r"/(torch_python|functorch)\.dir/.*\.cpp\.o$", _PYTHON, _HARMLESS),
     )
 ]
