@@ -90,7 +90,7 @@ def test_the_set_is_built_stamped_pinned_and_imported(therock):
     assert (record["sdk"]["name"], record["sdk"]["version"], record["gfx"]) == ("therock", VERSION, ["gfx942"])
     assert "127.0.0.1" not in json.dumps(record)
     bundled = [library["soname"] for library in provenance(therock, "torchvision")["libraries"]["bundled"]]
-    assert bundled == ["libjpeg.so.62", "libpng16.so.16"]
+    assert bundled == ["libjpeg.so.8", "libpng16.so.16"]
     assert "127.0.0.1" not in lock
     assert "file:" not in lock
 

@@ -139,7 +139,7 @@ def test_the_sdks_openblas_comes_before_the_base_systems(shared_builder, monkeyp
     if has_its_own:
         assert found == [f"/opt/rocm/lib/host-math/{it}" for it in ("include/openblas", "lib/librocm-openblas.so")]
     else:
-        assert found == ["/usr/include/x86_64-linux-gnu", "/usr/lib/x86_64-linux-gnu/libopenblas.so"]
+        assert found == ["/usr/local/include", "/usr/local/lib/libopenblas.so"]
 
 
 def test_every_setting_reaches_torch(built_torch):

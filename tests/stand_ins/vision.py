@@ -4,7 +4,7 @@ from tests.stand_ins.checks import CHECKS
 from tests.support.projects import KERNEL
 
 _SETUP = r"""
-import os, pathlib
+import os, pathlib, shutil, subprocess
 from setuptools import setup
 
 import torch
@@ -24,11 +24,16 @@ if is_on("FORCE_CUDA") and torch.version.hip:
     operators = CUDAExtension("torchvision._C", ["csrc/vision.cpp", "csrc/nms.cu"])
 else:
     operators = CppExtension("torchvision._C", ["csrc/vision.cpp"])
-codecs = [
-    name
-    for name, header in {"png": "png.h", "jpeg": "jpeglib.h"}.items()
-    if is_on("TORCHVISION_USE_" + name.upper(), "1") and os.path.isfile("/usr/include/" + header)
-]
+
+def has_png():
+    if not shutil.which("libpng-config"):
+        return False
+    version, flag, libraries = (subprocess.getoutput("libpng-config --" + it) for it in ("version", "I_opts", "libdir"))
+    files = (flag.split("-I")[1] + "/png.h", libraries + "/libpng.so")
+    return version.startswith("1.6.") and all(map(os.path.isfile, files))
+
+found = {"png": has_png(), "jpeg": any(os.path.isfile(it + "/include/jpeglib.h") for it in ("/usr", "/usr/local"))}
+codecs = [name for name in found if found[name] and is_on("TORCHVISION_USE_" + name.upper(), "1")]
 image = CppExtension("torchvision.image", ["csrc/vision.cpp", *(f"csrc/{it}.cpp" for it in codecs)], libraries=codecs)
 pin = os.environ.get("PYTORCH_VERSION")
 setup(

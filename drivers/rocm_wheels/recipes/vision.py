@@ -10,6 +10,17 @@ from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 2
 
+# torchvision finds libpng only through this program, and the root has none of its libraries' programs.
+_LIBPNG_CONFIG = """\
+#!/bin/sh
+case $1 in
+  --version) pkg-config --modversion libpng ;;
+  --I_opts) echo "-I$(pkg-config --variable=includedir libpng)" ;;
+  --libdir) pkg-config --variable=libdir libpng ;;
+  *) exit 1 ;;
+esac
+"""
+
 # torchvision only warns when it leaves a codec out. It then holds "libpng" in a message, but not the file's name.
 _CHECK_CODECS = """
 import glob, sys, zipfile
@@ -41,4 +52,6 @@ def environment(project: Project) -> dict[str, str]:
 def build(project: Project) -> Plan:
     plan = pep517.build(project, environment(project), check_requirements=False)
     check = [layout.PYTHON, "-I", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]
-    return replace(plan, commands=[*plan.commands, check])
+    add_program = ["install", f"{layout.WORK}/libpng-config", f"{layout.VENV}/bin"]
+    files = {**plan.files, "libpng-config": _LIBPNG_CONFIG}
+    return replace(plan, commands=[add_program, *plan.commands, check], files=files)
