@@ -25,7 +25,7 @@ def describe_build(
     lines = [
         f"{label} took {duration(finished - started)}: "
         + ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items()),
-        *(f"  {line}" for line in (*_table(calls), *_unsplit(calls), *_slowest(calls))),
+        *(f"  {line}" for line in (*_table(calls), *_reasons(calls), *_slowest(calls))),
         f"{label}: {summarise(calls)}",
     ]
     if expect_hip and not any(call.kind == "hip" for call in calls):
@@ -112,9 +112,16 @@ def _table(calls: Sequence[Call]) -> list[str]:
     return lines
 
 
-def _unsplit(calls: Sequence[Call]) -> list[str]:
-    reasons = Counter(call.unsplit for call in calls if call.unsplit)
-    return [f"not split, {count} of them: {printable(reason)}" for reason, count in reasons.most_common()]
+def _reasons(calls: Sequence[Call]) -> list[str]:
+    counts = {
+        "not split": Counter(call.unsplit for call in calls if call.unsplit),
+        "not cached": Counter(call.uncached for call in calls if call.uncached),
+    }
+    return [
+        f"{title}, {count} of them: {printable(reason)}"
+        for title, reasons in counts.items()
+        for reason, count in reasons.most_common()
+    ]
 
 
 def _slowest(calls: Sequence[Call]) -> list[str]:

@@ -15,7 +15,7 @@ from rocm_wheels.launcher import facts
 from rocm_wheels.launcher.arguments import dependency_file, find_source, find_sources, object_of
 from rocm_wheels.launcher.entries import Entry, Store, fill, search
 from rocm_wheels.launcher.facts import Facts, Present, is_in_root
-from rocm_wheels.launcher.inputs import Inputs, check_untouched, identity_of, inputs_of
+from rocm_wheels.launcher.inputs import CHANGED, Inputs, check_untouched, identity_of, inputs_of
 from rocm_wheels.launcher.key import Command, Scan, command_digest, digest_of, scan
 from rocm_wheels.launcher.observer import WROTE, Observation, UncacheableError, observe
 from rocm_wheels.launcher.precompiled import Header, compile_uncached, plan_header, with_header
@@ -26,6 +26,8 @@ from rocm_wheels.launcher.settings import HeaderRule, Settings
 _RESULT_MAGICS = (b"\x7fELF", b"BC\xc0\xde", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
 # clang names a lambda or an unnamed type by its place, and preprocessing does not keep columns.
 _NAMED_BY_COLUMN = re.compile(rb" at ([^\0:]{1,4096}):\d+:\d+\)")
+# The loader reads these before the observer is there.
+_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 _Value = TypeVar("_Value")
 
@@ -85,6 +87,8 @@ class CachedCompile:
             fill(self._cache.results, vacancy, self._result(keyed, seen, stopwatch.started))
         except UncacheableError as error:
             return stopwatch.outcome(0, "uncacheable", str(error))
+        except OSError:
+            return stopwatch.outcome(0, "uncacheable", CHANGED)
         return stopwatch.outcome(0, "miss")
 
     def _objection(self) -> str:
@@ -117,6 +121,8 @@ class CachedCompile:
         with contextlib.suppress(OSError), open(self._dependency_file, "rb") as file:
             dependencies = file.read()
         known = {name: value for each in scans for name, value in each.inputs.facts.items()}
+        present = Present()
+        known |= {facts.VARIABLE + name: present[facts.VARIABLE + name] for name in _LOADER_VARIABLES}
         details = {"key": keyed.key, "command": keyed.own.command}
         fill(self._cache.shortcuts, self._shortcut_vacancy, Entry(self._lasting(known), details, dependencies))
 
@@ -152,7 +158,7 @@ class CachedCompile:
         present = Present()
         check_untouched(keyed.own.inputs.facts, since)
         if not all(present.holds(each.inputs.facts) for each in _scans(keyed)) and self._key().key != keyed.key:
-            raise UncacheableError("an input changed during the compile")
+            raise UncacheableError(CHANGED)
 
     def _lasting(self, named: dict[str, _Value]) -> dict[str, _Value]:
         """Leaves out the launcher's own headers, which a build that only hits never writes."""

@@ -1,17 +1,26 @@
 """Compiles one file: as a whole, or as a host pass and a pass for each GPU target, each cached alone."""
 
 import os
-import shutil
 import sys
 from typing import NamedTuple
 
 from rocm_wheels.launcher.arguments import find_output, find_source, is_hip, object_of
 from rocm_wheels.launcher.cached import Cache, CachedCompile
+from rocm_wheels.launcher.digests import save_digests
 from rocm_wheels.launcher.header_rules import choose_rule
 from rocm_wheels.launcher.join import join_passes
 from rocm_wheels.launcher.key import Command
 from rocm_wheels.launcher.precompiled import compile_uncached
-from rocm_wheels.launcher.process import SCRATCH, Outcome, Stopwatch, job_slot, record, turn_at
+from rocm_wheels.launcher.process import (
+    SCRATCH,
+    Outcome,
+    Stopwatch,
+    job_slot,
+    new_scratch_folder,
+    record,
+    remove_scratch_folder,
+    turn_at,
+)
 from rocm_wheels.launcher.settings import SHORTCUTS, HeaderRule, Settings, is_gcc
 from rocm_wheels.launcher.split import Split, Unsplit, split_compile
 from rocm_wheels.launcher.stores import Ccache, Sccache
@@ -38,10 +47,6 @@ def plan_passes(settings: Settings, tool: str, arguments: list[str]) -> list[Pas
     return _plan(settings, tool, arguments, SCRATCH)[0]
 
 
-def new_scratch_folder() -> str:
-    return f"{SCRATCH}/{os.urandom(8).hex()}"
-
-
 def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
     folder = new_scratch_folder()
     passes, split = _plan(settings, tool, arguments, folder)
@@ -53,7 +58,7 @@ def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
             return status
         outcome = join_passes(settings, split, object_of(arguments))
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_scratch_folder(folder)
     if outcome is None:
         whole = with_unit_id(settings, arguments)
         return run_pass(settings, Pass(tool, whole, "hip", passes[0].object, unsplit="the passes could not be joined"))
@@ -70,6 +75,7 @@ def run_pass(settings: Settings, one: Pass) -> int:
     # A build for another GPU list or Python may be at the same pass. Its result will be a hit here.
     with turn_at(settings, f"{place_of(settings, source, one.object)} {one.target}"):
         outcome = _compile(settings, settings["caches"][one.kind], command, rule)
+    save_digests()
     record(settings, one.kind, os.path.abspath(source), outcome, target=one.target, unsplit=one.unsplit)
     return outcome.status
 

@@ -3,10 +3,11 @@
 A fact's name is a letter and a subject. Its value is what `Present` says of that name.
 """
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable
+
+from rocm_wheels.launcher.digests import digest, file_digest
 
 Facts = dict[str, str]
 
@@ -23,10 +24,6 @@ _PROGRAM_HEAD = 4096
 
 def is_in_root(path: str) -> bool:
     return path.startswith(_ROOT) and ("/../" not in path or os.path.normpath(path).startswith(_ROOT))
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:40]
 
 
 def find_program(name: str) -> str:
@@ -49,23 +46,8 @@ class Present(dict[str, str]):
         return all(self[name] == value for name, value in facts.items())
 
 
-def read_regular_file(path: str) -> bytes | None:
-    """Neither waits for a pipe nor drains it."""
-    file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        status = os.fstat(file)
-        if not stat.S_ISREG(status.st_mode):
-            return None
-        content = os.read(file, status.st_size + 1)
-        while len(content) != status.st_size and (more := os.read(file, 1 << 20)):
-            content += more
-        return content
-    finally:
-        os.close(file)
-
-
 def _content(path: str) -> str:
-    return SPECIAL if (content := read_regular_file(path)) is None else digest(content)
+    return file_digest(path) or SPECIAL
 
 
 def _kind(path: str) -> str:

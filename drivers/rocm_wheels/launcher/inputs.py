@@ -16,7 +16,7 @@ _ABOUT_THE_MACHINE_FOLDERS = ("/sys/devices/system/", "/sys/fs/cgroup/")
 _OPEN_FILES = "/proc/self/fd"
 # These differ between runs. Where PATH and PWD lead is noted by other means.
 _IDLE_VARIABLES = {"PATH", "PWD", "TMPDIR", "TMP", "TEMP", "TEMPDIR", "MAKEFLAGS"}
-_CHANGED = "an input changed during the compile"
+CHANGED = "an input changed during the compile"
 
 
 class Inputs(NamedTuple):
@@ -68,7 +68,7 @@ def check_untouched(known: Facts, since: float) -> None:
                     continue
             except OSError:
                 pass
-            raise UncacheableError(_CHANGED)
+            raise UncacheableError(CHANGED)
 
 
 _PLAIN_NOTES = {observer.LISTED: facts.LISTING, observer.RESOLVED: facts.REAL_PATH, observer.RAN: facts.PROGRAM}
@@ -82,7 +82,7 @@ def _note_file(found: Inputs, letter: str, path: str, times: int) -> list[str]:
     except OSError:
         if letter == observer.FOUND and os.path.islink(path):
             return [facts.KIND + path]
-        raise UncacheableError(_CHANGED) from None
+        raise UncacheableError(CHANGED) from None
     is_file = stat.S_ISREG(status.st_mode)
     # A compiler may judge a project's file by its size or time alone, as it does a module's headers.
     if stat.S_ISDIR(status.st_mode) or (letter == observer.FOUND and (is_in_root(path) or not is_file)):

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from rocm_wheels.launcher import facts
 from rocm_wheels.launcher.arguments import dependency_file, dependency_flags, without_output
-from rocm_wheels.launcher.facts import Facts, Present, digest, is_in_root, read_regular_file
-from rocm_wheels.launcher.inputs import Inputs, identity_of, inputs_of
+from rocm_wheels.launcher.digests import digest
+from rocm_wheels.launcher.facts import Facts, Present, is_in_root
+from rocm_wheels.launcher.inputs import CHANGED, Inputs, identity_of, inputs_of
 from rocm_wheels.launcher.observer import READ, UncacheableError, observe
 from rocm_wheels.launcher.plain_flags import SHOWN_VARIABLES, has_debug_information, is_plain_variable, keyed_flags
 from rocm_wheels.launcher.preprocessed import summarise
@@ -124,8 +125,16 @@ def _twins(contents: dict[str, str], present: Present) -> Facts:
     return {(name := facts.SAME_FILE + "\0".join(pair)): present[name] for pair in pairs}
 
 
+def _read(path: str) -> bytes:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        raise UncacheableError(CHANGED) from None
+
+
 def _reads_clock(files: list[str], arguments: list[str]) -> bool:
-    texts = itertools.chain([os.fsencode(" ".join(arguments))], (read_regular_file(path) or b"" for path in files))
+    texts = itertools.chain([os.fsencode(" ".join(arguments))], map(_read, files))
     used = {name for text in texts if b"__TIME" in text or b"__DATE" in text for name in _CLOCK_MACRO.findall(text)}
     # GCC takes __TIMESTAMP__ from the file, whatever the variable says.
     return b"TIMESTAMP" in used or (bool(used) and "SOURCE_DATE_EPOCH" not in os.environ)

@@ -1,5 +1,6 @@
 """usage: main SETTINGS_JSON (NAME | --any-compiler COMPILER) ARGUMENTS..."""
 
+import gc
 import json
 import os
 import signal
@@ -64,12 +65,21 @@ def launch_any(settings: Settings, argv: list[str]) -> int:
 
 
 def main() -> None:
+    # The process is short-lived, and collecting its garbage or tidying up at its end would slow every hit.
+    gc.disable()
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
-    if sys.argv[2] == RUN_TWIN:
-        sys.exit(run_twin(settings, sys.argv[3], sys.argv[4:]))
-    if sys.argv[2] == REPLAY:
-        sys.exit(replay(settings, sys.argv[3]))
-    if sys.argv[2] == ANY_COMPILER:
-        sys.exit(launch_any(settings, sys.argv[3:]))
-    sys.exit(launch(settings, sys.argv[2], sys.argv[3:]))
+    status = _dispatch(settings, sys.argv[2], sys.argv[3:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _dispatch(settings: Settings, tool: str, arguments: list[str]) -> int:
+    if tool == RUN_TWIN:
+        return run_twin(settings, arguments[0], arguments[1:])
+    if tool == REPLAY:
+        return replay(settings, arguments[0])
+    if tool == ANY_COMPILER:
+        return launch_any(settings, arguments)
+    return launch(settings, tool, arguments)

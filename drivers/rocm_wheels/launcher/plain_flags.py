@@ -25,16 +25,14 @@ _FEATURES = """
     template-.* tls-model trapping-math tree-vectorize unroll-loops unsafe-math-optimizations unsigned-char
     unwind-tables use-ld vectorize visibility.* wrapv
 """
-_PLAIN = re.compile(
-    rf"""-(
+# A hit has no use for it, so it is compiled only when needed.
+_PLAIN = rf"""(?x)-(
         c | w | pipe | pthread | pedantic.* | Qunused-arguments | g0 | O.* | m.* | x.+ | W(?![pa],).* | [lL].+
       | -?std(lib)?=.* | no(stdinc|gpu).* | no-canonical-prefixes | cuid=.* | parallel-jobs=.* | Xarch_.* | Xclang
       | fno-.* | f({"|".join(_FEATURES.split())})(=.*)?
       | -(driver-mode|target|param|rtlib|unwindlib|gpu-max-threads-per-block|hip-version)=.* | -hip-link
       | -(no-)?(offload-(arch|compress|new-driver|jobs)|gpu-bundle-output|cuda-(host|device)-only).*
-    )""",
-    re.X,
-)
+    )"""
 # These are plain while they name a part of the toolchain.
 _PLACE = re.compile(r"--(sysroot|gcc-toolchain|gcc-install-dir|(hip|rocm)(-device-lib)?-path)=(?P<folder>.*)")
 _PLACE_VARIABLES = {"HIP_DEVICE_LIB_PATH", "HIP_PATH", "ROCM_PATH"}
@@ -68,7 +66,7 @@ def keyed_flags(arguments: list[str], source: str) -> list[str] | None:
 def _is_plain(flag: str) -> bool:
     if place := _PLACE.fullmatch(flag):
         return _is_toolchain(place["folder"])
-    return bool(_PLAIN.fullmatch(flag) or _DEBUG.fullmatch(flag))
+    return bool(re.fullmatch(_PLAIN, flag) or _DEBUG.fullmatch(flag))
 
 
 def is_plain_variable(name: str, value: str) -> bool:

@@ -44,6 +44,19 @@ class Stopwatch:
         return Outcome(status, self.started, _cpu_seconds() - self._cpu_seconds, peak_kib, result, uncached)
 
 
+def new_scratch_folder() -> str:
+    """Returns a path that no other call has."""
+    return f"{SCRATCH}/{os.urandom(8).hex()}"
+
+
+def remove_scratch_folder(folder: str) -> None:
+    """shutil would add a tenth to the launcher's start."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)
+
+
 def _cpu_seconds() -> float:
     usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)

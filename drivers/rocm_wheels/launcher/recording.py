@@ -13,7 +13,6 @@ import mmap
 import os
 import re
 import shlex
-import shutil
 import sys
 from typing import Any, TypedDict
 
@@ -139,7 +138,8 @@ def _make_twin(settings: Settings, name: str, waiting: list[str]) -> int:
     for number, (word, (path, names)) in enumerate(placeholders.items()):
         twins[word] = _twin(settings, names[0])
         if path.endswith(".a"):
-            twins[word] = shutil.copyfile(path, f"{twin}.{number}.a")
+            twins[word] = f"{twin}.{number}.a"
+            run(settings, ["/usr/bin/cp", "--", path, twins[word]])
             run(settings, ["/usr/bin/ar", "q", twins[word], *(_twin(settings, each) for each in names)])
             run(settings, ["/usr/bin/ranlib", twins[word]])
     arguments = [",".join(twins.get(word, word) for word in _words(argument)) for argument in arguments]

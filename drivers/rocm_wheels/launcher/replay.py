@@ -3,13 +3,13 @@
 import functools
 import json
 import os
-import shutil
 import sys
 from collections.abc import Callable
 from typing import Any, TypedDict
 
 from rocm_wheels.launcher.arguments import dependency_file, find_output, without_output
-from rocm_wheels.launcher.compile import Pass, new_scratch_folder, run_pass
+from rocm_wheels.launcher.compile import Pass, run_pass
+from rocm_wheels.launcher.process import new_scratch_folder, remove_scratch_folder
 from rocm_wheels.launcher.settings import Settings
 
 
@@ -43,7 +43,7 @@ def _replay_one(settings: Settings, recorded: RecordedPass) -> int:
     try:
         return run_pass(settings, one)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        remove_scratch_folder(folder)
 
 
 def run_in_children(tasks: list[Callable[[], int]], jobs: int) -> None:
