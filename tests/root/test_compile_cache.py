@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from rocm_wheels.compiling.report import describe_build
 from rocm_wheels.errors import UserError
 from rocm_wheels.launcher.settings import HeaderRule
 from rocm_wheels.records import to_json
@@ -57,6 +58,8 @@ def test_uncacheable_and_slow_compiles_are_counted(builder, shell):
     slow_clang = f'#!/bin/sh\n/usr/bin/sleep 1.1\nexec {builder.root.sdk.llvm_bin}/clang "$@"\n'
     write_tree(shell.work, {"a.c": "int main() {}", "slow/clang": slow_clang})
     assert shell.results("cc a.c -o program") == ["uncacheable"]
+    report = describe_build("//:a", shell.calls, started=0, set_up=0, finished=0, expect_hip=False)
+    assert "not cached, 1 of them: not one source with -c" in report
     assert shell.results("cc -c a.c", cached=False) == ["uncacheable"]
     slow = dataclasses.replace(builder.root.sdk, llvm_bin="/build/slow")
     assert shell.results("cc -MD -c a.c; cc -MD -c a.c", sdk=slow) == ["miss", "hit"]

@@ -4,6 +4,9 @@ from rocm_wheels.compiling.toolchain import fingerprint
 from rocm_wheels.errors import UserError
 from rocm_wheels.launcher.arguments import find_source, is_hip
 from rocm_wheels.launcher.header_rules import choose_rule
+from rocm_wheels.launcher.plain_flags import keyed_flags
+from rocm_wheels.launcher.preprocessed import summarise
+from rocm_wheels.launcher.unit_id import place_of
 from rocm_wheels.recipes.torch_headers import HEADER_RULES
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.files import write_tree
@@ -60,3 +63,47 @@ def test_a_fingerprint_follows_links_as_the_root_does_and_needs_only_one_match(t
     assert fingerprint(sandbox, patterns) != before
     with pytest.raises(UserError, match="the toolchain has no file /opt/rocm/lib/libLLVM"):
         fingerprint(sandbox, patterns[1:])
+
+
+def test_only_the_builds_own_python_is_masked_in_a_place():
+    def place(python, name):
+        return place_of({"python_version": python}, f"{name}.hip", f"build/{name}.o")
+
+    names = [f"{stem}{number}" for stem in ("rcp", "python", "cpython-") for number in ("", "3.13", *range(300, 400))]
+    assert len({place("3.13", name) for name in names}) == len(names)
+    assert place("3.13", "temp-cpython-313/a") == place("3.10", "temp-cpython-310/a")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_same"),
+    [
+        ("#define A 1\nint x;", "#define B 2\nint x;\n#define C", True),
+        ("int x;", '# 1 "empty.h" 1\n# 1 "a.c" 2\nint x;', True),
+        ("int x;", "\nint x;", False),
+        ("#define N M\n#define M 2\n#pragma unroll N", "#define N M\n#define M 4\n#pragma unroll N", False),
+        ("#define N M##1\n#define M1 2\n#pragma pack(N)", "#define N M##1\n#define M1 4\n#pragma pack(N)", False),
+        ('#define N 2\n#pragma message "N"', '#define N 4\n#pragma message "N"', True),
+        ('R"x(\n#define N 2\n)x"', 'R"x(\n#define N 4\n)x"', False),
+    ],
+)
+def test_the_digest_of_preprocessed_text_follows_what_the_compiler_sees(before, after, is_same):
+    one, other = (summarise(f'# 1 "a.c"\n{text}\n'.encode()).digest for text in (before, after))
+    assert (one == other) == is_same
+
+
+@pytest.mark.parametrize(
+    ("flags", "keyed"),
+    [
+        ("-O2 -DA -I x -isystem y -MD -MF a.d -o a.o", ["-O2"]),
+        (
+            "-mllvm -openmp-opt-disable --rocm-path=/opt/rocm",
+            ["-mllvm", "-openmp-opt-disable", "--rocm-path=/opt/rocm"],
+        ),
+        ("-fsanitize=undefined", None),
+        ("-fnot-yet-invented", None),
+        ("-Wa,-I,folder", None),
+        ("--rocm-path=/build/src/rocm", None),
+    ],
+)
+def test_only_known_flags_get_the_key_that_rests_on_the_text(flags, keyed):
+    assert keyed_flags(flags.split(), "a.c") == keyed
