@@ -144,4 +144,4 @@ def test_the_audit_agrees_with_llvm_on_amds_jax_plugin(made, tmp_path):
     audit = Audit(plugin).has_faults("runpath: jax_rocm7_plugin/_hybrid.so, ")
     assert audit.kernels == by_llvm
     assert [(len(counts), set(counts.values())) for counts in by_llvm.values()] == [(27, {7}), (27, {1}), (27, {13})]
-    Audit(plugin, "--gfx=MI300X", "--allow=runpath,unrequested-target").has_faults()
+    Audit(plugin, "--gfx=MI300X", "--allow=runpath").has_faults()

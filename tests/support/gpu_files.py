@@ -48,11 +48,15 @@ def elf(sections, machine=62, flags=0, abi=0):
         dynamic = (offset, len(content)) if kind == 6 else dynamic
         body += content
     end = 176 + len(body)
+    segments = b"".join(
+        struct.pack("<IIQQ8xQ16x", kind, 6, offset, offset, size)
+        for kind, (offset, size) in ((1, (0, end)), (2, dynamic), (0x6474E551, (0, 0)))
+    )
+    # Only a library needs the third, which says that its stack is not executable.
+    count, start, moved = (2, 64, b"") if machine == 224 else (3, end, segments)
     header = struct.pack("<4sBBBxB7xHHI8x", b"\x7fELF", 2, 1, 1, abi, 3, machine, 1)
-    header += struct.pack("<QQI6H", 64, end, flags, 64, 56, 2, 64, len(rows) + 1, len(rows))
-    for kind, (offset, size) in ((1, (0, end)), (2, dynamic)):
-        header += struct.pack("<I4xQQ8xQ16x", kind, offset, offset, size)
-    return header + body + table
+    header += struct.pack("<QQI6H", start, end + len(moved), flags, 64, 56, count, 64, len(rows) + 1, len(rows))
+    return header + segments[:112] + body + moved + table
 
 
 def code_object(target, kernels=("k",)):

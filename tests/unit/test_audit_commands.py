@@ -27,6 +27,12 @@ def test_the_table_sets_libraries_against_targets(tmp_path):
     assert run.status == 0
     assert run.out.splitlines() == [
         path.name,
+        "  gfx942    yes",
+        "  gfx1100   no, other.so has no code for it",
+        "  ROCm      needed, in a version that it does not tell",
+        "  glibc     2.28 and later",
+        "  Python    3.13",
+        "  GPU code  code object version 6",
         "  kernels (size)     gfx942    gfx1100",
         f"  p/a.so          1 ({SIZE} B)  1 ({SIZE} B)",
         f"  p/other.so      1 ({SIZE} B)          -",
@@ -53,6 +59,15 @@ def test_the_json_is_versioned_and_whole(tmp_path):
         "error": None,
         "bytes": path.stat().st_size,
         "requested": ["gfx942", "gfx950"],
+        "gpus": [
+            {"target": "gfx942", "runs": True, "reason": None},
+            {"target": "gfx950", "runs": False, "reason": "a.so has no code for it"},
+        ],
+        "rocm": None,
+        "glibc": "2.28",
+        "python": "3.13",
+        "code_object_versions": [6],
+        "uses_hiprtc": False,
         "provenance": [],
         "libraries": [{"name": "p/a.so", "kind": "library", "files": 1, "targets": {"gfx942": amount}}],
         "binaries": [

@@ -29,17 +29,13 @@ def recorded(**record):
         (["gfx942"], "gfx942:xnack+", []),
         (["gfx942:xnack+"], "gfx942", ["missing-target: p/a.so lacks code for gfx942. It has gfx942:xnack+"]),
         (["gfx90a:xnack+", "gfx90a:xnack-"], "gfx90a", []),
-        (
-            ["gfx90a:xnack+", "gfx90a:xnack-"],
-            "gfx90a:xnack-",
-            ["unrequested-target: p/a.so holds code for gfx90a:xnack+,"],
-        ),
+        (["gfx90a:xnack+", "gfx90a:xnack-"], "gfx90a:xnack-", []),
         (["gfx11-generic"], "gfx110X gfx1151", []),
         (["gfx11-generic"], "gfx1100,gfx1200", ["missing-target: p/a.so lacks code for gfx1200."]),
         (["gfx1100"], "gfx11-generic", ["missing-target: p/a.so lacks code for gfx11-generic."]),
         (["gfx942", "gfx950"], "gfx9-4-generic", []),
         (["gfx9-4-generic"], "gfx90a,gfx950:xnack-", ["missing-target: p/a.so lacks code for gfx90a."]),
-        (["gfx942", "unknown-0xee"], "gfx942", ["unrequested-target: p/a.so holds code for unknown-0xee,"]),
+        (["gfx942", "unknown-0xee"], "gfx942", []),
     ],
 )
 def test_coverage_is_judged_by_full_target_id(tmp_path, has, gfx, faults):
@@ -130,7 +126,7 @@ def test_a_library_that_is_not_partial_by_design_must_serve_the_request(tmp_path
 @pytest.mark.parametrize("bundles", [[{"gfx942": "ab", "gfx1100": ""}], [BOTH, ["gfx942"]]])
 def test_kernels_are_compared_with_targets_that_were_not_asked_about(tmp_path, bundles):
     path = wheel(tmp_path, {"p/a.so": library(*bundles)})
-    Audit(path, "--gfx=gfx1100", "--allow=unrequested-target").has_faults("missing-kernels: p/a.so lacks")
+    Audit(path, "--gfx=gfx1100").has_faults("missing-kernels: p/a.so lacks")
     Audit(path, "--gfx=gfx942", "--allow=unrequested-target").has_faults()
 
 
@@ -178,10 +174,11 @@ def test_images_are_held_to_the_request_by_whole_packs(tmp_path):
     def images(*targets):
         return {f"{IMAGES}/amd-{it}/a.aks2": aks2([code_object(it)]) for it in targets}
 
-    Audit(wheel(tmp_path, images("gfx942")), "--gfx=gfx1030").has_faults("unrequested-target", "missing-target")
-    code = {"p/a.so": library(["gfx1100"])}
-    Audit(wheel(tmp_path, code | images("gfx1100", "gfx1151")), "--gfx=gfx1100").has_faults()
-    Audit(wheel(tmp_path, code | images("gfx1100", "gfx942")), "--gfx=gfx1100").has_faults("unrequested-target")
+    Audit(wheel(tmp_path, images("gfx942")), "--gfx=gfx1030").has_faults("missing-target")
+    code, record = {"p/a.so": library(["gfx1100"])}, recorded(gfx=["gfx1100"], gpu_libraries=["p/a.so"])
+    Audit(wheel(tmp_path, code | record | images("gfx1100", "gfx1151"))).has_faults()
+    Audit(wheel(tmp_path, code | record | images("gfx1100", "gfx942"))).has_faults("unrequested-target")
+    Audit(wheel(tmp_path, code | images("gfx1100", "gfx942")), "--gfx=gfx1100").has_faults()
     (note,) = Audit(wheel(tmp_path, code | images("gfx942"))).has_faults().notes
     assert note.startswith("missing-images: It has no AOTriton images for gfx1100,")
 
@@ -193,7 +190,7 @@ def test_only_the_parts_of_a_split_wheel_are_left_to_its_report(tmp_path):
     Audit(tmp_path, "--gfx=gfx942").has_faults()
     for members in ({"q.co": code_object("gfx950")}, {"q.kpack": kpack({("q#0", "gfx950"): code_object("gfx950")})}):
         wheel(tmp_path, members, "q")
-        Audit(tmp_path, "--gfx=gfx942").has_faults("missing-target: q.", "unrequested-target: q.")
+        Audit(tmp_path, "--gfx=gfx942").has_faults("missing-target: q.")
 
 
 def test_each_source_is_shown_with_its_project(tmp_path):
@@ -243,7 +240,8 @@ def test_a_torch_without_rocm_is_found_with_no_target_named(tmp_path, hip, fault
 )
 def test_a_build_declares_where_its_gpu_code_is(tmp_path, members, expected, fault):
     path = wheel(tmp_path, {name: library(*bundles) for name, bundles in members.items()})
-    (found,) = audit_wheel(path, path.name, Expected(["gfx942"], **expected)).faults
+    faults = audit_wheel(path, path.name, Expected(["gfx942"], **expected)).faults
+    (found,) = (it for it in faults if "control character" not in it)
     assert found.startswith(fault)
 
 
@@ -264,7 +262,7 @@ def test_the_record_of_a_build_is_applied_and_lets_partial_libraries_be_uneven(t
 
 def test_other_targets_than_the_recorded_ones_can_be_asked_about(tmp_path):
     path = wheel(tmp_path, {"a.so": library(BOTH)} | recorded(gfx=BOTH, gpu_libraries=["a.so"]))
-    audit = Audit(path, "--gfx=gfx942,gfx950").has_faults("missing-target", "unrequested-target")
+    audit = Audit(path, "--gfx=gfx942,gfx950").has_faults("missing-target")
     assert audit.faults[0].endswith("use a wheel that was built for your GPU.")
     host_only = wheel(tmp_path, {"a.so": library()} | recorded(gfx=BOTH, gpu_libraries=[]))
     Audit(host_only).has_faults()

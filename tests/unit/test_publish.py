@@ -84,7 +84,7 @@ def test_a_wheels_text_stays_text_on_the_pages(tmp_path, site):
     requirement = '>=3.11,<4"><script>'
     metadata = f"Metadata-Version: 2.1\nName: My.Ext\nVersion: 1!2+a\nRequires-Python: {requirement}\n"
     path = wheel(tmp_path, {"m.py": "", "{info}/METADATA": metadata}, "My_Ext", "1!2+a")
-    assert "'my-ext==1!2+a'" in publish(site, path).out
+    assert "'my-ext==1!2+a'" in publish(site, path, "--allow=metadata").out
     (link,) = anchors(f"{site.as_uri()}/simple/my-ext/")
     assert link["data-requires-python"] == requirement
     assert "/My_Ext-1%212%2Ba-" in link["href"]

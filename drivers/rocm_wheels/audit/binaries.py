@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from rocm_wheels.audit.regions import Region
 
 MAX_NEEDS = 4096
+PYTHON_PREFIXES = (b"Py", b"_Py")
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,18 @@ class Linkage:
     search_paths: Mapping[str, Sequence[str]] = field(default_factory=dict)
     # The symbol versions that it asks of each library.
     versions: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    defined_versions: Sequence[str] = ()
+    # Why the loader would not take it as a library.
+    refusals: Sequence[str] = ()
+    # Thread-local storage that must lie in the block which a process sets up at its start.
+    static_tls_bytes: int = 0
+    is_debug_file: bool = False
+    # For a library that has no code and stands for another: the way from its folder to that one.
+    forwards_to: str = ""
+    uses_hiprtc: bool = False
+    # Symbols that are named as Python's are. They are read only where the stable ABI is promised.
+    python_imports: Sequence[str] = ()
+    python_exports: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ SPIRV = "amdgcnspirv"
 _PROCESSORS = {facts["machine"]: name for name, facts in every_processor().items()}
 _EM_AMDGPU = struct.pack("<H", 224)
 _FIRST_ABI_WITH_TARGET_IDS = 2
+_FIRST_VERSION = 2
 _SIGNS = {2: "-", 3: "+"}
 _SHT_SYMTAB, _SHT_DYNSYM = 2, 11
 # The name, the type and binding, the section, the address and the size.
@@ -33,6 +34,8 @@ class CodeObject:
     length: int = 0
     # Before version 4, the header cannot say whether a feature is off or left open.
     states_features: bool = True
+    # Of the format. SPIR-V has none.
+    version: int = 0
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ def read_code_object(data: Region) -> CodeObject | None:
         for name, kind, *_ in symbols
         if kind == _STT_HSA_KERNEL or name.endswith(_DESCRIPTOR)
     ]
-    return CodeObject(target, kernels, data, elf.length_of(header, sections), states_features)
+    version = _FIRST_VERSION + header.abi_version
+    return CodeObject(target, kernels, data, elf.length_of(header, sections), states_features, version)
 
 
 def wrong_labels(label: str, code: CodeObject | None) -> list[str]:

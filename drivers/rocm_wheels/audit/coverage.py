@@ -1,6 +1,5 @@
 """Compares the GPU code in a wheel with what was asked for."""
 
-import dataclasses
 import fnmatch
 import posixpath
 import re
@@ -21,15 +20,9 @@ _ROCM_DATA = re.compile(r"(?:^|/)(rocblas|hipblaslt|hipsparselt|miopen)/")
 _DIGITS = re.compile(r"\d+")
 _TORCH_WITHOUT_HIP = re.compile(rb"^hip\b[^=\n]*= *None", re.M)
 _FELL_BACK = "It has no GPU code at all: does the project's build look for a GPU, and fall back to the CPU?"
-# What to do about too few targets, and about too many.
-_ADVICE_FOR_THE_BUILDER = (
-    "make the project's build take its list from $GPU_TARGETS",
-    "Remove the project's own --offload-arch, or add the target to --//config:gfx.",
-)
-_ADVICE_FOR_THE_USER = (
-    "use a wheel that was built for your GPU",
-    f"If more targets are welcome, pass --allow {Code.UNREQUESTED_TARGET}.",
-)
+_AT_RUN_TIME = "It compiles its kernels at run time with hiprtc"
+_ADVICE_FOR_THE_BUILDER = "make the project's build take its list from $GPU_TARGETS"
+_ADVICE_FOR_THE_USER = "use a wheel that was built for your GPU"
 _MAX_TARGETS_SHOWN = 64
 
 
@@ -74,7 +67,25 @@ def check_coverage(
     if images and all(row.kind == Kind.IMAGES for it in [wheel, *others] for row in it.libraries):
         # Attention may be off for a GPU that other code serves. Here there is no other code.
         unserved = [target for target in expected.gfx if not packs_of(processor_of(target))]
-        yield from _missing_targets(images[0], unserved, True, _ADVICE_FOR_THE_USER[0])
+        yield from _missing_targets(images[0], unserved, True, _ADVICE_FOR_THE_USER)
+
+
+def check_build_list(libraries: Sequence[Library], built: Expected) -> Iterator[Finding]:
+    """Code for further GPUs is a fault only against the list that the wheel's own build was given."""
+    for row in libraries if built.gfx else ():
+        is_partial = _matches(row.members, built.partial_gpu_libraries)
+        is_declared = not _rocm_part(row) if built.gpu_libraries is None else _matches(row.members, built.gpu_libraries)
+        if row.kind == Kind.IMAGES:
+            yield from _unrequested_images(row, built.gfx, not is_partial)
+        elif is_partial or is_declared:
+            way_out = "Remove the project's own --offload-arch, or add the target to --//config:gfx."
+            yield from _unrequested_targets(row, built.gfx, way_out, True)
+
+
+def own_targets(libraries: Sequence[Library]) -> list[str]:
+    """Returns the targets of a wheel's own code. What it bundles may serve more."""
+    own = [row for row in libraries if not _rocm_part(row) and row.kind != Kind.IMAGES]
+    return in_order({target for row in own or libraries for target in row.tally.targets} - {SPIRV})
 
 
 def _rocm_part(row: Library) -> str:
@@ -117,7 +128,7 @@ def _unserved(wanted: Iterable[str], found: Iterable[str]) -> list[str]:
 def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
     """The wheel's build named the members that hold GPU code."""
     is_as_built = set(wheel.provenance.expected.gfx) in (set(), set(expected.gfx))
-    too_few, too_many = _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
+    too_few = _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
     wanted = _targets(expected.gfx)
     with_code = {member for library in wheel.libraries for member in library.members}
     for pattern in expected.gpu_libraries or ():
@@ -130,24 +141,26 @@ def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -
             )
         for member in matches:
             if member not in with_code and expected.gfx:
-                yield Finding(Code.NO_GPU_CODE, f"{member} lacks code for {wanted}. {_FELL_BACK}", member)
+                why = f"{_AT_RUN_TIME}: if that is all, take it out of `gpu_libraries`."
+                message = f"{member} lacks code for {wanted}. {why if wheel.uses_hiprtc else _FELL_BACK}"
+                yield Finding(Code.NO_GPU_CODE, message, member)
     for row in rows:
         is_declared = _matches(row.members, expected.gpu_libraries or ())
         is_partial = _matches(row.members, expected.partial_gpu_libraries)
         if not is_declared and not is_partial:
             has = _targets(in_order(row.tally.targets))
             message = f"{row.name} holds code for {has}, and is not in `gpu_libraries`. Add it."
-            yield Finding(Code.UNDECLARED_CODE, message, row.name)
+            yield Finding(
+                Code.UNDECLARED_CODE, message, row.name, is_fatal=bool(_unserved(expected.gfx, row.tally.targets))
+            )
             continue
         yield from _missing_targets(row, expected.gfx, is_declared, too_few)
         if expected.gfx:
             yield from _missing_kernels(row, expected.gfx, not is_partial)
-        yield from _unrequested_targets(row, expected.gfx, too_many)
 
 
 def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
     """Folders of tuned kernels, and some of ROCm's own libraries, serve some targets only by design."""
-    too_few, too_many = _ADVICE_FOR_THE_USER
     own = {row for row in rows if not _rocm_part(row)}
     strict = {row for row in own if row.kind == Kind.LIBRARY}
     anywhere = {target for row in rows for target in row.tally.targets}
@@ -168,9 +181,7 @@ def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[F
             is_fault = is_strict or (not strict and bool(_unserved(missing, anywhere)))
             if (part := _rocm_part(row)) in of_rocm:
                 is_fault = bool(_unserved(missing, of_rocm[part]))
-            yield from _missing_targets(row, expected.gfx, is_fault, too_few)
-            if row in own:
-                yield from _unrequested_targets(row, expected.gfx, too_many)
+            yield from _missing_targets(row, expected.gfx, is_fault, _ADVICE_FOR_THE_USER)
         elif is_strict:
             itself = {_DIGITS.sub("", row.name)}
             others = [it for it in in_order(holders) if holders[it] != itself]
@@ -190,11 +201,11 @@ def _missing_targets(row: Library, wanted: Sequence[str], is_fault: bool, advice
         yield Finding(Code.MISSING_TARGET, message, row.name, is_fault, missing)
 
 
-def _unrequested_targets(row: Library, wanted: Sequence[str], way_out: str) -> Iterator[Finding]:
+def _unrequested_targets(row: Library, wanted: Sequence[str], way_out: str, is_fault: bool) -> Iterator[Finding]:
     modes = modes_of_all(wanted)
     if extra := [target for target in in_order(row.tally.targets) if target != SPIRV and not modes_of(target) & modes]:
         message = f"{row.name} holds code for {_targets(extra)}, which was not requested. {way_out}"
-        yield Finding(Code.UNREQUESTED_TARGET, message, row.name, targets=extra)
+        yield Finding(Code.UNREQUESTED_TARGET, message, row.name, is_fault, extra, is_fatal=False)
 
 
 def _missing_kernels(row: Library, wanted: Sequence[str], is_fault: bool) -> Iterator[Finding]:
@@ -245,9 +256,10 @@ def _targets_without_kernels(
 
 def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
     """A set may have members that need no GPU code. A wheel that was asked about alone must have some."""
-    links_rocm = any(is_rocm_library(name) for linkage in wheel.linkages.values() for name in linkage.needed)
+    if wheel.uses_hiprtc:
+        return Finding(Code.NO_GPU_CODE, f"{_AT_RUN_TIME}, and holds none.", is_fault=False)
     needs_none = wheel.provenance.expected.gpu_libraries == [] or _HOST_ONLY_PROJECTS.fullmatch(wheel.info.project)
-    fell_back = bool(wheel.linkages) and not links_rocm and not needs_none
+    fell_back = bool(wheel.linkages) and not wheel.links_rocm and not needs_none
     if expected.gfx and (is_alone or fell_back):
         return Finding(Code.NO_GPU_CODE, f"It lacks code for {_targets(expected.gfx)}. {_FELL_BACK}")
     if fell_back and "rocm" in wheel.info.file_name.lower():
@@ -276,16 +288,10 @@ def _check_images(
     if lacking := _unserved(required, found):
         message = f"It has no AOTriton images for {_targets(lacking)}, so flash attention would fail there."
         yield Finding(Code.MISSING_IMAGES, message, is_fault=is_fault, targets=lacking)
-    if expected.gfx:
-        yield from _unrequested_images(wheel, expected)
 
 
-def _unrequested_images(wheel: Wheel, expected: Expected) -> Iterator[Finding]:
+def _unrequested_images(row: Library, wanted: Sequence[str], is_fault: bool) -> Iterator[Finding]:
     """AOTriton releases a family's images as one pack, so a requested processor brings the others of its pack."""
-    packs = {pack for processor, *_ in modes_of_all(expected.gfx) for pack in packs_of(processor)}
-    for row in wheel.libraries:
-        if row.kind == Kind.IMAGES:
-            welcome = [*expected.gfx, *(it for it in row.tally.targets if packs & packs_of(processor_of(it)))]
-            is_fault = not _matches(row.members, expected.partial_gpu_libraries)
-            for finding in _unrequested_targets(row, welcome, _ADVICE_FOR_THE_USER[1]):
-                yield dataclasses.replace(finding, is_fault=is_fault)
+    packs = {pack for processor, *_ in modes_of_all(wanted) for pack in packs_of(processor)}
+    welcome = [*wanted, *(it for it in row.tally.targets if packs & packs_of(processor_of(it)))]
+    return _unrequested_targets(row, welcome, "Leave those images out, or add the target to --//config:gfx.", is_fault)

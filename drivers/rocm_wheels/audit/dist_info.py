@@ -39,6 +39,9 @@ class DistInfo:
     wheel: Message = field(default_factory=Message)
     requirements: list[Requirement] = field(default_factory=list)
     bad_requirements: list[str] = field(default_factory=list)
+    entry_points: str = ""
+    # The names of those files, of the ones that installers read.
+    not_utf8: list[str] = field(default_factory=list)
 
     @property
     def platforms(self) -> list[str]:
@@ -60,9 +63,11 @@ def read_dist_info(archive: Archive) -> DistInfo:
     except ValueError as error:
         info.name_error = str(error)
     found = [(match, member) for member in archive.members if (match := _INFO_FILE.fullmatch(member.filename))]
-    info.folders = sorted({match[1] for match, _ in found})
+    tops = {member.partition("/")[0] for member in info.members}
+    info.folders = sorted(top for top in tops if top.endswith(".dist-info"))
     info.files = {match[2]: member for match, member in found if match[1] == info.folders[0]}
-    info.metadata, info.wheel = (_headers(archive, info.files.get(name)) for name in ("METADATA", "WHEEL"))
+    info.metadata, info.wheel = (_headers(archive, info, name) for name in ("METADATA", "WHEEL"))
+    info.entry_points = _text(archive, info, "entry_points.txt")[:_MAX_HEADER_CHARACTERS]
     for text in map(str, info.metadata.get_all("Requires-Dist", [])):
         if requirement := _requirement(text):
             info.requirements.append(requirement)
@@ -92,11 +97,20 @@ def record_rows(archive: Archive, record: zipfile.ZipInfo) -> Iterator[list[str]
             raise FormatError(f"it is not CSV ({error})") from error
 
 
-def _headers(archive: Archive, member: zipfile.ZipInfo | None) -> Message:
-    if not member:
+def _text(archive: Archive, info: DistInfo, name: str) -> str:
+    content = archive.read(info.files[name]) if name in info.files else b""
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        info.not_utf8.append(name)
+        return content.decode(errors="replace")
+
+
+def _headers(archive: Archive, info: DistInfo, name: str) -> Message:
+    if not (member := info.files.get(name)):
         return Message()
-    headers = re.split(rb"\r?\n\r?\n", archive.read(member), maxsplit=1)[0]
+    headers = re.split(r"\r?\n\r?\n", _text(archive, info, name), maxsplit=1)[0]
     with archive.blaming(member):
         if len(headers) > _MAX_HEADER_CHARACTERS:
             raise FormatError(f"its fields are over the limit of {_MAX_HEADER_CHARACTERS >> 20} MiB")
-    return HeaderParser().parsestr(headers.decode(errors="replace"))
+    return HeaderParser().parsestr(headers)

@@ -9,6 +9,7 @@ from rocm_wheels.errors import UserError
 PROVENANCE_FILE = "rocm_provenance.json"
 _MAX_NAMES_SHOWN = 8
 _MAX_NAME_LENGTH = 200
+_UNITS = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
 
 class Code(enum.StrEnum):
@@ -23,14 +24,18 @@ class Code(enum.StrEnum):
     MISSING_KPACK = "missing-kpack"
     UNDECLARED_CODE = "undeclared-code"
     FEATURE_OFF = "feature-off"
+    MIXED_ROCM = "mixed-rocm"
     RUNPATH = "runpath"
     MISSING_LIBRARY = "missing-library"
     UNREACHABLE_LIBRARY = "unreachable-library"
     NOT_A_LIBRARY = "not-a-library"
+    UNLOADABLE = "unloadable"
+    DUPLICATE_LIBRARY = "duplicate-library"
     PLATFORM_TAG = "platform-tag"
     EMPTY_WHEEL = "empty-wheel"
     MISSING_MEMBER = "missing-member"
     MEMBER_NAME = "member-name"
+    ZIP = "zip"
     RECORD = "record"
     METADATA = "metadata"
     PIN = "pin"
@@ -68,6 +73,8 @@ class Finding:
     is_fault: bool = True
     # The GPU targets that it is about.
     targets: Sequence[str] = ()
+    # Whether, as a fault, it keeps the wheel from running: on those targets, or on any.
+    is_fatal: bool = True
 
 
 def listed(names: Iterable[str], most: int = _MAX_NAMES_SHOWN) -> str:
@@ -75,6 +82,10 @@ def listed(names: Iterable[str], most: int = _MAX_NAMES_SHOWN) -> str:
     names = list(names)
     shown = [name if len(name) <= _MAX_NAME_LENGTH else name[:_MAX_NAME_LENGTH] + "..." for name in names[:most]]
     return ", ".join(shown) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def size_text(size: int) -> str:
+    return next((f"{size / unit:.1f} {name}" for name, unit in _UNITS if size >= unit), f"{size} B")
 
 
 def counted(count: int, noun: str) -> str:

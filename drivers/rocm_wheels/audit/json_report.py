@@ -28,6 +28,12 @@ def _wheel(report: Report) -> dict[str, object]:
         "error": report.error or None,
         "bytes": report.size,
         "requested": list(report.requested),
+        "gpus": [{"target": it.target, "runs": it.runs, "reason": it.reason or None} for it in report.fit.answers],
+        "rocm": report.fit.rocm or None,
+        "glibc": report.fit.glibc or None,
+        "python": report.fit.python or None,
+        "code_object_versions": list(report.fit.code_object_versions),
+        "uses_hiprtc": report.fit.uses_hiprtc,
         "provenance": list(report.provenance),
         "libraries": [
             {

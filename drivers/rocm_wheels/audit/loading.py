@@ -10,10 +10,10 @@ from packaging.utils import canonicalize_name
 from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.dist_info import installed_path
 from rocm_wheels.audit.findings import Code, Expected, Finding, listed
-from rocm_wheels.audit.members import LIBRARY_NAME
+from rocm_wheels.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.audit.supplied import SYSTEM_ROCM_FOLDER, is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.audit.tags import architecture_of
-from rocm_wheels.audit.wheel import Wheel
+from rocm_wheels.audit.wheel import Wheel, path_from
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _MAX_ENTRIES_SHOWN = 3
@@ -30,6 +30,27 @@ def native_binaries(wheel: Wheel) -> dict[str, Linkage]:
     """Leaves out the binaries that a wheel carries for other systems, such as launchers."""
     platforms = wheel.info.platforms or ["any"]
     return {member: it for member, it in wheel.linkages.items() if any(suits(it, platform) for platform in platforms)}
+
+
+def vital_binaries(wheel: Wheel) -> set[str]:
+    """Returns its extensions and what uses ROCm, with all that these need. Other libraries may be for other GPUs."""
+    binaries = native_binaries(wheel)
+    holders: dict[str, list[str]] = {}
+    for member, linkage in binaries.items():
+        for name in {posixpath.basename(member), linkage.soname}:
+            holders.setdefault(name, []).append(member)
+    with_code = {member for library in wheel.libraries for member in library.members}
+    pending = [
+        member
+        for member, linkage in binaries.items()
+        if member in with_code or EXTENSION_NAME.search(member) or any(map(is_rocm_library, linkage.needed))
+    ]
+    vital = set(pending)
+    while pending:
+        for name in binaries[pending.pop()].needed:
+            pending += (found := [it for it in holders.pop(posixpath.basename(name), ()) if it not in vital])
+            vital.update(found)
+    return vital
 
 
 def check_loading(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> Iterator[Finding]:
@@ -60,7 +81,7 @@ def _check_search_paths(binaries: dict[str, Linkage]) -> Iterator[Finding]:
     for problem, members in offenders.items():
         subject = f"{listed(members, _MAX_ENTRIES_SHOWN)} {'has' if len(members) == 1 else 'have'}"
         way_out = f"Keep only {SYSTEM_ROCM_FOLDER} and entries that start with $ORIGIN."
-        yield Finding(Code.RUNPATH, f"{subject} {problem}. {way_out}", members[0])
+        yield Finding(Code.RUNPATH, f"{subject} {problem}. {way_out}", members[0], is_fatal=False)
 
 
 def _searched_folders(member: str, linkage: Linkage) -> set[str]:
@@ -85,6 +106,7 @@ def _check_needs(
     unseen = {canonicalize_name(it.name) for it in wheel.info.requirements} - {other.info.project for other in others}
     is_torch_unseen = all(it.info.project != "torch" for it in [wheel, *others])
 
+    places = set(map(installed_path, binaries))
     missing: dict[tuple[str, str], list[str]] = {}
     for member, linkage in binaries.items():
         folders = _searched_folders(member, linkage)
@@ -92,6 +114,8 @@ def _check_needs(
         unreachable = []
         for name in linkage.needed:
             if is_system_library(name) or is_rocm_library(name) or key(name) in beside:
+                continue
+            if (origin := _ORIGIN.match(name)) and path_from(member, f".{name[origin.end() :]}") in places:
                 continue
             if key(name) in held:
                 if not is_windows and not held[name] & folders:
@@ -108,7 +132,9 @@ def _check_needs(
                 "It loads only if the package loads that first."
             )
             yield Finding(Code.UNREACHABLE_LIBRARY, message, member, is_fault=False)
+    vital = vital_binaries(wheel)
     for (name, excuse), members in sorted(missing.items()):
+        is_fatal = not vital or not vital.isdisjoint(members)
         way_out = excuse or "Bundle it, or audit the wheel together with the one that holds it."
         message = f"Nothing here supplies {listed([name])}, needed by {listed(members, _MAX_ENTRIES_SHOWN)}. {way_out}"
-        yield Finding(Code.MISSING_LIBRARY, message, members[0], is_fault=not excuse)
+        yield Finding(Code.MISSING_LIBRARY, message, members[0], is_fault=not excuse, is_fatal=is_fatal)

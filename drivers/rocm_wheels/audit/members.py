@@ -1,6 +1,7 @@
 """Opens a member of a wheel as what its first bytes say that it is. Suffixes mislead."""
 
 import contextlib
+import dataclasses
 import enum
 import itertools
 import re
@@ -43,7 +44,9 @@ class Content:
 
 
 @contextlib.contextmanager
-def open_member(member: zipfile.ZipInfo, chunks: Iterator[bytes], budget: Budget) -> Iterator[Content]:
+def open_member(
+    member: zipfile.ZipInfo, chunks: Iterator[bytes], budget: Budget, *, with_python_symbols: bool = False
+) -> Iterator[Content]:
     """Consumes all the chunks, and keeps them only if they may hold code."""
     first = b""
     while len(first) < _START_BYTES and (chunk := next(chunks, None)) is not None:
@@ -52,10 +55,19 @@ def open_member(member: zipfile.ZipInfo, chunks: Iterator[bytes], budget: Budget
     # Most magic numbers are letters, with which a text may start. No real header is all text.
     if has_magic and (_CONTROL_BYTE.search(first[:_START_BYTES]) or _is_named_as_code(member.filename)):
         with spooled(itertools.chain([first], chunks), member.file_size, budget) as data:
-            yield read_content(member.filename, data)
+            content = read_content(member.filename, data)
+            yield _with_python_symbols(content, data) if with_python_symbols else content
     else:
         deque(chunks, maxlen=0)
         yield Content(first[:_START_BYTES])
+
+
+def _with_python_symbols(content: Content, data: Region) -> Content:
+    if not content.binary or content.binary.linkage.format != "ELF":
+        return content
+    imports, exports = elf.python_symbols(data)
+    linkage = dataclasses.replace(content.binary.linkage, python_imports=imports, python_exports=exports)
+    return dataclasses.replace(content, binary=Binary(linkage, content.binary.sections))
 
 
 def _is_named_as_code(name: str) -> bool:

@@ -41,6 +41,12 @@ def check_members(info: DistInfo, expected: Expected) -> Iterator[Finding]:
 def check_metadata(info: DistInfo) -> Iterator[Finding]:
     for message in _metadata_faults(info):
         yield Finding(Code.METADATA, message)
+    lines = [str(line).strip()[:_MAX_TAG_LENGTH] for line in info.wheel.get_all("Tag", [])]
+    if info.tags and "WHEEL" in info.files and len(info.folders) == 1 and not _are_its_tags(lines, info):
+        in_name = listed(sorted(map(str, info.tags)))
+        message = f"It has the tags {listed(lines) or '(none)'} in its WHEEL, and {in_name} in its file name."
+        # Installers go by the file name.
+        yield Finding(Code.METADATA, message, is_fatal=False)
 
 
 def _version(text: str) -> Version | None:
@@ -71,12 +77,8 @@ def _metadata_faults(info: DistInfo) -> Iterator[str]:
             yield f"It has the version {version!r:.200} in {place}, which PEP 440 does not allow."
         elif info.version and _version(version) != info.version:
             yield f"It has the version {version!r:.200} in {place}, and {info.version} in its file name."
-    if not str(info.wheel.get("Wheel-Version", "")).strip().startswith("1."):
+    if not re.fullmatch(r"1(\.[0-9]+)+", str(info.wheel.get("Wheel-Version", "")).strip()):
         yield f"Its WHEEL has the Wheel-Version {info.wheel.get('Wheel-Version')!r:.40}, and pip needs 1.x."
-    lines = [str(line).strip()[:_MAX_TAG_LENGTH] for line in info.wheel.get_all("Tag", [])]
-    if info.tags and not _are_its_tags(lines, info):
-        in_name = listed(sorted(map(str, info.tags)))
-        yield f"It has the tags {listed(lines) or '(none)'} in its WHEEL, and {in_name} in its file name."
     for text in info.bad_requirements:
         yield f"It requires {text!r:.200}, which pip cannot read."
 

@@ -1,12 +1,13 @@
 """Writes audits' reports as one HTML page, which has no script and loads nothing."""
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from rocm_wheels.audit.findings import counted
+from rocm_wheels.audit.findings import counted, size_text
+from rocm_wheels.audit.fit import Answer
 from rocm_wheels.audit.report import Report
 from rocm_wheels.audit.targets import modes_of, modes_of_all
-from rocm_wheels.audit.text import size_text, verdict_text
+from rocm_wheels.audit.text import Names, answers_of_set, found_gpus, gpu_text, verdict_text
 from rocm_wheels.audit.wheel import Library
 from rocm_wheels.errors import printable
 
@@ -35,6 +36,12 @@ small, .facts, caption { color: var(--dim); }
   font-weight: 600; white-space: nowrap; }
 .sound { color: var(--good); background: var(--good-back); }
 .faulty, .unreadable { color: var(--bad); background: var(--bad-back); }
+.answers { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)); gap: .5rem; }
+.answers li { margin: 0; padding: .5rem .75rem; border-radius: .4rem; }
+.answers b { font-size: 1.15rem; }
+.answers small { display: block; color: inherit; }
+.needs { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1rem; margin: .75rem 0; max-width: 70rem; }
+.needs dt, .needs dd { margin: 0; }
 .scroll { overflow-x: auto; margin: .75rem 0; }
 table { border-collapse: separate; border-spacing: 0; font-variant-numeric: tabular-nums; }
 caption { text-align: left; white-space: nowrap; }
@@ -50,13 +57,15 @@ dd { margin-left: 1rem; }
 <h1>ROCm wheel audit</h1>"""
 
 
-def as_page(reports: Sequence[Report]) -> str:
+def as_page(reports: Sequence[Report], gfx: Sequence[str] = (), names: Names | None = None) -> str:
     lines = [_HEAD]
     if len(reports) > 1:
+        if gfx:
+            lines += [f"<h2>All {len(reports)} wheels</h2>", *_answers(answers_of_set(reports, gfx), names)]
         links = (f'<li>{_verdict(it)} <a href="#wheel-{i}">{_text(it.name)}</a>' for i, it in enumerate(reports))
         lines += ["<nav><ul>", *links, "</ul></nav>"]
     for index, report in enumerate(reports):
-        lines += [f'<section id="wheel-{index}">', *_section(report), "</section>"]
+        lines += [f'<section id="wheel-{index}">', *_section(report, names), "</section>"]
     return "\n".join([*lines, "</html>\n"])
 
 
@@ -68,13 +77,25 @@ def _verdict(report: Report) -> str:
     return f'<span class="tag {report.verdict}">{verdict_text(report)}</span>'
 
 
-def _section(report: Report) -> Iterator[str]:
+def _answers(answers: Iterable[Answer], names: Names | None) -> Iterator[str]:
+    yield '<ul class="answers">'
+    for it in answers:
+        style, word = ("sound", "yes") if it.runs else ("faulty", "no")
+        gpu = _text(gpu_text(it.target, names))
+        yield f'<li class="{style}"><b>{gpu}: {word}</b> <small>{_text(it.reason)}</small>'
+    yield "</ul>"
+
+
+def _section(report: Report, names: Names | None) -> Iterator[str]:
     yield f"<h2>{_text(report.name)} {_verdict(report)}</h2>"
     if report.error:
         yield f"<p>{_text(report.error)}</p>"
         return
-    requested = f", audited for {', '.join(report.requested)}" if report.requested else ""
-    for line in [size_text(report.size) + requested, *report.provenance]:
+    if report.requested:
+        yield from _answers(report.fit.answers, names)
+    rows = [*(() if report.requested else found_gpus(report)), *report.fit.needs(), ("Size", size_text(report.size))]
+    yield '<dl class="needs">' + "".join(f"<dt>{heading}<dd>{_text(text)}" for heading, text in rows) + "</dl>"
+    for line in report.provenance:
         yield f'<p class="facts">{_text(line)}</p>'
     if report.libraries:
         yield from _table(report)
@@ -92,7 +113,7 @@ def _section(report: Report) -> Iterator[str]:
 
 
 def _table(report: Report) -> Iterator[str]:
-    targets = report.targets
+    targets = sorted(report.targets, key=set(report.further_targets).__contains__)
     yield '<div class="scroll" tabindex="0"><table><caption>Kernels, and the size of their code</caption>'
     yield '<thead><tr><th scope="col">Library' + "".join(f'<th scope="col">{_text(it)}' for it in targets) + "<tbody>"
     faults = {(finding.member, target) for finding in report.findings if finding.is_fault for target in finding.targets}

@@ -18,8 +18,11 @@ _SECTION = struct.Struct("<8sIIII16x")
 _DIRECTORIES = {b"\x0b\x01": 92, b"\x0b\x02": 108}
 # That number, and the address of the second directory: the imports.
 _IMPORTS = struct.Struct("<I8xI")
-# The address of a library's name.
-_IMPORT = struct.Struct("<12xI4x")
+# The addresses of the list of a library's symbols, and of its name.
+_IMPORT = struct.Struct("<I8xI4x")
+# The address of a symbol's hint and name, unless the highest bit is set.
+_SYMBOL = struct.Struct("<Q")
+_STABLE_PYTHON = "python3.dll"
 
 
 def read_pe(data: Region) -> Binary | None:
@@ -37,10 +40,13 @@ def read_pe(data: Region) -> Binary | None:
             content = data.part(offset, stored_size, "a PE section").part(0, min(size, stored_size), "a PE section")
             sections.append((as_name(name.rstrip(b"\0")), content))
             loaded.append((address, content))
-    return Binary(Linkage("PE", _ARCHITECTURES.get(machine, ""), needed=_imports(optional, loaded)), sections)
+    needed, from_python = _imports(optional, loaded)
+    return Binary(Linkage("PE", _ARCHITECTURES.get(machine, ""), needed=needed, python_imports=from_python), sections)
 
 
-def _imports(optional: Region, loaded: list[tuple[int, Region]]) -> list[str]:
+def _imports(optional: Region, loaded: list[tuple[int, Region]]) -> tuple[list[str], list[str]]:
+    """Returns the libraries that it needs, and the symbols that it takes from Python's stable ABI."""
+
     def at(address: int) -> Region:
         optional.budget.spend(64 * len(loaded))
         for start, section in loaded:
@@ -53,11 +59,19 @@ def _imports(optional: Region, loaded: list[tuple[int, Region]]) -> list[str]:
         raise FormatError("the PE header has an unknown magic number")
     directories, address = optional.unpack(_IMPORTS, offset, "the PE header")
     if directories < 2 or not address:
-        return []
+        return [], []
     table = at(address)
     names: list[str] = []
-    while name := table.unpack(_IMPORT, len(names) * _IMPORT.size, "the import table")[0]:
+    from_python: list[str] = []
+    while (entry := table.unpack(_IMPORT, len(names) * _IMPORT.size, "the import table"))[1]:
+        symbols, name = entry
         if len(names) == MAX_NEEDS:
             raise FormatError(f"its imports are over the limit of {MAX_NEEDS}")
         names.append(at(name).string(0, "an import's name")[:_MAX_NAME_LENGTH])
-    return names
+        if symbols and names[-1].lower() == _STABLE_PYTHON and optional.peek(0, 2) == b"\x0b\x02":
+            for index in range(MAX_NEEDS - len(from_python)):
+                if not (symbol := at(symbols).unpack(_SYMBOL, index * _SYMBOL.size, "the import table")[0]):
+                    break
+                if not symbol >> 63:
+                    from_python.append(at(symbol).string(2, "an import's name")[:_MAX_NAME_LENGTH])
+    return names, from_python

@@ -2,11 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.findings import Code, Finding, listed
-from rocm_wheels.audit.loading import suits
+from rocm_wheels.audit.loading import native_binaries, suits
 from rocm_wheels.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.audit.supplied import is_system_library
 from rocm_wheels.audit.tags import architecture_of, without_alias
@@ -30,8 +30,6 @@ _NEWEST = {
 _NAMED_VERSIONS = {"GLIBC_ABI_DT_RELR": "GLIBC_2.36"}
 _SYMBOL_VERSION = re.compile(r"([A-Z]+)_(\d{1,9}(?:\.\d{1,9})*)")
 _LINUX_TAG = re.compile(r"(manylinux|musllinux)_\d+_(\d{1,9})_(\w+)")
-_EXTENSION = re.compile(r"\.(?:cpython-|cp)(3\d+t?)[a-z]*-[\w-]+\.(?:so|pyd)$")
-_ABI = re.compile(r"cp3\d+t?")
 _SYSTEMS = {"ELF": "Linux", "PE": "Windows"}
 
 
@@ -47,7 +45,23 @@ def check_tags(wheel: Wheel) -> Iterator[Finding]:
         else:
             yield from _check_foreign(wheel, tag, native)
             yield from _check_symbols(tag, native)
-    yield from _check_pythons(wheel)
+
+
+def glibc_of_tags(platforms: Iterable[str]) -> str:
+    """Returns the oldest glibc on which installers take one of these, or nothing."""
+    tags = filter(None, (_LINUX_TAG.fullmatch(without_alias(platform)) for platform in platforms))
+    minors = [int(tag[2]) for tag in tags if tag[1] == "manylinux"]
+    return f"2.{min(minors)}" if minors else ""
+
+
+def oldest_glibc(wheel: Wheel) -> str:
+    """Its binaries may need a newer one than its tag admits."""
+    needed = _newest_versions(native_binaries(wheel)).get("GLIBC", [""])[0]
+    return newest_glibc([glibc_of_tags(wheel.info.platforms), ".".join(needed.split(".")[:2])])
+
+
+def newest_glibc(versions: Iterable[str]) -> str:
+    return max(filter(None, versions), key=_numbers, default="")
 
 
 def _module(member: str) -> str:
@@ -75,19 +89,6 @@ def _check_foreign(wheel: Wheel, tag: str, native: dict[str, Linkage]) -> Iterat
         yield Finding(Code.PLATFORM_TAG, message, members[0], is_fault)
 
 
-def _check_pythons(wheel: Wheel) -> Iterator[Finding]:
-    pythons = {abi[0] for tag in wheel.info.tags if (abi := _ABI.match(tag.abi))}
-    built_for = {member: f"cp{match[1]}" for member in wheel.linkages if (match := _EXTENSION.search(member))}
-    importable = {_module(member) for member, python in built_for.items() if python in pythons}
-    found: dict[tuple[bool, str], list[str]] = {}
-    for member, python in built_for.items():
-        if pythons and python not in pythons:
-            found.setdefault((_module(member) not in importable, python), []).append(member)
-    for (is_fault, python), members in found.items():
-        message = f"Its tag says {listed(sorted(pythons))}, and {_are(members)} for {python}."
-        yield Finding(Code.PLATFORM_TAG, message, members[0], is_fault)
-
-
 def _are(members: list[str]) -> str:
     return f"{listed(members, 3)} {'is' if len(members) == 1 else 'are'}"
 
@@ -103,7 +104,7 @@ def _check_symbols(tag: str, binaries: dict[str, Linkage]) -> Iterator[Finding]:
                 f"Its platform tag {tag} allows {limit}, and {member} needs {family}_{version}. "
                 "Give it a newer tag, or build it on an older system."
             )
-            yield Finding(Code.PLATFORM_TAG, message, member)
+            yield Finding(Code.PLATFORM_TAG, message, member, is_fatal=linux[1] == "musllinux")
 
 
 def _allowed(minor: int, architecture: str) -> dict[str, str]:

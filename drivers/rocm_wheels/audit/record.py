@@ -11,6 +11,7 @@ from rocm_wheels.audit.zips import Archive, observed
 
 # The wheel format asks for SHA-256 or better.
 _ALGORITHMS = {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}
+_BAD_SIZE = "has a size that is no number, which uv refuses, for"
 _UNHASHED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
 
@@ -22,6 +23,8 @@ class Record:
         self._claims: dict[str, str | None] = dict.fromkeys(info.members)
         self._problems: dict[str, list[str]] = {}
         for name, *facts in record_rows(archive, self._member) if self._member else ():
+            if len(facts) > 1 and facts[1] and not facts[1].isdecimal():
+                self._note(_BAD_SIZE, name)
             if name in self._claims:
                 self._claims[name] = ",".join(facts)
             elif not name.endswith("/"):
@@ -42,7 +45,7 @@ class Record:
         yield from observed(chunks, digest.update)
         if base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode() != stated.rstrip("="):
             self._note("has another hash for", name)
-        elif size not in ("", str(member.file_size)):
+        elif size.partition(",")[0].isdecimal() and size != str(member.file_size):
             self._note("has another size for", name)
 
     def findings(self) -> list[Finding]:
@@ -50,7 +53,12 @@ class Record:
             return [Finding(Code.RECORD, "It has no .dist-info/RECORD, so pip refuses it.")]
         way_out = "Whatever changed the wheel after its build must write RECORD again, as `wheel pack` does."
         return [
-            Finding(Code.RECORD, f"RECORD {problem}: {listed(sorted(names))}. {way_out}", min(names))
+            Finding(
+                Code.RECORD,
+                f"RECORD {problem}: {listed(sorted(names))}. {way_out}",
+                min(names),
+                is_fatal=problem == _BAD_SIZE,
+            )
             for problem, names in sorted(self._problems.items())
         ]
 

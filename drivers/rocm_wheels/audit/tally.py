@@ -44,12 +44,14 @@ class Tally:
     targets: dict[str, Amount] = field(default_factory=dict)
     shares: dict[frozenset[Mode], Share] = field(default_factory=dict)
     wrong_labels: Counter[str] = field(default_factory=Counter)
+    code_object_versions: set[int] = field(default_factory=set)
 
     def add_group(self, group: Group) -> None:
         kernels: dict[str, list[str]] = {}
         for code in group.objects:
             self.targets.setdefault(code.target, Amount()).add(Amount(1, len(code.kernels), code.data.size))
             if code.target != SPIRV:
+                self.code_object_versions.add(code.version)
                 kernels.setdefault(code.target, []).extend(code.kernels)
         self.wrong_labels.update(group.wrong_labels)
         self.compare(kernels, dict.fromkeys(kernels, 1))
@@ -60,6 +62,7 @@ class Tally:
         for target, amount in other.targets.items():
             self.targets.setdefault(target, Amount()).add(amount)
         self.wrong_labels.update(other.wrong_labels)
+        self.code_object_versions |= other.code_object_versions
 
     def compare(self, kernels: Mapping[str, Sequence[str]], code_objects: Mapping[str, int]) -> None:
         """Records which GPUs get each kernel, among code that should be the same for all."""

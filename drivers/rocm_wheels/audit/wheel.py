@@ -13,17 +13,21 @@ from typing import TypeVar
 
 from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.code_objects import Group
-from rocm_wheels.audit.dist_info import DistInfo, read_dist_info
+from rocm_wheels.audit.copies import Copies
+from rocm_wheels.audit.dist_info import DistInfo, installed_path, read_dist_info
 from rocm_wheels.audit.findings import PROVENANCE_FILE, Finding
 from rocm_wheels.audit.kpack import Marker
 from rocm_wheels.audit.members import IMAGES_FOLDER, Kind, belies_its_name, open_member
 from rocm_wheels.audit.provenance import Provenance, read_provenance
 from rocm_wheels.audit.record import Record
+from rocm_wheels.audit.supplied import is_rocm_library
 from rocm_wheels.audit.tally import Tally
 from rocm_wheels.audit.targets import processor_of
 from rocm_wheels.audit.zips import Archive, Progress, open_wheel
 
 TORCH_VERSION_FILE = "torch/version.py"
+_HIPRTC = re.compile(r"libhiprtc\.so|hiprtc\d*\.dll", re.I)
+_BINDINGS = re.compile(r"(?:^|/)_?(hiprtc|nvrtc)\.(?:[\w-]+\.)?(?:py|so|pyd)$")
 _MAX_THREADS = 4
 # Smaller members spend their time in Python, where threads only get in each other's way.
 _MIN_BYTES_FOR_A_THREAD = 256 << 10
@@ -50,7 +54,7 @@ class Packed:
     kernels: dict[str, list[str]] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(eq=False)
 class Wheel:
     info: DistInfo
     size: int = 0
@@ -60,7 +64,29 @@ class Wheel:
     false_libraries: list[str] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
     torch_version_file: bytes = b""
-    record_findings: list[Finding] = field(default_factory=list)
+    # What only the pass over its bytes can find.
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def links_rocm(self) -> bool:
+        return any(is_rocm_library(name) for linkage in self.linkages.values() for name in linkage.needed)
+
+    @property
+    def uses_hiprtc(self) -> bool:
+        """Some of ROCm's own libraries do, which says nothing of a wheel that bundles them."""
+        # Bindings that open hiprtc themselves show only in their names. CuPy's keep the name of CUDA's.
+        bindings = {
+            match[1] for member in self.info.members if "rtc." in member and (match := _BINDINGS.search(member))
+        }
+        return (
+            "hiprtc" in bindings
+            or bool(bindings and self.links_rocm)
+            or any(
+                linkage.uses_hiprtc or any(map(_HIPRTC.match, linkage.needed))
+                for member, linkage in self.linkages.items()
+                if not is_rocm_library(posixpath.basename(member))
+            )
+        )
 
 
 def read_outline(path: Path, name: str) -> Wheel:
@@ -75,25 +101,43 @@ def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel
         archive.check_layout()
         wheel = Wheel(read_dist_info(archive), archive.data.size)
         record = Record(archive, wheel.info)
+        copies = Copies(wheel.info.members)
+        is_abi3 = any(tag.abi.startswith("abi3") for tag in wheel.info.tags)
 
         def read(member: zipfile.ZipInfo) -> Library | None:
             chunks = record.checked(member, archive.chunks(member, progress))
-            with archive.blaming(member), open_member(member, chunks, archive.data.budget) as content:
+            opened = open_member(member, chunks, archive.data.budget, with_python_symbols=is_abi3)
+            with archive.blaming(member), opened as content:
                 if content.binary:
                     wheel.linkages[member.filename] = content.binary.linkage
+                    copies.add(member, content.binary)
                 elif belies_its_name(member.filename, content):
                     wheel.false_libraries.append(member.filename)
                 return _library(member.filename, content.kind, content.groups, content.marker) if content.kind else None
 
         wheel.libraries = _as_rows(filter(None, for_each_member(archive, read)))
         wheel.linkages = dict(sorted(wheel.linkages.items()))
-        wheel.record_findings = record.findings()
+        _add_forwarders(wheel)
+        wheel.findings = [*record.findings(), *archive.irregularities(), *copies.findings()]
         if member := wheel.info.files.get(PROVENANCE_FILE):
             wheel.provenance = read_provenance(archive.read(member), member.filename)
         for member in archive.members:
             if member.filename == TORCH_VERSION_FILE:
                 wheel.torch_version_file = archive.read(member)[: 1 << 16]
         return wheel
+
+
+def _add_forwarders(wheel: Wheel) -> None:
+    """A name that only leads to a library belongs to that library's row."""
+    rows = {installed_path(row.name): row for row in wheel.libraries}
+    for member, linkage in wheel.linkages.items():
+        if linkage.forwards_to and (row := rows.get(path_from(member, linkage.forwards_to))):
+            row.members.append(member)
+
+
+def path_from(member: str, path: str) -> str:
+    """Returns the place in site-packages of a path that starts at a member's folder."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(installed_path(member)), path))
 
 
 def for_each_member(archive: Archive, read: Callable[[zipfile.ZipInfo], Result]) -> Iterator[Result]:

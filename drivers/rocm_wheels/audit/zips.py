@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from rocm_wheels.audit.findings import UnreadableError
+from rocm_wheels.audit.findings import Code, Finding, UnreadableError, listed
 from rocm_wheels.audit.regions import MAX_TABLE_BYTES, Budget, FormatError, Region, RegionFile, exactly, reserve
 from rocm_wheels.audit.streams import INPUT_BYTES, fast_zlib, inflated
 from rocm_wheels.errors import printable
@@ -16,10 +16,17 @@ from rocm_wheels.errors import printable
 MAX_MEMBERS = 500_000
 MAX_WHEEL_BYTES = 64 << 30
 MAGIC = b"PK\x03\x04"
-# The magic, the flags, and the lengths of the name and the extra field.
-_LOCAL_HEADER = struct.Struct("<4s2xH18xHH")
+# The magic, the flags, the method, the CRC, the two sizes, and the lengths of the name and the extra field.
+_LOCAL_HEADER = struct.Struct("<4s2xHH4xIIIHH")
+# The number of entries, in the record that ends the directory. A comment may follow it.
+_END = struct.Struct("<10xH10x")
+_MAX_END_BYTES = _END.size + (1 << 16)
+_END_MAGIC = b"PK\x05\x06"
+# What a field holds if the value is in a ZIP64 record.
+_ELSEWHERE_16, _ELSEWHERE_32 = 0xFFFF, 0xFFFFFFFF
+_DESCRIPTOR_SIZES = (12, 16, 20, 24)
 _DIRECTORY_ENTRY = b"PK\x01\x02"
-_ENCRYPTED, _UTF8 = 0x1, 0x800
+_ENCRYPTED, _HAS_DESCRIPTOR, _UTF8 = 0x1, 0x8, 0x800
 
 Progress = Callable[[int], object]
 
@@ -38,11 +45,14 @@ class Archive:
         self.name = name
         self.data = data
         try:
-            listed = zipfile.ZipFile(_DirectoryFile(data, "its directory")).infolist()
+            self._directory = zipfile.ZipFile(_DirectoryFile(data, "its directory"))
         except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError, struct.error) as error:
             is_cut = data.peek(0, len(MAGIC)) == MAGIC
             raise FormatError(f"it is {'cut short or damaged' if is_cut else 'no zip file'} ({error})") from error
-        self.members = [member for member in listed if not member.filename.endswith("/")]
+        self.members = [member for member in self._directory.infolist() if not member.filename.endswith("/")]
+        # For each entry that was read, by its start: where its data ends, and whether a descriptor follows.
+        self._ends: dict[int, tuple[int, bool]] = {}
+        self._at_odds: list[str] = []
 
     def check_layout(self) -> None:
         """Refuses a bomb from the directory alone."""
@@ -54,6 +64,36 @@ class Archive:
         for member, following in itertools.pairwise(sorted(self.members, key=lambda member: member.header_offset)):
             if member.header_offset + _LOCAL_HEADER.size + member.compress_size > following.header_offset:
                 raise self._refusal(member, f"it overlaps {following.filename}")
+
+    def irregularities(self) -> Iterator[Finding]:
+        """uv unpacks a download as it arrives, and refuses one whose directory then tells another story."""
+        entries = sorted(self._directory.infolist(), key=lambda it: it.header_offset)
+        for entry in entries:
+            if entry.header_offset not in self._ends:
+                with self.blaming(entry):
+                    self._stored(entry)
+        problems = []
+        if self._at_odds:
+            problems.append(
+                f"The zip file's directory and its headers disagree on {listed(sorted(set(self._at_odds)))}"
+            )
+        starts = [*(it.header_offset for it in entries), self._directory.start_dir]
+        ends = [(0, False), *(self._ends[it.header_offset] for it in entries)]
+        for start, (end, has_descriptor) in zip(starts, ends, strict=True):
+            if start - end not in (_DESCRIPTOR_SIZES if has_descriptor else (0,)):
+                problems.append(f"The zip file has bytes that its directory does not account for, at offset {end}")
+                break
+        comment = self._directory.comment
+        tail = self.data.peek(max(self.data.size - _MAX_END_BYTES, 0), _MAX_END_BYTES)
+        record = tail[tail.rfind(_END_MAGIC) :].ljust(_END.size, b"\0")
+        if record[_END.size + len(comment) :].strip(b"\0"):
+            problems.append("The zip file has bytes after its end")
+        if (count := _END.unpack_from(record)[0]) not in (len(entries), _ELSEWHERE_16):
+            problems.append(f"The zip file has {len(entries)} entries, and states {count}")
+        if any(1 <= byte <= 8 for byte in comment):
+            problems.append("The zip file's comment may hide another zip file")
+        for problem in problems:
+            yield Finding(Code.ZIP, f"{problem}, so uv refuses it. Pack it again, as `wheel pack` does.")
 
     @contextlib.contextmanager
     def blaming(self, member: zipfile.ZipInfo) -> Iterator[None]:
@@ -86,7 +126,8 @@ class Archive:
             return b"".join(self.chunks(member))
 
     def _stored(self, member: zipfile.ZipInfo) -> Region:
-        magic, flags, name_size, extra_size = self.data.unpack(_LOCAL_HEADER, member.header_offset, "its header")
+        header = self.data.unpack(_LOCAL_HEADER, member.header_offset, "its header")
+        magic, flags, method, crc, stored_size, size, name_size, extra_size = header
         start = member.header_offset + _LOCAL_HEADER.size
         name = self.data.read(start, name_size, "its name")
         encoding = "utf-8" if flags & _UTF8 or name.isascii() else "cp437"
@@ -94,7 +135,17 @@ class Archive:
             raise FormatError("its header disagrees with the zip file's directory")
         if member.flag_bits & _ENCRYPTED:
             raise FormatError("it is encrypted")
-        return self.data.part(start + name_size + extra_size, member.compress_size, "its data")
+        has_descriptor = bool(flags & _HAS_DESCRIPTOR)
+        agrees = has_descriptor or (
+            crc == member.CRC
+            and stored_size in (member.compress_size, _ELSEWHERE_32)
+            and size in (member.file_size, _ELSEWHERE_32)
+        )
+        if not agrees or method != member.compress_type:
+            self._at_odds.append(member.filename)
+        start += name_size + extra_size
+        self._ends[member.header_offset] = (start + member.compress_size, has_descriptor)
+        return self.data.part(start, member.compress_size, "its data")
 
     def _refusal(self, member: zipfile.ZipInfo, reason: object) -> UnreadableError:
         return UnreadableError(printable(f"cannot read {member.filename} in {self.name}: {reason}."))

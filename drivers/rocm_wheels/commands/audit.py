@@ -10,7 +10,7 @@ from rocm_wheels.audit.json_report import as_json, overall_verdict
 from rocm_wheels.audit.page import as_page
 from rocm_wheels.audit.report import audit_set
 from rocm_wheels.audit.targets import in_order
-from rocm_wheels.audit.text import as_text
+from rocm_wheels.audit.text import Names, as_text, set_as_text
 from rocm_wheels.commands.wheel_input import (
     EXIT_UNREADABLE,
     allowed_codes,
@@ -22,7 +22,8 @@ from rocm_wheels.commands.wheel_input import (
     write,
 )
 from rocm_wheels.errors import EXIT_FAILED, UserError
-from rocm_wheels.gpu_lists import read_targets
+from rocm_wheels.gpu_lists import lookup_key, read_targets, split_list
+from rocm_wheels.gpu_table import every_processor, processors_by_name
 
 _STATUS = {"sound": 0, "faulty": EXIT_FAILED, "unreadable": EXIT_UNREADABLE}
 
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--gfx",
         action="append",
         metavar="LIST",
-        help="the GPUs that the wheels should serve, and no others: targets, families or products",
+        help="the GPUs to answer yes or no for: targets, families or products",
     )
     parser.add_argument("--allow", action="append", default=[], metavar="CODES", help="findings to report as notes")
     parser.add_argument("--json", action="store_true", help="print JSON in place of text")
@@ -44,8 +45,20 @@ def run(arguments: argparse.Namespace) -> int:
     return refusing_bad_input(lambda: _audit(arguments))
 
 
+def _product_names(text: str) -> Names:
+    """An answer names a GPU as the user did."""
+    names = processors_by_name() | {processor: [processor] for processor in every_processor()}
+    items = split_list(text, {lookup_key(name): found for name, found in names.items()})
+    products: dict[str, list[str]] = {}
+    for item, found in items:
+        if len(found) == 1 and "gfx" not in item.lower():
+            products.setdefault(found[0], []).append(item)
+    return {target: ", ".join(dict.fromkeys(items)) for target, items in products.items()}
+
+
 def _audit(arguments: argparse.Namespace) -> int:
     gfx = in_order(read_targets(",".join(arguments.gfx))) if arguments.gfx else []
+    names = _product_names(",".join(arguments.gfx)) if arguments.gfx else {}
     allowed = allowed_codes(arguments.allow)
     page = None if arguments.html is None else Path(os.path.expanduser(arguments.html))
     if page and (page.is_dir() or not page.parent.is_dir() or page.suffix.lower() == ".whl"):
@@ -56,11 +69,13 @@ def _audit(arguments: argparse.Namespace) -> int:
         reports = audit_set(wheels, gfx, allowed, progress)
 
     if page:
-        page.write_text(as_page(reports), encoding="utf-8")
+        page.write_text(as_page(reports, gfx, names), encoding="utf-8")
     if arguments.json:
         write(as_json(reports))
     else:
-        write("\n".join(as_text(report, shutil.get_terminal_size((120, 24)).columns) for report in reports))
+        width = shutil.get_terminal_size((120, 24)).columns
+        head = [set_as_text(reports, gfx, names, width)] if gfx and len(reports) > 1 else []
+        write("\n".join([*head, *(as_text(report, width, names) for report in reports)]))
         if len(reports) > 1:
             verdicts = [report.verdict for report in reports]
             totals = ", ".join(f"{verdicts.count(it)} {it}" for it in _STATUS if it in verdicts)

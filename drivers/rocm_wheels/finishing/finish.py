@@ -13,7 +13,7 @@ from rocm_wheels.audit.findings import PROVENANCE_FILE
 from rocm_wheels.audit.provenance import SOURCE_LINE
 from rocm_wheels.audit.report import audit_wheel
 from rocm_wheels.audit.text import as_text
-from rocm_wheels.errors import UserError, printable
+from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.amd_rocm import version_range
 from rocm_wheels.finishing.build_root import BuildRoot
 from rocm_wheels.finishing.dependencies import FinishedSummary, read_dependency
@@ -62,10 +62,9 @@ def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
     if request.notes:
         # They name the same sources, with the folders that the wheel must not record.
         report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
-    name, *findings = as_text(report).splitlines()
-    notes = (f"  {printable(note)}" for note in [*request.notes, *_bundled(provenance)])
+    report = replace(report, provenance=[*request.notes, *_bundled(provenance), *report.provenance])
     summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
-    return Finished(summary, "".join(f"{line}\n" for line in [name, *notes, *findings]))
+    return Finished(summary, as_text(report))
 
 
 def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:

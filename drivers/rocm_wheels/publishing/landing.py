@@ -7,8 +7,8 @@ import shlex
 import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 
+from rocm_wheels.audit.findings import size_text
 from rocm_wheels.audit.targets import in_order
-from rocm_wheels.audit.text import size_text
 from rocm_wheels.channels import CHANNELS
 from rocm_wheels.gpu_table import read_literals
 from rocm_wheels.publishing.catalog import ONE_INDEX, Entry

@@ -6,8 +6,7 @@ import urllib.parse
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from rocm_wheels.audit.findings import counted
-from rocm_wheels.audit.text import size_text
+from rocm_wheels.audit.findings import counted, size_text
 from rocm_wheels.publishing.catalog import Catalog, Entry, State
 from rocm_wheels.publishing.changes import adding, deleting, retiring
 from rocm_wheels.publishing.intake import Incoming
