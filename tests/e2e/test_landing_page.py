@@ -52,10 +52,10 @@ def test_it_shows_the_newest_sets_for_a_gpu_and_a_python(browser, tmp_path):
     (tmp_path / "page.png").write_bytes(base64.b64decode(browser.call("/moz/screenshot/full")))
     assert browser.visible("h2") == ["gfx94X-dcgpu", "gfx1100"]
     assert browser.visible("dd") == [
-        *("release", "gfx942", "3.11, 3.13", "Linux"),
-        *("nightly", "gfx942", "3.13", "Linux"),
-        *("nightly", "gfx1100", "3.13", "Linux"),
-        *("nightly", "gfx1100", "3.14", "Windows"),
+        *("release", "gfx942", "3.11, 3.13", "Linux", "10.x", "2.28 and later"),
+        *("nightly", "gfx942", "3.13", "Linux", "7.1 or a later 7.x", "2.28 and later"),
+        *("nightly", "gfx1100", "3.13", "Linux", "7.1 or a later 7.x", "2.28 and later"),
+        *("nightly", "gfx1100", "3.14", "Windows", "7.1 or a later 7.x"),
     ]
     assert "MI300X" in browser.script("return document.querySelector('option[value=gfx942]').text")
 

@@ -384,7 +384,8 @@ def test_another_programs_page_is_left_alone(tmp_path, site, page):
         (lambda text: text.replace('"index":"simple"', '"index":".."'), "is damaged"),
         (lambda text: text.replace('"pins":[]', '"pins":["?"]'), "is damaged"),
         (lambda text: text.replace("a-2.9", "a-x"), "is damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "has the version 2, and this is for 1"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "has the version 3, and this is for 2"),
+        (lambda text: text.replace('"glibc":"', '"glibc":"?'), "is damaged"),
         (lambda text: text.replace('"revision": 2', '"revision": 0'), "is missing, or older than"),
     ],
 )

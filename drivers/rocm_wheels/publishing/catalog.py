@@ -11,17 +11,20 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from packaging.tags import Tag
 from packaging.utils import BuildTag, parse_wheel_filename
 from packaging.version import Version
 
 from rocm_wheels.audit.code_objects import SPIRV
+from rocm_wheels.audit.platforms import glibc_of_tags
+from rocm_wheels.audit.rocm_versions import range_of_label
 from rocm_wheels.audit.targets import modes_of_all
 from rocm_wheels.channels import channel_of, date_of
 from rocm_wheels.errors import UserError, printable
 
-VERSION = 1
+VERSION = 2
 CATALOG = "catalog.json"
 ONE_INDEX = "simple"
 MAX_CATALOG_BYTES = 256 << 20
@@ -30,6 +33,7 @@ MAX_CATALOG_BYTES = 256 << 20
 INDEX_NAME = re.compile(r"[A-Za-z0-9][\w.+-]*", re.ASCII)
 WHEEL_NAME = re.compile(r"[A-Za-z0-9][\w.+!-]*\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_GLIBC = re.compile(r"([0-9]{1,9}(\.[0-9]{1,9})?)?")
 _DIGITS_IN_A_KEY = 16
 
 
@@ -62,6 +66,9 @@ class Entry:
     extra_pins: Sequence[str] = ()
     state: str = State.HIDDEN
     retired: str = ""
+    # What it needs of the user's machine, as the audit's Fit has it.
+    rocm: str = ""
+    glibc: str = ""
 
     @property
     def id(self) -> str:
@@ -193,9 +200,10 @@ def read_catalog(content: bytes, where: str) -> Catalog:
     """records.py would take seconds for a large one."""
     try:
         plain = json.loads(content)
-        if (version := plain.pop("version")) != VERSION:
+        if (version := plain.pop("version")) not in (1, VERSION):
             raise UserError(f"{where} has the version {version!r:.20}, and this is for {VERSION}. Update rocm-wheels.")
-        entries, steps = [Entry(**it) for it in plain.pop("entries")], [Step(**it) for it in plain.pop("steps")]
+        rows = map(_from_version_1, plain.pop("entries")) if version == 1 else plain.pop("entries")
+        entries, steps = [Entry(**it) for it in rows], [Step(**it) for it in plain.pop("steps")]
         catalog = Catalog(entries=entries, steps=steps, **plain)
         _check(catalog)
     except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
@@ -206,13 +214,21 @@ def read_catalog(content: bytes, where: str) -> Catalog:
     return catalog
 
 
+def _from_version_1(row: dict[str, Any]) -> dict[str, Any]:
+    """It recorded neither ROCm nor glibc. No wheel is downloaded, so its name must tell."""
+    _, version, _, tags = _parsed(row["name"])
+    return row | {"rocm": range_of_label(version), "glibc": glibc_of_tags(tag.platform for tag in tags)}
+
+
 def _check(catalog: Catalog) -> None:
     states = set(State)
     for it in catalog.entries:
         is_safe = INDEX_NAME.fullmatch(it.index) and WHEEL_NAME.fullmatch(it.name) and _SHA256.fullmatch(it.sha256)
-        texts = [it.metadata_sha256, it.published, it.requires_python, it.retired, *it.targets]
+        texts = [it.metadata_sha256, it.published, it.requires_python, it.retired, it.rocm, *it.targets]
         if not (is_safe and it.state in states and isinstance(it.size, int) and _are_texts(texts)):
             raise ValueError(f"the entry of {it.name}")
+        if not _GLIBC.fullmatch(it.glibc):
+            raise ValueError(f"the glibc of {it.name}")
         _parsed(it.name)
         for pin in (*it.pins, *it.extra_pins):
             split_pin(pin)

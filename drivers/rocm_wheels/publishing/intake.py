@@ -84,6 +84,8 @@ class Intake:
             targets=_targets_of(report),
             pins=sorted(pins[True]),
             extra_pins=sorted(pins[False] - pins[True]),
+            rocm=report.fit.rocm,
+            glibc=report.fit.glibc,
         )
         return Incoming(entry, path, metadata)
 

@@ -8,6 +8,8 @@ import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 
 from rocm_wheels.audit.findings import size_text
+from rocm_wheels.audit.pythons import pythons_text
+from rocm_wheels.audit.rocm_versions import rocm_text
 from rocm_wheels.audit.targets import in_order
 from rocm_wheels.channels import CHANNELS
 from rocm_wheels.gpu_table import read_literals
@@ -16,6 +18,8 @@ from rocm_wheels.publishing.sets import WheelSet, newest_sets
 
 # The script puts the page's own address in its place.
 _THIS_FOLDER = "THIS_FOLDER"
+# A wheel for "3.10 and later" is offered for the Pythons up to this, and for any that another wheel names.
+_NEWEST_MINOR = 15
 
 _STYLE = """
 :root { color-scheme: light dark; --page: #fff; --text: #1c2024; --dim: #59636e; --line: #d5dae0; --well: #f3f5f7;
@@ -101,6 +105,7 @@ all("section").forEach(fillIn);
 
 def landing_page(present: Sequence[Entry], signature: str) -> str:
     sets = newest_sets(present, _THIS_FOLDER)
+    pythons = _python_choices(sets)
     script_hash = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
     policy = f"default-src 'none'; connect-src 'self'; style-src 'unsafe-inline'; script-src 'sha256-{script_hash}'"
     lines = [
@@ -111,23 +116,30 @@ def landing_page(present: Sequence[Entry], signature: str) -> str:
         f"<title>Wheels for AMD GPUs</title>\n<style>{_STYLE}</style>\n<h1>Wheels for AMD GPUs</h1>",
         "<p>The newest builds of each channel. Each command installs wheels that belong together.</p>",
         f"<noscript><p>In a command, replace {_THIS_FOLDER} with the address of this page's folder.</p></noscript>",
-        *_form(sets),
+        *_form(sets, pythons),
     ]
     for index in in_order({it.index for it in sets}):
         lines += [
             f'<section data-index="{index}">\n<h2>{"All builds" if index == ONE_INDEX else index}</h2>',
             f'<p><a href="{urllib.parse.quote(index)}/links.html">Every wheel in this index</a></p>',
-            *(line for it in sets if it.index == index for line in _article(it)),
+            *(line for it in sets if it.index == index for line in _article(it, pythons)),
             "</section>",
         ]
     lines.append(f'<p id="nothing" role="status"{" hidden" * bool(sets)}>No build here suits that choice.</p>')
     return "\n".join([*lines, f"<script>{_SCRIPT}</script>\n</html>\n"])
 
 
-def _form(sets: Sequence[WheelSet]) -> Iterator[str]:
+def _python_choices(sets: Sequence[WheelSet]) -> list[str]:
+    names = {name for it in sets for name in it.members if name}
+    for it in sets:
+        if any(it.members):
+            names.update(one.name for one in it.pythons if one.minor <= _NEWEST_MINOR and not one.is_free_threaded)
+    return sorted(names, key=lambda it: (len(it.rstrip("t")), it))
+
+
+def _form(sets: Sequence[WheelSet], pythons: Sequence[str]) -> Iterator[str]:
     products = read_literals("gpu_table.bzl")["PRODUCTS"]
     gpus = in_order({gpu for it in sets for gpu in it.processors})
-    pythons = sorted({python for it in sets for python in it.members}, key=lambda it: (len(it.rstrip("t")), it))
     yield "<form hidden>"
     yield _select("GPU", {it: f"{it}: {', '.join(products[it])}" if it in products else it for it in gpus})
     yield _select("Python", {it: it for it in pythons})
@@ -141,15 +153,25 @@ def _select(label: str, options: Mapping[str, str]) -> str:
     return f'<label>{label} <select name="{label.lower()}"><option value="">any{"".join(rows)}</select></label>'
 
 
-def _article(it: WheelSet) -> Iterator[str]:
-    facts = {"Channel": [it.channel], "GPU": it.processors, "Python": list(it.members), "System": [it.system]}
-    wheels = {entry.name: entry for members in it.members.values() for entry in members}
+def _article(it: WheelSet, choices: Sequence[str]) -> Iterator[str]:
+    pythons = it.pythons
+    served = {python.name for python in pythons} or it.members.keys()
+    # An empty list would suit every choice.
+    suited = [name for name in choices if name in served] or ["none"]
+    facts = {"Channel": [it.channel], "GPU": it.processors, "Python": suited, "System": [it.system]}
+    shown = {name: ", ".join(values) or "any" for name, values in facts.items()}
+    shown["Python"] = pythons_text(pythons) or ", ".join(it.members) or "any"
+    if it.rocm or it.processors:
+        shown["ROCm"] = rocm_text(it.rocm) or "not stated"
+    if it.glibc:
+        shown["glibc"] = f"{it.glibc} and later"
+    wheels = {entry.name: entry for entry in it.wheels}
     versions = {entry.project: entry.version.base_version for entry in wheels.values()}
     data = " ".join(f'data-{name.lower()}="{html.escape(",".join(values))}"' for name, values in facts.items())
     title = ", ".join(f"{project} {version}" for project, version in versions.items())
     yield f"<article {data}>\n<h3>{title}</h3>\n<dl>"
-    for name, values in facts.items():
-        yield f"<div><dt>{name}<dd>{html.escape(', '.join(values)) or 'any'}</div>"
+    for name, text in shown.items():
+        yield f"<div><dt>{name}<dd>{html.escape(text)}</div>"
     source = f'<span class="option">--extra-index-url</span> <span class="url">{_THIS_FOLDER}/{it.index}/</span>'
     pins = " ".join(f"<span>{html.escape(shlex.quote(pin))}</span>" for pin in it.pins)
     pins = pins.replace(f" @ {_THIS_FOLDER}/", f' @ <data class="site">{_THIS_FOLDER}/</data>')

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 from packaging.tags import Tag
 
+from rocm_wheels.audit.platforms import newest_glibc
+from rocm_wheels.audit.pythons import Python, admitted
+from rocm_wheels.audit.rocm_versions import narrowest
 from rocm_wheels.audit.tags import architecture_of
 from rocm_wheels.audit.targets import in_order
 from rocm_wheels.channels import CHANNELS, channel_of
@@ -28,6 +31,24 @@ class WheelSet:
     pins: Sequence[str]
     # For each Python, such as 3.13 or 3.14t.
     members: dict[str, list[Entry]] = field(default_factory=dict)
+
+    @property
+    def wheels(self) -> list[Entry]:
+        return list({entry.name: entry for members in self.members.values() for entry in members}.values())
+
+    @property
+    def pythons(self) -> frozenset[Python]:
+        """One abi3 wheel serves more Pythons than its tag names."""
+        groups = ([admitted(it.tags, it.requires_python) for it in members] for members in self.members.values())
+        return frozenset[Python]().union(*(first.intersection(*rest) for first, *rest in groups))
+
+    @property
+    def rocm(self) -> str:
+        return narrowest(entry.rocm for entry in self.wheels)
+
+    @property
+    def glibc(self) -> str:
+        return newest_glibc(entry.glibc for entry in self.wheels)
 
 
 def newest_sets(present: Sequence[Entry], site_url: str, among: Sequence[Entry] | None = None) -> list[WheelSet]:
