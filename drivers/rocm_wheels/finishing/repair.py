@@ -19,9 +19,10 @@ from rocm_wheels.files import sha256_of
 from rocm_wheels.finishing import search_paths
 from rocm_wheels.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_other_soname, needs_math_package
 from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, describe
+from rocm_wheels.finishing.copies import Library, forwarders
 from rocm_wheels.finishing.dependencies import defined_by_dependencies, read_dependency
 from rocm_wheels.finishing.dlls import imports_rocm
-from rocm_wheels.finishing.draft import Draft, Member
+from rocm_wheels.finishing.draft import Draft, Member, Unchanged
 from rocm_wheels.finishing.finder import finder_content, finder_name
 from rocm_wheels.finishing.linking import Change, Linking, apply_change, read_linking
 from rocm_wheels.finishing.manylinux import HostFile, oldest_policy
@@ -109,8 +110,12 @@ class _Repair:
             files.append(file := self._pending.popleft())
             self._supply_all(file)
         runtime_symbols = self._set_tag(files) if files or not self._draft.name.endswith("-any.whl") else []
+        forwarding = self._forwarders(files)
         for file in files:
-            self._rewrite(file, self._plan(file, files))
+            if file.member in forwarding:
+                self._draft.members[file.member].content = forwarding[file.member]
+            else:
+                self._rewrite(file, self._plan(file, files))
         libraries = Libraries(
             linked=sorted(installed_path(file.member)[1] for file in files if _is_linked_in_site(file)),
             bundled=sorted(self._bundled.values(), key=lambda library: library.member),
@@ -119,6 +124,15 @@ class _Repair:
             external=sorted(self._external),
         )
         return Repaired(libraries, any(file.from_rocm for file in files), runtime_symbols)
+
+    def _forwarders(self, files: Sequence[_File]) -> dict[str, bytes]:
+        libraries = [
+            Library(file.member, file.copy, file.linking.soname, content.sha256, file.suppliers)
+            for file in self._own
+            if not file.linking.is_program
+            and isinstance(content := self._draft.members[file.member].content, Unchanged)
+        ]
+        return forwarders(libraries, {member for file in files for member in file.suppliers}, self._draft.members)
 
     def _set_tag(self, files: Sequence[_File]) -> list[str]:
         """Returns the symbols for which the wheel can stand in for a newer system."""
