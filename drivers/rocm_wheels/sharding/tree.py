@@ -3,8 +3,9 @@
 Every shard gets the headers, and only its own sources, so that an edit reruns few shards. The build
 system's state stays behind: it names the GPU list.
 
-A file that is left out must fail a compile, never change it: the build step trusts a shard's list of the
-headers that it read. So whatever else could be included is there by name, with an #error in it.
+The build step checks each entry against its own tree, so a file that is left out costs only time. Whatever else
+could be included is there by name, with an #error in it: a pass that needs it stops early, and one that does not
+finds the same folders as the build step will.
 """
 
 import contextlib
