@@ -28,7 +28,7 @@ NINJA_PROJECT = SCRIPT_BACKEND | {
     "CMakeLists.txt": """
 cmake_minimum_required(VERSION 3.21)
 project(tiny CXX)
-set(CMAKE_MODULE_PATH /usr/lib/cmake/hip)
+set(CMAKE_MODULE_PATH /opt/rocm/lib/cmake/hip)
 find_package(HIP MODULE REQUIRED)
 file(GLOB host *.cpp)
 set_source_files_properties(kernel.hip PROPERTIES HIP_SOURCE_PROPERTY_FORMAT 1)

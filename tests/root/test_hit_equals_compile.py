@@ -203,7 +203,7 @@ def test_a_compile_whose_input_changes_under_it_is_not_stored(builder):
     edit = f'case " $* " in *" -E "* | *" -shared "*) ;; *) {wait} ;; esac'
     stub = f'#!/bin/sh\n{edit}\nexec {builder.root.sdk.llvm_bin}/clang "$@"\n'
     write_tree(shell.work, {"stub/clang": stub, "a.c": "int before;"})
-    script = "cc -c a.c & until [ -e busy ]; do sleep 0.01; done; echo 'int after;' >a.c; touch edited; wait"
+    script = "cc -c a.c & until [ -e busy ]; do sleep 0.01; done; echo 'int after;' >a.c; mv busy edited; wait"
     assert shell.results(script, sdk=dataclasses.replace(builder.root.sdk, llvm_bin="/build/stub")) == ["uncacheable"]
     assert shell.calls[0].uncached == "an input changed during the compile"
 
@@ -245,3 +245,17 @@ def test_a_cache_that_cannot_be_written_costs_only_the_entries(builder):
     (folder := builder.folder / "read-only").mkdir()
     shell.sandbox = shell.sandbox.plus(read_only={"/cache/ccache": folder})
     assert shell.results("cc -c a.c; cc -c a.c") == ["miss", "miss"]
+
+
+def test_what_facts_cannot_describe_is_compiled_and_says_why(builder):
+    shell = Shell(builder)
+    write_tree(shell.work, {"a.c": "int x;", "b.c": "int y = Y;", "own/as": '#!/bin/sh\nexec /usr/bin/as "$@"\n'})
+    reasons = {
+        "cc -g -gsplit-dwarf -c a.c": "it writes further files",
+        "cc -Xclang -emit-pch -c a.c": "it writes no object",
+        "cc -c a.c -o /dev/null": "its output is no file",
+        "echo '#define Y 1' | cc -include /dev/stdin -c b.c": "it reads a pipe or a device",
+        "cc -fno-integrated-as -Bown -c a.c": "it runs a program from outside the toolchain",
+    }
+    assert shell.results("; ".join(reasons)) == ["uncacheable"] * len(reasons)
+    assert [call.uncached for call in shell.calls] == list(reasons.values())

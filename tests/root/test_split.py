@@ -125,7 +125,7 @@ def test_another_python_costs_only_the_files_that_include_its_headers(shell):
 def test_find_hip_lists_headers_only_for_a_tree_that_is_kept(shell, keeps_tree):
     files = {"kernel.hip": f'#include "own.h"\n{KERNEL}', "own.h": "", "host.cpp": ""}
     write_tree(shell.work, files | {"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{CMAKE_FIND_HIP}"})
-    assert shell.results(CMAKE, keeps_tree=keeps_tree) == ["miss", "miss"]
+    assert shell.results(f"export ROCM_PATH=/opt/rocm; {CMAKE}", keeps_tree=keeps_tree) == ["miss", "miss"]
     (listed,) = shell.work.glob("build/**/*.depend")
     assert ("/build/own.h" in listed.read_text()) == keeps_tree
 

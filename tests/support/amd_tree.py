@@ -32,7 +32,6 @@ _LINKS = {
     "llvm": "lib/llvm",
     "bin/amdclang": "../lib/llvm/bin/amdclang",
     "bin/amdclang++": "../lib/llvm/bin/amdclang++",
-    "bin/hipconfig": "hipcc",
     "lib/llvm/bin/amdclang": "clang",
     "lib/llvm/bin/amdclang++": "clang",
     "lib/llvm/bin/clang": f"clang-{LLVM}",
@@ -111,7 +110,7 @@ def _copy_compiler(usr, tree):
     _copy(source / builtins, llvm / builtins)
     shutil.copytree(source / _RESOURCES / "include", llvm / _RESOURCES / "include")
     shutil.copytree(source / _RESOURCES / "amdgcn", llvm / "amdgcn")
-    for name in ("bin/hipcc", "bin/rocm_agent_enumerator", "share/hip/version"):
+    for name in ("bin/hipcc", "bin/hipconfig", "bin/rocm_agent_enumerator", "share/hip/version"):
         _copy(usr / name, tree / name)
 
 
