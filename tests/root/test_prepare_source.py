@@ -47,14 +47,29 @@ def test_a_patch_applies_as_editors_save_it(builder, patch):
         (BEFORE, PATCH.replace("code.c", "gone.c"), "fix.patch conflicts with project-1.2.tar.xz"),
         (BEFORE, "just words\n", "fix.patch is not a diff"),
         (BEFORE, "", "fix.patch is empty"),
+        (
+            BEFORE,
+            f"{PATCH}Binary files a/k.bin and b/k.bin differ\n",
+            "k.bin differ`, is a change that is not in lines",
+        ),
+        (BEFORE, f"Only in b: new.c\n{PATCH}", "line 1 of the patch fix.patch, `Only in b: new.c`"),
+        (BEFORE, f"{PATCH}+added by hand\n", "added by hand`, lies past the end of its hunk"),
     ],
-    ids=["applied", "conflict", "missing-file", "garbage", "empty"],
+    ids=["applied", "conflict", "missing-file", "garbage", "empty", "binary", "new-file", "wrong-count"],
 )
 def test_a_patch_that_does_not_fit_is_explained_and_changes_nothing(builder, code, patch, message):
     with pytest.raises(UserError, match=message):
         prepare(builder, code, patch)
     assert {path.name: path.read_text() for path in builder.workspace().source.iterdir()} == {"code.c": code}
     assert not list(builder.folder.glob("source-*.tar"))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_rename_after_a_byte_order_mark_is_applied(builder, newline):
+    rename = "\ufeffdiff --git a/old.h b/new.h\nsimilarity index 100%\nrename from old.h\nrename to new.h\n"
+    patch = f"{rename}diff --git a/code.c b/code.c\n{PATCH}-- \n2.47.3\n".replace("\n", newline)
+    source = prepare(builder, patch=patch, members={"project-1.2/old.h": "h"})
+    assert contents(source) == {"./code.c": AFTER, "./new.h": "h"}
 
 
 def test_a_patch_may_build_on_its_own_earlier_part(builder):

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from rocm_wheels.building.patch_text import read_patch
 from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.manifests import location_of
 from rocm_wheels.records import read_user_text
@@ -37,7 +38,7 @@ def patched_names(request: PrepareRequest) -> set[str]:
     series = []
     if request.series and request.anchor:
         series = read_series(location_of(request.anchor), request.series, request.skip_series_patches)
-    texts = (patch.read_bytes() for patch in [*series, *request.patches])
+    texts = map(read_patch, [*series, *request.patches])
     named = {os.fsdecode(name) for text in texts for name in _NAMED_FILE.findall(text)}
     # A time may follow the name, after a space where a tab belongs.
     return named | {name.partition(" ")[0] for name in named}
@@ -45,11 +46,7 @@ def patched_names(request: PrepareRequest) -> set[str]:
 
 def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> None:
     for patch in patches:
-        text = patch.read_bytes()
-        if not text.strip():
-            raise UserError(f"the patch {patch.name} is empty. Remove it from `patches`.")
-        # A diff marks a file's missing last newline in words, so a bare end is an editor's doing.
-        text += b"" if text.endswith(b"\n") else b"\n"
+        text = read_patch(patch)
         trial = _try(sandbox, text)
         if trial.returncode and _try(sandbox, text, "--reverse").returncode == 0:
             raise UserError(f"the patch {patch.name} is already applied in {revision}. Remove it from `patches`.")
