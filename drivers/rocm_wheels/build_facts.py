@@ -1,8 +1,10 @@
 """What a build says of itself, for the provenance of its wheel. It lies beside the built wheel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+SWITCH_STATES = dict.fromkeys(("1", "ON", "TRUE", "YES"), True) | dict.fromkeys(("0", "OFF", "FALSE", "NO"), False)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class BuildFacts:
     inputs: Sequence[str] = ()
     # Members without which the wheel is broken.
     required_members: Sequence[str] = ()
+
+
+def without_values(environment: Mapping[str, str], own: Collection[str]) -> dict[str, str]:
+    """The user's `own` variables may hold secrets, so only a switch such as ON keeps its value."""
+    return {
+        name: "(not recorded)" if name in own and value.upper() not in SWITCH_STATES else value
+        for name, value in environment.items()
+    }
 
 
 def facts_file(built: Path) -> Path:

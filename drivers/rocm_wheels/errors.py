@@ -1,5 +1,7 @@
 """Faults that the user can mend, and how a program reports them."""
 
+import errno
+import re
 import sys
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -24,12 +26,24 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\t" else c.encode("unicode_escape").decode() for c in text)
 
 
+def without_login(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+
+
+def _explained(error: UserError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        # A failed write does not say which file it was for.
+        place = error.filename or "the cache folder, Bazel's output folder or TMPDIR"
+        return f"the disk of {place} is full. `rocm-wheels clean` shows what the cache folder holds, and frees it."
+    return without_login(str(error))
+
+
 def report_failures(main: Callable[[], int | None]) -> int:
     """Runs a program's body and returns its exit status, with no traceback for expected faults."""
     try:
         return main() or 0
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {_explained(error)}", file=sys.stderr)
         return EXIT_FAILED
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED

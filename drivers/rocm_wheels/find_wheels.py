@@ -20,7 +20,7 @@ class NotLockedError(Exception):
     pass
 
 
-def find_wheels(requirements: str, python: str, kind: str, system: str = "Linux") -> list[dict[str, str]]:
+def find_wheels(requirements: str, python: str, kind: str, system: str = "Linux") -> list[dict[str, object]]:
     command = importlib.import_module("pip._internal.commands").create_command("download")
     formats = "--only-binary=:all:" if kind == "wheel" else "--no-binary=:all:"
     version = python.removesuffix("t")
@@ -45,13 +45,13 @@ def find_wheels(requirements: str, python: str, kind: str, system: str = "Linux"
             if not (item.name and item.specifier and item.is_pinned and item.hash_options.get("sha256")):
                 raise NotLockedError(f"{item} needs an exact version and a SHA-256. {_HOW_TO_LOCK}")
         found = {
-            item.name.lower(): _locate(item, finder, f"{kind} of {item.req} for Python {python} on {system}")
+            item.name.lower(): _locate(item, finder, session, f"{kind} of {item.req} for Python {python} on {system}")
             for item in wanted
         }
     return [found[name] for name in sorted(found)]
 
 
-def _locate(item: Any, finder: Any, description: str) -> dict[str, str]:
+def _locate(item: Any, finder: Any, session: Any, description: str) -> dict[str, object]:
     allowed = item.hashes(trust_internet=False)
     result = finder.find_best_candidate(item.name, item.specifier, allowed)
     for link in (candidate.link for candidate in reversed(result.applicable_candidates)):
@@ -61,9 +61,15 @@ def _locate(item: Any, finder: Any, description: str) -> dict[str, str]:
         if sha256 is None and len(item.hash_options["sha256"]) == 1:
             sha256 = item.hash_options["sha256"][0]
         if sha256 in item.hash_options["sha256"]:
-            return {"file": link.filename, "url": link.url_without_fragment, "sha256": sha256}
+            # pip sends an index's login with the requests for its files too.
+            url, name, password = session.auth._get_url_and_credentials(link.url_without_fragment)
+            auth = None if name is None else {"type": "basic", "login": name, "password": password or ""}
+            return {"file": link.filename, "url": url, "sha256": sha256, "auth": auth}
+    # Given hashes, pip leaves out the files that have others.
+    links = [it.link for it in finder.find_best_candidate(item.name, item.specifier).applicable_candidates]
+    offered = [f" {link.filename} there has the SHA-256 {link.hash}." for link in links if link.hash_name == "sha256"]
     raise NotLockedError(
-        f"pip's indexes have no {description} with one of its hashes. "
+        f"pip's indexes have no {description} with one of its hashes.{''.join(offered[-1:])} "
         "Check the version, the hashes and `pip config list`."
     )
 

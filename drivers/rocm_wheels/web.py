@@ -14,7 +14,7 @@ import urllib.request
 from collections.abc import Iterator
 from typing import Any
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.errors import UserError, without_login
 
 TIMEOUT_SECONDS = 60
 # The drivers' own OpenSSL looks only where Debian keeps certificates.
@@ -23,10 +23,6 @@ _CERTIFICATE_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/cert
 
 class NotServedError(UserError):
     """The server answered that it has nothing at a URL."""
-
-
-def without_login(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 def shown(text: str) -> str:

@@ -1,7 +1,12 @@
 """What is downloaded, when and from where (field cases 8 and 18)."""
 
+import base64
 import hashlib
 import json
+import os
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +19,8 @@ from tests.support.servers import serve
 DEB = deb_bytes({"usr/a": "a"})
 PACKAGE = {"name": "a", "version": "1", "suite": "sid", "path": "pool/a.deb", "unpacked_kib": 1}
 LATER, EARLIER = "/snapshot/20260102T000000Z/pool/a.deb", "/snapshot/20260101T000000Z/pool/a.deb"
+LOGIN_IN_URL = "me:marked%2F%40word"
+AUTHORIZATION = f"Basic {base64.b64encode(b'me:marked/@word').decode()}"
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +80,28 @@ def test_the_snapshot_archive_backs_the_mirror_and_the_repository_cache_backs_bo
         assert site.requests == asked
 
 
+def test_a_login_for_a_mirror_is_used_and_never_shown(server, tmp_path):
+    with serve({"/mirror/pool/a.deb": DEB, "/mirror/dists/sid/InRelease": b"signed"}) as site:
+        site.url = site.url.replace("://", f"://{LOGIN_IN_URL}@")
+        log = fetch_layer(server, site, tmp_path / "first")
+        assert site.logins == [AUTHORIZATION]
+        doctor = [sys.executable, server.workspace / "drivers/launch.py", "rocm_wheels.commands.main", "doctor"]
+        mirrors = {"ROCM_WHEELS_DEBIAN_MIRROR": f"{site.url}/absent {site.url}/mirror"}
+        log += subprocess.run(doctor, env=os.environ | mirrors, capture_output=True, text=True, check=False).stdout
+        assert "/mirror answers" in log
+        site.files.clear()
+        log += fetch_layer(server, site, tmp_path / "second", fails=True)
+    assert set(site.logins) == {AUTHORIZATION}
+    assert "marked" not in log
+
+
+def test_a_remote_caches_login_is_kept_from_other_users(server):
+    output_base = server.info("output_base")
+    server.run("fetch", "--repo=@rocm_host", env={"ROCM_WHEELS_SHARED_CACHE": f"http://{LOGIN_IN_URL}@127.0.0.1:1"})
+    assert "marked" in (output_base / "external/+rocm+rocm_host/environment.json").read_text()
+    assert server.info("output_base").stat().st_mode & 0o077 == 0
+
+
 def test_a_changed_or_missing_file_is_named(server, tmp_path):
     with serve(dict.fromkeys(["/mirror/pool/a.deb", LATER, EARLIER], b"changed")) as site:
         log = fetch_layer(server, site, tmp_path, fails=True)
@@ -111,28 +140,33 @@ def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
     sha256 = hashlib.sha256(wheel.read_bytes()).hexdigest()
     index = f'<a href="/files/{wheel.name}#sha256={sha256}">{wheel.name}</a>'.encode()
     with serve({"/simple/helper/": index, f"/files/{wheel.name}": wheel.read_bytes()}) as site:
-        write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {site.url}/simple\nextra-index-url =\n"})
+        private = site.url.replace("://", f"://{LOGIN_IN_URL}@")
+        write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {private}/simple\nextra-index-url =\n"})
 
         repository = "+rocm+hip_extension_build_deps_python3.13"
 
         def fetch_packages(requirements, fails):
             write_tree(server.workspace, {"examples/hip_extension/build-requirements.txt": requirements})
             environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
-            return server.run("fetch", "--force", f"--repo=@@{repository}", env=environment, fails=fails).stderr
+            flags = ("--force", f"--repo=@@{repository}", f"--repository_cache={tmp_path}/empty")
+            return server.run("fetch", *flags, env=environment, fails=fails).stderr
 
+        server.run("fetch", "--repo=@rocm_pip", "--repo=@rocm_runtime")
         pinned = f"helper==1.0 \\\r\n  --hash=sha256:{sha256}\r\nother==1 ; os_name == 'nt'\r\n"
         fetch_packages(pinned.encode("utf-16"), fails=False)
         fetched = server.info("output_base") / "external" / repository / wheel.name
         assert fetched.read_bytes() == wheel.read_bytes()
+        assert dict(zip(site.requests, site.logins, strict=True))[f"/files/{wheel.name}"] == AUTHORIZATION
         for requirements, message in [
             ("helper>=1\n", "needs an exact version and a SHA-256"),
             (f"helper==1.0 --hash=sha256:{'0' * 64}\n", "no wheel of helper==1.0 for Python 3.13"),
+            (f"helper==1.0 --hash=sha256:{'0' * 64}\n", f"there has the SHA-256 {sha256}"),
             ("", "the file names no package"),
             ("helper=1.0\n", "Invalid requirement"),
         ]:
             log = fetch_packages(requirements, fails=True)
             assert message in log
-            assert "find_wheels.py" not in log
+            assert not re.search("find_wheels.py|marked", log)
 
 
 def test_a_released_lock_still_gives_rocm_6_on_the_baseline(server):

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from rocm_wheels.build_facts import facts_file
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
 from tests.support.files import write_wheel
@@ -73,6 +74,13 @@ def test_environment_and_settings_arrive_as_typed(builder):
     assert json.loads(built.read("settings")) == {"--option": text}
 
 
+def test_the_users_own_variables_are_recorded_by_name_only(builder):
+    builder.build(":", env={"TOKEN": "s3cret", "CMAKE_ARGS": "-DKEY=s3cret", "USE_X": "OFF"})
+    recorded = json.loads(facts_file(builder.output).read_text())["environment"]
+    assert [recorded[name] for name in ("TOKEN", "USE_X", "GPU_TARGETS")] == ["(not recorded)", "OFF", "gfx942"]
+    assert "s3cret" not in str(recorded)
+
+
 def test_the_job_limit_holds_in_a_nested_build_that_ignores_it(builder):
     script = "mkdir /build/running; seq 16 | xargs -P16 -I{} cc -c {}.c"
     root = with_stub_compiler(builder)
@@ -100,6 +108,22 @@ def test_a_missing_build_dependency_or_layer_names_the_attribute(builder):
     assert "absent" in message
     assert "`build_deps`" in message
     assert 'layers = ["math"]' in failure_of(builder, "cc -c a.c", {"a.c": "#include <rocblas/rocblas.h>"})
+
+
+@pytest.mark.parametrize(
+    ("script", "hint"),
+    [
+        (
+            "cmake -GNinja -Bbuild",
+            'If hipblas is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"]',
+        ),
+        ("cc -c a.c", "If openssl/ssl.h is the project's own"),
+        ("cc -shared -xc /dev/null -lrccl", "If rccl is needed"),
+    ],
+)
+def test_a_missing_package_header_or_library_gets_a_hint(builder, script, hint):
+    files = {"CMakeLists.txt": "project(a NONE)\nfind_package(hipblas REQUIRED)", "a.c": "#include <openssl/ssl.h>"}
+    assert hint in failure_of(builder, script, files)
 
 
 def test_dependencies_are_installed_and_may_not_clash(builder, tmp_path):

@@ -40,12 +40,14 @@ _HINTS = (
         re.compile(r"Missing dependencies|Backend '.*' is not available"),
         "Add what the build needs to the requirements of a `python_packages` repository, and that to `build_deps`.",
     ),
-    (
-        re.compile(r"'(roc|hip(blas|cub|fft|rand|solver|sparse)|miopen|thrust)\w*/\S+' file not found"),
-        'If that header is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"].',
-    ),
-    (re.compile(r"No space left on device"), "The disk is full. Free some space, or move ROCM_WHEELS_CACHE."),
+    (re.compile(r"No space left on device"), "The disk is full. Run `rocm-wheels clean`, or move ROCM_WHEELS_CACHE."),
 )
+# As clang, GCC, CMake and the linkers name a header, a package or a library that they do not find.
+_MISSING = re.compile(
+    r"'(\S+)' file not found|fatal error: (\S+): No such file"
+    r'|provided by\s+"(\S+)"|Could NOT find (\S+)|(?:cannot find|unable to find library) -l([^\s:]+)'
+)
+_OF_ROCM = re.compile(r"roc|hip(blas|cub|fft|rand|solver|sparse)|miopen|rccl|thrust", re.I)
 
 
 def first_error(lines: Sequence[str]) -> list[str]:
@@ -66,11 +68,24 @@ def first_error(lines: Sequence[str]) -> list[str]:
     return [*excerpt, "[...]", *ending] if ending else excerpt
 
 
+def _missing_hints(excerpt: Sequence[str]) -> list[str]:
+    """Only the error counts, since a build's checks look for much that it can do without."""
+    if not (found := _MISSING.search("\n".join(excerpt))):
+        return []
+    name = printable("".join(found.groups("")))
+    if _OF_ROCM.match(name):
+        return [f'If {name} is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"].']
+    return [
+        f"The build does not see this machine's files. If {name} is the project's own, add it to `srcs` or "
+        "`extra_files`. If it belongs to a system library, that needs a layer; see docs/extending.md#a-layer."
+    ]
+
+
 def explain_failure(workspace: Workspace, exit_status: int) -> str:
     status = workspace.status()
     log = _COLOUR.sub("", workspace.log.read_text(encoding="utf-8", errors="replace"))
     excerpt = first_error([line for line in log.splitlines() if line.strip()])
-    hints = [hint for pattern, hint in _HINTS if pattern.search(log)]
+    hints = [hint for pattern, hint in _HINTS if pattern.search(log)] + _missing_hints(excerpt)
     compiler_was_killed = any(call.status in _KILLED for call in read_record(workspace.record))
     if compiler_was_killed or exit_status == _BY_SIGKILL or _OUT_OF_MEMORY.search(log):
         hints.append(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from rocm_wheels.build_facts import BuildFacts, facts_file
+from rocm_wheels.build_facts import BuildFacts, facts_file, without_values
 from rocm_wheels.building.archives import pack, unpack_together
 from rocm_wheels.building.checks import check_sdk_serves_targets, check_torch_has_rocm, only_wheel
 from rocm_wheels.building.failure import where_to_look
@@ -170,7 +170,7 @@ def _project(request: BuildRequest, sandbox: Sandbox, inputs: Inputs) -> Project
 
 def _facts(request: BuildRequest, plan: Plan) -> BuildFacts:
     return BuildFacts(
-        environment=plan.environment,
+        environment=without_values(plan.environment, request.env),
         settings=request.config_settings,
         inputs=sorted([*map(real_name, request.wheels), *(archive.name for archive in request.archives.values())]),
         required_members=plan.required_members,

@@ -12,6 +12,7 @@ from rocm_wheels.errors import EXIT_FAILED, UserError
 from rocm_wheels.files import GIB
 from rocm_wheels.host import Host
 from rocm_wheels.sandbox.bubblewrap import check_namespaces, locked_bubblewrap
+from rocm_wheels.web import shown
 
 # Bazel, the downloads, the unpacked root, the build tree and the compile cache, with a margin.
 TORCH_DISK_GIB = 25
@@ -38,9 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     status = 0
     for name, check in checks.items():
         try:
-            print(f"ok    {name}: {check()}", flush=True)
+            print(f"ok    {name}: {shown(check())}", flush=True)
         except (UserError, OSError) as error:
-            print(f"FAIL  {name}: {error}", flush=True)
+            print(f"FAIL  {name}: {shown(str(error))}", flush=True)
             status = EXIT_FAILED
     return status
 

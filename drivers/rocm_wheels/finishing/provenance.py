@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from rocm_wheels.audit.findings import Expected
-from rocm_wheels.build_facts import BuildFacts, Feature
+from rocm_wheels.build_facts import SWITCH_STATES, BuildFacts, Feature
 from rocm_wheels.files import sha256_of
 from rocm_wheels.finishing.build_root import BuildRoot
 from rocm_wheels.finishing.requests import FinishRequest, Source, SourceFacts
@@ -17,7 +17,6 @@ from rocm_wheels.requests import PrepareRequest
 
 # PyTorch and the projects around it take their features from such variables.
 _SWITCHES = ("USE_", "TORCHVISION_USE_")
-_STATES = {"1": True, "ON": True, "TRUE": True, "YES": True, "0": False, "OFF": False, "FALSE": False, "NO": False}
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ def _with_files(source: RecordedSource, prepared: PrepareRequest) -> RecordedSou
 
 def _switched(environment: Mapping[str, str]) -> list[Feature]:
     return [
-        Feature(name, _STATES[value.upper()], f"the build was given {name}={value}")
+        Feature(name, SWITCH_STATES[value.upper()], f"the build was given {name}={value}")
         for name, value in sorted(environment.items())
-        if name.startswith(_SWITCHES) and value.upper() in _STATES
+        if name.startswith(_SWITCHES) and value.upper() in SWITCH_STATES
     ]

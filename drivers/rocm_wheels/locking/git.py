@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.errors import UserError, printable
-from rocm_wheels.web import check_login, shown, without_login
+from rocm_wheels.errors import UserError, printable, without_login
+from rocm_wheels.web import check_login, shown
 
 HOST_VARIABLE = "ROCM_WHEELS_GIT_HOST"
 _GITHUB = "https://github.com"

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.errors import UserError, without_login
 from rocm_wheels.locking.conda import CHANNEL_VARIABLE, channel
 from rocm_wheels.locking.downloads import base_of
 from rocm_wheels.locking.index import Pages, as_url, below, last_part, local_path, project_of
 from rocm_wheels.locking.pip_indexes import pip_indexes, project_links
-from rocm_wheels.web import Client, shown, without_login
+from rocm_wheels.web import Client, shown
 
 INDEX_VARIABLE = "ROCM_WHEELS_INDEX"
 MIRROR_VARIABLE = "ROCM_WHEELS_JAX_MIRROR"

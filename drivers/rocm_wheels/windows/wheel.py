@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from rocm_wheels.build_facts import BuildFacts, facts_file
+from rocm_wheels.build_facts import BuildFacts, facts_file, without_values
 from rocm_wheels.building.archives import pack
 from rocm_wheels.building.checks import check_torch_has_rocm, only_wheel
 from rocm_wheels.files import GIB
@@ -109,8 +109,9 @@ def _set_up_project(request: BuildRequest, step: Step, python: str) -> Project:
 
 def _facts(request: BuildRequest, plan: Plan, step: Step) -> BuildFacts:
     root = step.root.as_posix()
+    recorded = without_values(plan.environment, request.env)
     return BuildFacts(
-        environment={name: value.replace(root, "%ROCM_WHEELS_WORK%") for name, value in plan.environment.items()},
+        environment={name: value.replace(root, "%ROCM_WHEELS_WORK%") for name, value in recorded.items()},
         settings=request.config_settings,
         inputs=sorted([*map(real_name, request.wheels), *(archive.name for archive in request.archives.values())]),
         required_members=plan.required_members,

@@ -1,7 +1,7 @@
 """Repositories of locked files from Debian's archive."""
 
-load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
 load(":layer.bzl", "write_layer")
+load(":logins.bzl", "split_login", "start_download")
 
 _SNAPSHOT_ARCHIVE = "https://snapshot.debian.org/archive/debian"
 _DOWNLOADS = {"downloads": attr.string(mandatory = True, doc = "Entries of the lock, as JSON.")}
@@ -21,8 +21,8 @@ def _download(ctx):
     pending = []
     for entry in entries:
         bases = mirrors + [archive + "/" + moment for moment in entry["snapshots"]]
-        urls = [base + "/" + entry["path"] for base in bases]
-        pending.append(ctx.download(urls, entry["file"], entry["sha256"], auth = get_auth(ctx, urls), block = False))
+        logins = {url + "/" + entry["path"]: login for url, login in [split_login(base) for base in bases]}
+        pending.append(start_download(ctx, logins, entry["file"], entry["sha256"]))
     for download in pending:
         download.wait()
     return entries

@@ -1,8 +1,8 @@
 """Repositories of locked files from pip's indexes."""
 
-load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
 load("//rules_rocm/private:windows.bzl", "IS_WINDOWS")
 load(":drivers.bzl", "pip_folder", "python_command")
+load(":logins.bzl", "start_download")
 
 _PACKAGE = 'package(default_visibility = ["//visibility:public"])\n'
 
@@ -17,7 +17,7 @@ def _download(ctx, *, requirements, kind, subject, system = "Linux"):
         fail("{}: {}".format(subject, result.stderr.strip()))
 
     files = json.decode(result.stdout)
-    pending = [ctx.download(file["url"], file["file"], file["sha256"], auth = get_auth(ctx, [file["url"]]), block = False) for file in files]
+    pending = [start_download(ctx, {file["url"]: file["auth"]}, file["file"], file["sha256"]) for file in files]
     for download in pending:
         download.wait()
     return [file["file"] for file in files]

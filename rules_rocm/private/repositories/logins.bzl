@@ -1,0 +1,34 @@
+"""Hands logins to Bazel's downloader apart from the URLs, which it prints."""
+
+load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
+
+_PRINTABLE = " !\"#$%&'()*+,-./0123456789:;<=>?@ABCDEFGHIJKLMNOPQRSTUVWXYZ[\\]^_`abcdefghijklmnopqrstuvwxyz{|}~"
+_BY_CODE = {"%x" % (32 + number): character for number, character in enumerate(_PRINTABLE.elems())}
+
+def _unescaped(text):
+    first, _, rest = text.partition("%")
+    parts = rest.split("%") if "%" in text else []
+    return first + "".join([_BY_CODE.get(part[:2].lower(), "%" + part[:2]) + part[2:] for part in parts])
+
+def split_login(url):
+    """Takes a login out of a URL.
+
+    Args:
+      url: as the user gave it.
+
+    Returns:
+      The URL without its login, and the downloader's `auth` entry for it or None.
+    """
+    scheme, separator, rest = url.partition("://")
+    if scheme == "file" or "@" not in rest:
+        return url, None
+
+    # The last @ ends the login, so that no part of a password is shown even if it holds a slash.
+    login, _, place = rest.rpartition("@")
+    name, _, password = login.partition(":")
+    return scheme + separator + place, {"login": _unescaped(name), "password": _unescaped(password), "type": "basic"}
+
+def start_download(ctx, logins, output, sha256):
+    """Starts a download from the first URL that serves it. `logins` is {URL: its `auth` entry, or None for .netrc's}."""
+    auth = get_auth(ctx, list(logins)) | {url: entry for url, entry in logins.items() if entry}
+    return ctx.download(list(logins), output, sha256, auth = auth, block = False)
