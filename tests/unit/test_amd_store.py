@@ -74,7 +74,7 @@ def test_device_files_are_linked_and_recorded_in_the_root_alone(sdk):
     assert (root / "opt/rocm/.kpack/a.kpack").samefile(root / "opt/rocm-sdk/_libs/a.kpack")
     record = "opt/rocm-sdk/rocm_sdk_device_gfx942-1.0.dist-info/RECORD"
     assert f"{DEVEL}/.kpack/a.kpack,,\n" in (root / record).read_text()
-    assert DEVEL not in (sdk.folder / "cache/packages" / sdk.archives[1].key / record).read_text()
+    assert DEVEL not in (Store(sdk.folder / "cache").unpacked(sdk.archives[1]) / record).read_text()
 
 
 def test_of_the_sdist_only_the_package_and_its_metadata_are_installed(sdk):

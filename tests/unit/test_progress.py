@@ -16,7 +16,7 @@ def line(kind, result, seconds):
     return json.dumps(dataclasses.asdict(Call(kind, "a", result, 0, 0.0, seconds, 0, seconds))) + "\n"
 
 
-def test_progress_counts_compiles_and_expects_the_rest_to_miss(tmp_path, monkeypatch, capsys):
+def test_progress_counts_compiles_and_hits(tmp_path, monkeypatch, capsys):
     def show():
         progress.run(argparse.Namespace(once=True))
         return capsys.readouterr().out
@@ -31,7 +31,7 @@ def test_progress_counts_compiles_and_expects_the_rest_to_miss(tmp_path, monkeyp
         calls = line("host", "hit", 0.1) * 3 + line("hip", "miss", 90) + line("host", "miss", 40)
         workspace.record.write_text(calls + line("link", "uncacheable", 500) + '{"kind": "ho')
         assert describe_progress(workspace, workspace.status().started + 75) == (
-            "//wheels:torch: 5/125 compiles, 3 cache hits, 1m15s so far, about 1h05m left"
+            "//wheels:torch: 5/125 compiles, 3 cache hits, 1m15s so far"
         )
     assert "//wheels:torch finished after 5 compiles, 3 cache hits" in show()
 

@@ -3,6 +3,7 @@ import hashlib
 import json
 import lzma
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +91,21 @@ def test_pythons_own_libraries_are_not_offered_to_extensions(tmp_path):
     members = dict.fromkeys([*kept, "bin/openssl", "include/openssl/ssl.h", "lib/libssl.so", "lib/libffi.a"], "")
     python = Store(tmp_path / "cache").root([conda_package(tmp_path, "conda-python", members, [])]) / "opt/python"
     assert [name for name in members if (python / name).exists()] == kept
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda file: file.write_text(""),
+        lambda file: file.write_text("off"),
+        Path.unlink,
+        lambda file: file.with_name("b.h").touch(),
+    ],
+    ids=["emptied", "same-size", "removed", "added"],
+)
+def test_a_damaged_root_is_made_again(tmp_path, damage):
+    store, layers = Store(tmp_path / "cache"), [layer(tmp_path, {"usr/include/a.h": "one"})]
+    headers = store.root(layers) / "usr/include"
+    damage(headers / "a.h")
+    store.root(layers)
+    assert {file.name: file.read_text() for file in headers.iterdir()} == {"a.h": "one"}

@@ -1,30 +1,21 @@
 """Works out a build's progress from the files that it writes."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean
 
 from rocm_wheels.building.workspace import FAILED, FINISHED, Workspace
-from rocm_wheels.compiling.record import Call, compiles, read_record
+from rocm_wheels.compiling.record import compiles, read_record
 from rocm_wheels.compiling.report import duration
 
 # Where CMake, scikit-build-core and PyTorch's extension builder put their ninja files.
 _NINJA_FILES = ("cmake/build.ninja", "src/build/build.ninja", "src/build/*/build.ninja")
 _OBJECT = re.compile(r"^build \S+\.o[ :]", re.M)
-_RECENT_COMPILES = 200
 
 
 def planned_compiles(work: Path) -> int | None:
     """Returns the number of objects that the build plans, or None if it has not said."""
     files = [file for pattern in _NINJA_FILES for file in work.glob(pattern)]
     return sum(len(_OBJECT.findall(file.read_text(encoding="utf-8", errors="replace"))) for file in files) or None
-
-
-def seconds_left(done: Sequence[Call], remaining: int, jobs: int) -> float | None:
-    """Hits come first in a resumed build, so once there is a miss, the rest are taken for misses."""
-    samples = [call for call in done if call.result == "miss"][-_RECENT_COMPILES:] or done
-    return remaining * mean(call.seconds for call in samples) / max(jobs, 1) if samples else None
 
 
 def describe_progress(workspace: Workspace, now: float) -> str:
@@ -38,6 +29,6 @@ def describe_progress(workspace: Workspace, now: float) -> str:
     planned = planned_compiles(workspace.work)
     if planned is None:
         return f"{status.label}: {status.phase}, " + (f"{len(done)} compiles, {hits}, " if done else "") + elapsed
-    left = seconds_left(done, planned - len(done), status.jobs)
-    outlook = "linking" if len(done) >= planned else f"about {duration(left)} left" if left else "starting"
-    return f"{status.label}: {len(done)}/{max(planned, len(done))} compiles, {hits}, {elapsed}, {outlook}"
+    # No time is estimated, since the files that come last can cost ten times what the first did.
+    outlook = ", linking" if len(done) >= planned else ""
+    return f"{status.label}: {len(done)}/{max(planned, len(done))} compiles, {hits}, {elapsed}{outlook}"

@@ -4,12 +4,13 @@ import argparse
 import os
 import sys
 
-from rocm_wheels.commands import audit, cache_env, detect, diff, doctor, lock, progress, publish, reproduce
+from rocm_wheels.commands import audit, cache_env, clean, detect, diff, doctor, lock, progress, publish, reproduce
 from rocm_wheels.errors import report_failures
 
 COMMANDS = {
     "audit": audit,
     "cache-env": cache_env,
+    "clean": clean,
     "detect": detect,
     "diff": diff,
     "doctor": doctor,

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rocm_wheels.cache_folder import ACTIONS
 from rocm_wheels.host import Host
 from rocm_wheels.inner_bazel.mirror import MIRROR
 from rocm_wheels.inner_bazel.session import SESSION
@@ -50,7 +51,7 @@ class Caches:
 def outer_caches(host: Host) -> Caches:
     """Where the outer Bazel has no disk cache, the inner one has its own, lest one edit recompile XLA."""
     flags = read_outer_flags(host.environment, Path(host.environment["workspace"]))
-    disk = host.cache / "actions" if flags.last("disk_cache") is None else flags.path("disk_cache")
+    disk = host.cache / ACTIONS if flags.last("disk_cache") is None else flags.path("disk_cache")
     server = bazels_server(flags, host.environment)
     return Caches(disk, _remote(flags, server) if server else None)
 

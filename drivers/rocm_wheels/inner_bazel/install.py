@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from rocm_wheels.cache_folder import use
 from rocm_wheels.errors import UserError
 from rocm_wheels.files import GIB, created_once
 from rocm_wheels.host import Host
@@ -19,6 +20,7 @@ def install_bazel(packages: Sequence[Path], host: Host) -> Path:
     """Returns the prefix. Each package's file is named after its SHA-256."""
     identity = hashlib.sha256(" ".join(sorted(package.name for package in packages)).encode()).hexdigest()
     prefix = host.cache / "packages" / f"{identity}-bazel"
+    use(prefix)
     with created_once(prefix) as partial:
         if partial:
             host.require_disk(_DISK_BYTES, "JAX's Bazel")

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from rocm_wheels.cache_folder import held_locks
 from rocm_wheels.errors import UserError
 from rocm_wheels.inner_bazel import agent
 from rocm_wheels.remote_cache import pipes
@@ -49,7 +50,13 @@ class Session:
             command = ["/bin/sh", "-c", '"$@"; exit', "sh", *command]
         with (log := self.folder / "agent.log").open("wb") as output:
             self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, cwd="/", start_new_session=True
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                cwd="/",
+                start_new_session=True,
+                pass_fds=held_locks(),
             )
         while not self.is_alive():
             if self._process.poll() is not None:

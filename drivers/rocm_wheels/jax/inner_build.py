@@ -11,6 +11,7 @@ from pathlib import Path
 from rocm_wheels.build_facts import BuildFacts, Feature
 from rocm_wheels.building.runner import write_shell
 from rocm_wheels.building.workspace import Workspace
+from rocm_wheels.cache_folder import ACTIONS, use
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.tools import BIN, with_compilers
 from rocm_wheels.errors import UserError
@@ -59,6 +60,9 @@ class InnerBuild:
         self._session.folder.mkdir(mode=0o700, exist_ok=True)
         self._bazel = install_bazel(request.pinned.bazel, host)
         writable = {layout.WORK: workspace.work, SESSION: self._session.folder}
+        # The sandbox may outlive this step, and takes these locks along.
+        use(workspace.folder)
+        use(host.cache / ACTIONS)
         if caches.disk and not request.develop:
             caches.disk.mkdir(parents=True, exist_ok=True)
             writable[DISK_CACHE] = caches.disk

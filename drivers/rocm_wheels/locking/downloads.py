@@ -8,6 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from rocm_wheels.cache_folder import use
 from rocm_wheels.errors import UserError
 from rocm_wheels.files import GIB, sha256_of
 from rocm_wheels.host import Host
@@ -43,6 +44,7 @@ class Downloads:
         """Returns the file, whose name is the SHA-256 computed here."""
         if link not in self._done:
             self._done[link] = self._kept(link.sha256) or self._download(link)
+            use(self._done[link])
         return self._done[link]
 
     def _kept(self, sha256: str) -> Path | None:
@@ -53,6 +55,7 @@ class Downloads:
         folder = downloads_folder(self._host)
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix="partial-", dir=folder) as scratch:
+            use(Path(scratch))
             partial = Path(scratch, "file")
             source = local_path(link.url)
             sha256 = _copy(source, partial) if source else self._stream(link, partial)

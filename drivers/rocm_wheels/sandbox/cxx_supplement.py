@@ -16,10 +16,11 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from rocm_wheels.errors import UserError
-from rocm_wheels.files import created_once, remove_tree, sha256_of
+from rocm_wheels.files import remove_tree, sha256_of
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.baseline import OLD_CXX_LIBRARY, SUPPLEMENT, SUPPLEMENT_ARCHIVE, gcc_folder
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.seals import kept_intact
 
 # An Elf64_Sym: name, binding and type, visibility, section, value and size.
 _SYMBOL = struct.Struct("<IBBHQQ")
@@ -38,7 +39,7 @@ def with_cxx_supplement(sandbox: Sandbox, store: Path, ingredients: Collection[s
         return sandbox
     identity = hashlib.sha256(" ".join([*sorted(ingredients), sha256_of(Path(__file__))]).encode())
     folder = store / f"{identity.hexdigest()}-supplement"
-    with created_once(folder) as partial:
+    with kept_intact(folder) as partial:
         if partial:
             _make(sandbox.plus(writable={layout.WORK: partial}), gcc, partial)
     return sandbox.plus(read_only={SUPPLEMENT: folder})

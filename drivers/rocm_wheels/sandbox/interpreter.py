@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
+from rocm_wheels.cache_folder import keep_latest, use
 from rocm_wheels.files import created_once, sha256_of
 from rocm_wheels.host import Host
 from rocm_wheels.requests import PythonRequest
@@ -31,7 +32,10 @@ def run_python(
     sandbox = open_root(request.root, host, label=request.label, work_gib=1)
     wheels = [wheel for path in request.wheels for wheel in (path.glob("*.whl") if path.is_dir() else [path])]
     identity = hashlib.sha256(" ".join([sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]).encode())
-    installed = host.cache / "environments" / identity.hexdigest()[:32]
+    # Each edit gives another install, which for torch is over half a gigabyte.
+    target = hashlib.sha256(f"{environment.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
+    use(installed := host.cache / "environments" / f"{target}-{identity.hexdigest()[:32]}")
+    keep_latest(installed, prefix=target, others=1)
     with created_once(installed) as partial:
         if partial:
             make_venv(sandbox.plus(writable={layout.WORK: partial}), request.root.sdk, wheels)

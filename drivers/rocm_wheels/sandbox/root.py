@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from rocm_wheels.cache_folder import trim_daily
 from rocm_wheels.errors import UserError
 from rocm_wheels.files import GIB
 from rocm_wheels.host import Host
@@ -24,6 +25,7 @@ def open_root(request: RootRequest, host: Host, *, label: str, work_gib: int) ->
     host.require_disk(store.bytes_to_unpack(layers) + work_gib * GIB, label)
     environment = {**layout.BASE_ENVIRONMENT, **request.sdk.environment}
     sandbox = Sandbox(bubblewrap, store.root(layers), environment, read_only=mounts)
+    trim_daily(host.cache)
     archives = (archive for layer in layers for archive in layer.archives)
     used = [it.sha256 for it in archives if it.kind == "conda-baseline" or it.file.name.startswith("binutils")]
     return with_cxx_supplement(sandbox, store.packages, used)

@@ -13,21 +13,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rocm_wheels.cache_folder import use
 from rocm_wheels.errors import UserError, did_you_mean
-from rocm_wheels.files import created_once, sha256_of
+from rocm_wheels.files import sha256_of
 from rocm_wheels.records import read_json
 from rocm_wheels.sandbox import amd_archives, conda_packages, layout
 from rocm_wheels.sandbox.amd_links import join_sdk
 from rocm_wheels.sandbox.baseline import install_baseline, link_local_libraries
 from rocm_wheels.sandbox.debian_rocm import show_in_amd_layout
 from rocm_wheels.sandbox.debs import unpack_deb
+from rocm_wheels.sandbox.seals import kept_intact
 from rocm_wheels.sandbox.trees import link_tree, put_link, put_text
 
 DEB = "deb"
 # A tar file of what a step of the graph has installed for layout.LOCAL.
 PREFIX = "prefix"
-# Raise this when the same layers come to give another root.
-_COMPOSITION = 2
+# Raise this when the same layers come to give another root, or an archive other files.
+_COMPOSITION = 3
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class Store:
 
     def unpacked(self, archive: Archive) -> Path:
         """Returns the folder with one archive's files, which is there once a root holds the archive."""
-        return self.packages / archive.key
+        return self.packages / f"{archive.key}-{_COMPOSITION}"
 
     def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
         archives = (archive for layer in layers for archive in layer.archives)
@@ -94,19 +96,23 @@ class Store:
     def root(self, layers: Sequence[Layer]) -> Path:
         """Returns the root that holds these layers, later ones over earlier ones."""
         layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
-        identity = [[[a.key for a in layer.archives], layer.links, layer.files] for layer in layers]
+        identity = [[[(a.key, a.is_rocm) for a in layer.archives], layer.links, layer.files] for layer in layers]
         digest = hashlib.sha256(json.dumps([_COMPOSITION, identity], sort_keys=True).encode())
         root = self._roots / digest.hexdigest()[:32]
-        with created_once(root) as partial:
+        archives = [archive for layer in layers for archive in layer.archives]
+        for archive in archives:
+            use(self.unpacked(archive))
+        with kept_intact(root) as partial:
+            # A root that is there may have outlived its packages, in which steps look up a file's owner.
+            wanted = [archive for archive in archives if partial or not self.unpacked(archive).exists()]
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(self._unpack, sorted(wanted, key=lambda a: -a.unpacked_kib)))
             if partial:
-                archives = [archive for layer in layers for archive in layer.archives]
-                with ThreadPoolExecutor(os.cpu_count()) as pool:
-                    list(pool.map(self._unpack, sorted(archives, key=lambda a: -a.unpacked_kib)))
                 self._compose(layers, partial)
         return root
 
     def _unpack(self, archive: Archive) -> None:
-        with created_once(self.unpacked(archive)) as partial:
+        with kept_intact(self.unpacked(archive)) as partial:
             if partial:
                 check_hash(archive)
                 if archive.kind == DEB:
