@@ -48,6 +48,11 @@ def fetch(bazel, site, cache, *arguments, mirror=True, fails=False):
     return bazel.run(*arguments, *flags, env=mirrors, fails=fails).stderr
 
 
+def without_downloaded_files(bazel, scratch):
+    """Returns flags that hide earlier downloads, and keep the repositories that were made from them."""
+    return [f"--repository_cache={scratch}/empty", f"--repo_contents_cache={bazel.info('repository_cache')}/contents"]
+
+
 def fetch_layer(bazel, site, cache, **options):
     return fetch(bazel, site, cache, "fetch", "--force", "--repo=@@+rocm+rocm_debian_layer_tiny", **options)
 
@@ -121,7 +126,7 @@ def test_conda_forge_is_found_with_no_conda_client(server, tmp_path):
     repository = "+rocm+rocm_conda_lzma"
     # Only the layer's own files must be fetched anew.
     server.run("fetch", "--repo=@rocm_rattler")
-    flags = (f"--repo_env=PATH={tmp_path}/bin", f"--repository_cache={tmp_path}/empty")
+    flags = (f"--repo_env=PATH={tmp_path}/bin", *without_downloaded_files(server, tmp_path))
     server.run("fetch", "--force", f"--repo=@@{repository}", *flags)
     assert len(list((server.info("output_base") / "external" / repository).glob("archives/liblzma-*.conda"))) == 2
 
@@ -130,7 +135,8 @@ def test_a_mirror_of_conda_forge_is_asked_for_the_locked_paths(server, tmp_path)
     lock = json.loads((server.workspace / "third_party/conda/lock.json").read_text())
     with serve({}) as site:
         mirror = f"--repo_env=ROCM_WHEELS_CONDA_CHANNEL={site.url}/mirror"
-        log = fetch(server, site, tmp_path, "fetch", "--force", "--repo=@@+rocm+rocm_conda_lzma", mirror, fails=True)
+        flags = ("--force", "--repo=@@+rocm+rocm_conda_lzma", mirror, *without_downloaded_files(server, tmp_path))
+        log = server.run("fetch", *flags, fails=True).stderr
     assert set(site.requests) == {f"/mirror/{package['path']}" for package in lock["layers"]["lzma"]}
     assert "ROCM_WHEELS_CONDA_CHANNEL=URL_OR_FOLDER" in log
 
@@ -148,7 +154,7 @@ def test_python_packages_come_from_pips_index_by_their_hashes(server, tmp_path):
         def fetch_packages(requirements, fails):
             write_tree(server.workspace, {"examples/hip_extension/build-requirements.txt": requirements})
             environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
-            flags = ("--force", f"--repo=@@{repository}", f"--repository_cache={tmp_path}/empty")
+            flags = ("--force", f"--repo=@@{repository}", *without_downloaded_files(server, tmp_path))
             return server.run("fetch", *flags, env=environment, fails=fails).stderr
 
         server.run("fetch", "--repo=@rocm_pip", "--repo=@rocm_runtime")

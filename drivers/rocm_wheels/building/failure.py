@@ -20,7 +20,7 @@ _KILLED = {_BY_SIGKILL, 255}
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # In order of how much they tell.
 _ERRORS = (
-    re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |^(\S*/)?(ld|ld\.\w+|lld): (?!warning)|undefined reference to "),
+    re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |^(\S*[/-])?(ld|ld\.\w+|lld): (?!warning)|undefined reference to "),
     re.compile(r"^\S*clang\S*: (fatal )?error: "),
     re.compile(r"^CMake Error"),
 )
@@ -37,7 +37,7 @@ _HINTS = (
         "sha256, and name it in `extra_files`; a Python package goes in `build_deps`.",
     ),
     (
-        re.compile(r"Missing dependencies|Backend '.*' is not available"),
+        re.compile(r"(Missing|Unmet) dependencies|Backend '.*' is not available"),
         "Add what the build needs to the requirements of a `python_packages` repository, and that to `build_deps`.",
     ),
     (re.compile(r"No space left on device"), "The disk is full. Run `rocm-wheels clean`, or move ROCM_WHEELS_CACHE."),
