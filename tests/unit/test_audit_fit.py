@@ -167,7 +167,7 @@ def extensions(*abis):
         ("cp312-none", extensions("cpython-313"), None, 1),
         ("py3-none", extensions("cpython-313"), "3.13", 1),
         ("py3-none", extensions("cpython-313") | metadata("Requires-Python: ==3.13.*"), "3.13", 0),
-        ("py3-none", {"a.py": ""}, "any Python 3", 0),
+        ("py3-none", {"a.py": ""}, "any", 0),
     ],
 )
 def test_the_tags_are_held_to_the_names_of_extensions(tmp_path, tag, members, python, faults):

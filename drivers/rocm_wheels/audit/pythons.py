@@ -101,7 +101,7 @@ def _runs(pythons: list[Python]) -> Iterator[str]:
             runs.append([python])
     for run in runs:
         if run[-1].minor == _LAST_MINOR:
-            yield f"{run[0].name} and later" if run[0].minor else "any Python 3"
+            yield f"{run[0].name} and later" if run[0].minor else "any"
         else:
             yield from [f"{run[0].name} to {run[-1].name}"] if len(run) > 2 else (it.name for it in run)
 

@@ -1,7 +1,7 @@
 """Checks for libraries that the loader would find, and then refuse."""
 
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from rocm_wheels.audit.binaries import Linkage
 from rocm_wheels.audit.findings import Code, Finding, listed
@@ -17,9 +17,12 @@ def check_refusals(wheel: Wheel) -> Iterator[Finding]:
     binaries = native_binaries(wheel)
     vital = vital_binaries(wheel)
     needed = {name for linkage in binaries.values() for name in linkage.needed}
+    defined: dict[str, list[Sequence[str]]] = {}
+    for member, linkage in binaries.items():
+        defined.setdefault(posixpath.basename(member), []).append(linkage.defined_versions)
     refused: dict[str, list[str]] = {}
     for member, linkage in binaries.items():
-        reasons = list(_missing_versions(linkage, binaries))
+        reasons = list(_missing_versions(linkage, defined))
         is_needed = posixpath.basename(member) in needed
         if is_needed or member in vital or not linkage.is_debug_file:
             reasons += linkage.refusals if is_needed or LIBRARY_NAME.search(member) else ()
@@ -37,9 +40,9 @@ def check_refusals(wheel: Wheel) -> Iterator[Finding]:
         yield Finding(Code.UNLOADABLE, f"{subject} {reason}.", members[0], is_fatal=is_fatal)
 
 
-def _missing_versions(linkage: Linkage, binaries: Mapping[str, Linkage]) -> Iterator[str]:
+def _missing_versions(linkage: Linkage, defined: Mapping[str, Sequence[Sequence[str]]]) -> Iterator[str]:
     """For a library that defines no version at all, the loader only warns."""
     for name, versions in linkage.versions.items():
-        held = [it.defined_versions for member, it in binaries.items() if member.endswith(f"/{name}") or member == name]
+        held = defined.get(name)
         if held and all(held) and (missing := sorted(set(versions).difference(*held))):
             yield f"needs {listed(missing)} of {listed([name])}, which the wheel's copy lacks. Link with that copy"
