@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rocm_wheels import cache_folder
-from rocm_wheels.audit.text import size_text
+from rocm_wheels.audit.findings import size_text
 from rocm_wheels.cache_folder import ACTIONS, PARTS, SECONDS_IN_A_DAY, entries, last_use
 from rocm_wheels.errors import UserError, printable
 from rocm_wheels.host import Host
