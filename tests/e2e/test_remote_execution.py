@@ -84,8 +84,11 @@ def second_list(project, first_list):
         build = pool.submit(project.build, "//kernels", TWO_TARGETS, "--norun_validations", *project.remote)
         wait_until(lambda: build.done() or any(map(at_work, project.workers)), seconds=600)
         assert not build.done(), build.result().log
-        (victim := max(project.workers, key=lambda worker: len(at_work(worker)))).kill()
-        return build.result(), [step.status() for step in at_work(victim)]
+        victim = max(project.workers, key=lambda worker: len(at_work(worker)))
+        # On a busy machine, a dying worker may have the time to remove its action's folder.
+        interrupted = [step.status() for step in at_work(victim)]
+        victim.kill()
+        return build.result(), interrupted
 
 
 def test_both_workers_compile_and_the_build_step_finds_every_pass_done(first_list):

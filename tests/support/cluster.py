@@ -159,7 +159,7 @@ class Worker(Machine):
         super().__init__(folder, [*pinned, "sh", "-c", script], environment)
 
     def steps_in_hand(self):
-        """Returns the workspace of the action that it runs, or that it ran when it was killed."""
+        """Returns the workspace of the action that it runs."""
         # The action's folder may go at any moment.
         with contextlib.suppress(FileNotFoundError):
             return [Workspace(path) for path in self.folder.glob(f"casd/cas/staging/*/{IN_ACTION_FOLDER}/builds/*/")]
