@@ -26,7 +26,12 @@ def measure_workers(folder: Path) -> Iterator[Row]:
     ):
         write_many_kernels(ours.bazel.workspace, files=_FILES, weight=_KERNELS_IN_EACH)
         write_many_kernels(ours.bazel.workspace, name="light", files=_FILES // 4)
-        flags = [*cluster.flags, f"--//config:shards={_SHARDS}", "--norun_validations", "--noremote_accept_cached"]
+        flags = [
+            *cluster.flags,
+            f"--//config:shards={_SHARDS}",
+            "--no//config:import_check",
+            "--noremote_accept_cached",
+        ]
         workers, costs = [], []
         for core in cores:
             workers.append(cluster.add_worker(f"core-{core}", core))

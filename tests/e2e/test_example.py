@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
+from tests.support.bazel import EXAMPLE, GFX942, NO_IMPORT_CHECK, bazel_in, copy_repository, fresh_cache
 from tests.support.finishing import members_of
 from tests.support.machine_code import kernel_count, machine_code
 from tests.support.servers import webdav_cache
@@ -63,7 +63,7 @@ def test_spelling_jobs_and_the_environment_change_no_action(checkout):
 
 def test_split_and_ordinary_compiles_give_the_same_machine_code(checkout):
     def build(*flags):
-        log = checkout.run("build", EXAMPLE, "--//config:gfx=gfx942,gfx1100", "--norun_validations", *flags).stderr
+        log = checkout.run("build", EXAMPLE, "--//config:gfx=gfx942,gfx1100", NO_IMPORT_CHECK, *flags).stderr
         (wheel,) = checkout.wheels(OUTPUT)
         return "not split, 5 of them" in log, machine_code(wheel)
 
@@ -126,7 +126,7 @@ def test_a_second_clone_gets_the_wheel_from_the_remote_cache_and_after_an_edit_i
             fresh_cache(second.cache)
             with (clone / "examples/hip_extension/pyproject.toml").open("a") as file:
                 file.write("# An edit.\n")
-            log = second.run("build", *remote, "--config=ci", "--norun_validations").stderr
+            log = second.run("build", *remote, "--config=ci", NO_IMPORT_CHECK).stderr
             assert "HIP compiles: 5 (hits 5, misses 0, uncacheable 0); C and C++ compiles: 1 (hits 1," in log
             assert f"shared compile cache {url} (read only): hits 11, uploads 0, failures 0" in log
 

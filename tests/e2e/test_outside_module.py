@@ -105,8 +105,8 @@ setuptools.setup(name=name, version="1.0" + (f"+git{head.read_text()}" if head.e
 
 def test_siblings_pin_the_versions_that_were_built_or_the_release_fails_with_both(outside, tmp_path):
     """Field case 15."""
-    settings = ["channel=nightly", "date=2026-01-31", "version_suffix=+devrocm7.10.0.dev0-efed3c"]
-    build = ["build", "//siblings:set", "--norun_validations", *(f"--@rules_rocm//config:{it}" for it in settings)]
+    settings = ["channel=nightly", "date=2026-01-31", "version_suffix=+devrocm7.10.0.dev0-efed3c", "import_check=false"]
+    build = ["build", "//siblings:set", *(f"--@rules_rocm//config:{it}" for it in settings)]
     declare_siblings(outside)
     outside.run(*build)
     plain, own = (f"1.0.dev20260131+{local}devrocm7.10.0.dev0.efed3c" for local in ("", "git89abcdef."))
@@ -153,6 +153,7 @@ def test_a_wheel_that_cannot_be_imported_fails_the_build_and_mending_its_declara
     log = outside.run("build", "//needy:wheel", fails=True).stderr
     assert "//needy:wheel: the import check of tiny-1.0-py3-none-any.whl failed" in log
     assert "No module named 'helper'" in log
+    assert not outside.wheels("needy/wheel")
     declare(outside, "needy", script, f'{attributes}, requires = ["helper"]')
     assert "compiles:" not in outside.run("build", "//needy:wheel").stderr
     declare(outside, "needy", script, f'{attributes}, imports = ["needy.py/a"]')

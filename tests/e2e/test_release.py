@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from rocm_wheels.compiling.record import read_record
-from tests.support.bazel import EXAMPLE, Bazel, fresh_cache
+from tests.support.bazel import EXAMPLE, NO_IMPORT_CHECK, Bazel, fresh_cache
 from tests.support.index import serve_index, tiny_release
 from tests.support.installers import install
 from tests.support.s3 import s3_server
@@ -83,7 +83,7 @@ def test_a_job_for_one_family_has_the_steps_of_the_whole_and_another_stamp_compi
     build = released[0][0]
     assert "1 total action" in bazel.run("build", build["target"]).stderr
     stamp = ["--//config:channel=dev", "--//config:date=2027-01-31", "--//config:version_suffix=+Lab"]
-    assert "compiles:" not in bazel.run("build", build["target"], "--norun_validations", *stamp).stderr
+    assert "compiles:" not in bazel.run("build", build["target"], NO_IMPORT_CHECK, *stamp).stderr
     names = [wheel.name for wheel in bazel.wheels(build["folder"].removeprefix("bazel-bin/"))]
     assert names == [f"hip_extension-1.0.0.dev0+20270131.git{COMMIT[:8]}.lab-{tags}.whl" for tags in TAGS]
 

@@ -10,7 +10,7 @@ import pytest
 
 from rocm_wheels.compiling.record import read_record
 from rocm_wheels.files import remove_tree
-from tests.support.bazel import GFX942
+from tests.support.bazel import GFX942, NO_IMPORT_CHECK
 from tests.support.cluster import cluster_in
 from tests.support.many_kernels import write_many_kernels
 from tests.support.servers import wait_until
@@ -81,7 +81,7 @@ def second_list(project, first_list):
     project.bazel.run("clean")
     project.forget_compiles()
     with ThreadPoolExecutor() as pool:
-        build = pool.submit(project.build, "//kernels", TWO_TARGETS, "--norun_validations", *project.remote)
+        build = pool.submit(project.build, "//kernels", TWO_TARGETS, NO_IMPORT_CHECK, *project.remote)
         wait_until(lambda: build.done() or any(map(at_work, project.workers)), seconds=600)
         assert not build.done(), build.result().log
         victim = max(project.workers, key=lambda worker: len(at_work(worker)))
@@ -115,7 +115,7 @@ def test_a_build_that_loses_a_worker_gives_the_bytes_of_a_local_build(project, s
     assert (interrupted.label[:-1], interrupted.phase) == ("//kernels's shard gfx1100-", "compiling")
 
     project.bazel.run("clean")
-    local = project.build("//kernels", TWO_TARGETS, "--norun_validations")
+    local = project.build("//kernels", TWO_TARGETS, NO_IMPORT_CHECK)
     assert f"HIP compiles: {FILES} (hits 0, misses {FILES}," in local.log
     assert local.wheels == built.wheels != {}
 

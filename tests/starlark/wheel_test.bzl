@@ -47,6 +47,9 @@ def _audited_impl(ctx):
     validations = [file.basename for file in target[OutputGroupInfo]._validation.to_list()]
     asserts.equals(env, ctx.attr.validations, validations)
     asserts.equals(env, ["plain", "plain.audit.txt", "plain.summary.json"], [file.basename for file in audit.outputs.to_list()])
+    (folder,) = target[DefaultInfo].files.to_list()
+    (last,) = [action for action in analysistest.target_actions(env) if folder in action.outputs.to_list()]
+    asserts.true(env, ctx.attr.validations[-1] in [file.basename for file in last.outputs.to_list()], "the last check fills the folder")
     asserts.equals(env, ctx.attr.gpu_libraries, _request(env)["gpu_libraries"])
     return analysistest.end(env)
 

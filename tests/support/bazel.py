@@ -13,6 +13,7 @@ from tests.support.files import REPOSITORY
 
 EXAMPLE = "//examples/hip_extension"
 GFX942 = "--//config:gfx=gfx942"
+NO_IMPORT_CHECK = "--no//config:import_check"
 
 
 def copy_repository(folder, source=REPOSITORY):

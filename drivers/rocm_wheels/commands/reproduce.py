@@ -24,6 +24,7 @@ EXIT_NOT_CHECKED = 2
 
 _CACHE_SETTING = "//config:compile_cache"
 _DEVELOP_SETTING = "//config:develop"
+_IMPORT_CHECK_SETTING = "//config:import_check"
 _CACHE_OFF = re.compile(rf"--(@[^/]*)?{_CACHE_SETTING}=off")
 
 
@@ -90,7 +91,9 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
     turn_off = [f"--{name}=off" for name in settings if name.endswith(_CACHE_SETTING)]
     # That mode's wheels are not the ones that are shipped, and it leaves a server running.
     as_shipped = [f"--{name}=false" for name in settings if name.endswith(_DEVELOP_SETTING)]
-    bazel = replace(bazel, flags=[*bazel.flags, *as_shipped])
+    # The import checks change no byte.
+    unchecked = [f"--{name}=false" for name in settings if name.endswith(_IMPORT_CHECK_SETTING)]
+    bazel = replace(bazel, flags=[*bazel.flags, *as_shipped, *unchecked])
     outputs = [name for name in bazel.files(quoted) if name.startswith("bazel-out/")]
     if not outputs:
         raise UserError(f"{printable(target)} builds no file, so there is nothing to compare. Give a wheel's target.")

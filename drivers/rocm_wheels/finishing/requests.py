@@ -117,3 +117,5 @@ class ImportRequest:
     script: Path | None = None
     # Patterns for the libraries whose symbols come from a program that the check does not have.
     foreign_plugins: Sequence[str] = ()
+    # A folder for copies of `wheels`, which are made only if they pass.
+    passed: Path | None = None

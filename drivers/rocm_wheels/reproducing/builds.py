@@ -82,7 +82,7 @@ def build_apart(bazel: Bazel, target: str, conditions: Conditions, host: Host, s
         *bazel.flags,
         *_NO_CACHES,
         "--experimental_convenience_symlinks=ignore",
-        # The import checks change no byte.
+        # Nothing needs the dependencies' own wheels to be finished.
         "--norun_validations",
         f"--repo_env=ROCM_WHEELS_CACHE={cache}",
         f"--repo_env={URL_VARIABLE}=off",

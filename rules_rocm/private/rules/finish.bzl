@@ -20,6 +20,7 @@ _COMMON_ATTRS = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
     "_check_code": attr.label(default = Label("//drivers:check_imports")),
     "_develop": attr.label(default = Label("//config:develop")),
     "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
+    "_import_check": attr.label(default = Label("//config:import_check")),
     # The drivers' Python again, with auditwheel and patchelf.
     "_runtime": attr.label(default = Label("//rules_rocm/private/windows:repair_files")),
     "_start": attr.label(default = Label("//rules_rocm/private/windows:repair_start_program"), allow_single_file = True),
@@ -45,10 +46,11 @@ def _is_developing(ctx):
 def _kept_local(ctx):
     return {"no-cache": "1", "no-remote": "1"} if _is_developing(ctx) else {}
 
-def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = []):
-    """Returns the check's outputs. It is an action of its own, so that nothing waits for it."""
-    if _is_developing(ctx):
-        return []
+def _checks_imports(ctx):
+    return ctx.attr._import_check[BuildSettingInfo].value and not _is_developing(ctx)
+
+def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = [], passed = None):
+    """Returns the check's report. The folder `passed` gets the wheels once they have passed."""
     root, root_files = describe_root(ctx, dependencies, lambda file: file.path)
     report = ctx.actions.declare_file(ctx.label.name + ".imports.txt")
     run_driver(
@@ -61,6 +63,7 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
             "label": ctx.attr.wheel,
             "modules": modules,
             "offered": _paths(offered.to_list()),
+            "passed": passed.path if passed else None,
             "python": ctx.attr.python[RocmPythonInfo].version,
             "root": root,
             "script": script.path if script else None,
@@ -68,11 +71,12 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
         },
         inputs = depset(wheels + ([script] if script else []), transitive = [offered, root_files]),
         outputs = {"report": report},
+        named_outputs = [passed] if passed else [],
         host = ctx.file._host,
         mnemonic = "RocmCheckImports",
         progress_message = "Importing %{label} in a clean root",
     )
-    return [report]
+    return report
 
 def _manifest(ctx, facts):
     """Returns None where a commit says all, and in the development mode, where each edit would finish every wheel anew."""
@@ -147,6 +151,9 @@ def _finished_wheel_impl(ctx):
     repaired = _repair_ahead(ctx, repair, repair_inputs) if prepared.held else []
 
     folder = ctx.actions.declare_directory(ctx.label.name)
+
+    # Until it has been imported, the wheel lies where no pattern of a shell finds it.
+    audited = ctx.actions.declare_directory(".unchecked/" + ctx.label.name) if _checks_imports(ctx) else folder
     report = ctx.actions.declare_file(ctx.label.name + ".audit.txt")
     summary = ctx.actions.declare_file(ctx.label.name + ".summary.json")
 
@@ -174,7 +181,7 @@ def _finished_wheel_impl(ctx):
             "stamp": stamp,
         },
         inputs = depset(build_facts + repaired + ctx.files.patches + [file for file in manifests + [prepared.held] if file], transitive = [repair_inputs, prepared.files]),
-        outputs = {"output": folder, "report": report, "summary": summary},
+        outputs = {"output": audited, "report": report, "summary": summary},
         host = ctx.file._host,
         in_worker = _is_developing(ctx),
         mnemonic = "RocmFinishWheel",
@@ -184,7 +191,10 @@ def _finished_wheel_impl(ctx):
     finished = depset(transitive = _inherited(ctx.attr.deps, "finished"))
     for_imports = _offered(ctx, ctx.attr.deps)
     modules = None if ctx.attr.imports == DEFAULT_IMPORTS else ctx.attr.imports
-    checks = _check_imports(ctx, ctx.attr.deps, [folder], depset(transitive = [finished, for_imports]), modules = modules, foreign_plugins = ctx.attr.foreign_plugins)
+    checks = []
+    if _checks_imports(ctx):
+        offered = depset(transitive = [finished, for_imports])
+        checks = [_check_imports(ctx, ctx.attr.deps, [audited], offered, modules = modules, foreign_plugins = ctx.attr.foreign_plugins, passed = folder)]
     return [
         DefaultInfo(files = depset([folder])),
         # Dependants build against the unaudited wheel and need not wait, but cannot pass without these.
@@ -228,23 +238,24 @@ finished_wheel = rule(
 )
 
 def _wheel_set_impl(ctx):
+    finished = depset(transitive = _inherited(ctx.attr.wheels, "finished"))
+    for_imports = _offered(ctx, ctx.attr.wheels)
+    checks = []
+    if ctx.file.import_script and _checks_imports(ctx):
+        offered = depset(transitive = [finished, for_imports])
+        checks = [_check_imports(ctx, ctx.attr.wheels, ctx.files.wheels, offered, modules = [], script = ctx.file.import_script)]
     folder = ctx.actions.declare_directory(ctx.label.name)
     run_driver(
         ctx,
         module = "drivers.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": [{"folders": _paths(ctx.files.wheels), "python": ctx.attr.python[RocmPythonInfo].version}]},
-        inputs = ctx.files.wheels,
+        # With the check among them, a set that fails it is never gathered.
+        inputs = ctx.files.wheels + checks,
         outputs = {"output": folder},
         execution_requirements = _kept_local(ctx),
         mnemonic = "RocmGatherWheels",
         progress_message = "Gathering the wheels of %{label}",
     )
-    finished = depset(transitive = _inherited(ctx.attr.wheels, "finished"))
-    for_imports = _offered(ctx, ctx.attr.wheels)
-    checks = []
-    if ctx.file.import_script:
-        offered = depset(transitive = [finished, for_imports])
-        checks = _check_imports(ctx, ctx.attr.wheels, ctx.files.wheels, offered, modules = [], script = ctx.file.import_script)
     return [
         DefaultInfo(files = depset([folder])),
         OutputGroupInfo(_validation = depset(checks)),
