@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+# The name of the feature that marks a wheel as not for release.
+DEVELOPMENT_MODE = "development mode"
 SWITCH_STATES = dict.fromkeys(("1", "ON", "TRUE", "YES"), True) | dict.fromkeys(("0", "OFF", "FALSE", "NO"), False)
 
 

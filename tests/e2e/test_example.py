@@ -11,6 +11,7 @@ import pytest
 from tests.support.bazel import EXAMPLE, GFX942, NO_IMPORT_CHECK, bazel_in, copy_repository, fresh_cache
 from tests.support.finishing import members_of
 from tests.support.machine_code import kernel_count, machine_code
+from tests.support.publishing import publish
 from tests.support.servers import webdav_cache
 
 OUTPUT = "examples/hip_extension/hip_extension"
@@ -84,7 +85,7 @@ def test_an_edit_recompiles_only_what_it_touches(checkout):
     assert "HIP compiles: 5 (hits 4, misses 1, uncacheable 0); C and C++ compiles: 1 (hits 1," in log
 
 
-def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(checkout):
+def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(checkout, tmp_path):
     def edit(name, line, *flags):
         with (checkout.workspace / "examples/hip_extension" / name).open("a") as file:
             file.write(line)
@@ -103,6 +104,8 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
     log = edit("src/square.hip", "int edited_again;\n", develop)[1]
     assert "HIP compiles: 1 (hits 0, misses 1, uncacheable 0); C and C++ compiles: 0" in log
     assert members_of(*checkout.wheels(OUTPUT))["hip_extension/__init__.py"].endswith(b"EDITED = 2\n")
+    refusal = publish(tmp_path / "site", *checkout.wheels(OUTPUT), status=1).err
+    assert "was built with --//config:develop" in refusal
 
 
 def test_a_second_clone_gets_the_wheel_from_the_remote_cache_and_after_an_edit_its_compiles(checkout, tmp_path):

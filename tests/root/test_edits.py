@@ -139,6 +139,21 @@ def test_a_kept_tree_redoes_what_each_edit_touches(steps, capsys):
     assert "starting a new tree, since notes.txt is gone" in capsys.readouterr().err
 
 
+def test_an_edit_to_a_header_reaches_an_extension_of_setuptools(steps):
+    files = {
+        "setup.py": 'from setuptools import *\nsetup(name="a", ext_modules=[Extension("a", ["a.c", "b.c"])])\n',
+        "a.c": '#include "a.h"\nconst char text[] = TEXT;\n',
+        "a.h": '#define TEXT "as it was"\n',
+        "b.c": "int b;\n",
+    }
+    project = steps("kept", files)
+    project.develop()
+    write_tree(project.checkout, {"a.h": '#define TEXT "as edited"\n'})
+    assert project.develop() == {"a.c": "miss", "b.c": "hit"}
+    (extension,) = (content for name, content in members_of(project.built).items() if name.endswith(".so"))
+    assert b"as edited" in extension
+
+
 def test_a_kept_tree_serves_only_its_own_settings(steps):
     project = steps("kept", NINJA_PROJECT | {"build.sh": 'echo "$NOTE" >>out/notes'})
     for note, notes in [("a", b"a\n"), ("a", b"a\na\n"), ("b", b"b\n")]:

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from rocm_wheels.building.changes import Prepared, listing_of, preparation_of, prepare_changes, read_manifest
-from rocm_wheels.building.leftovers import clear_after_stop, clearing_after_failure
+from rocm_wheels.building.leftovers import clear_after_stop, clear_extensions, clearing_after_failure
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import Build, Inputs, enter_root, lay_out_inputs, plan_build, run_build
 from rocm_wheels.building.workspace import Workspace, reopen_workspace
@@ -116,6 +116,8 @@ class _Tree:
         self.forget()
         added = sorted(changed - kept.files.keys())
         self._write(changed)
+        if any(not name.endswith(".py") or name.endswith("setup.py") for name in changed):
+            clear_extensions(self._workspace)
         top = self._workspace.source / "CMakeLists.txt"
         # CMake looks at its globs only when it configures.
         if any(not name.endswith(".py") for name in added) and top.is_file():

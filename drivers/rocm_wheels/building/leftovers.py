@@ -36,6 +36,14 @@ def clear_after_stop(workspace: Workspace) -> bool:
     return True
 
 
+def clear_extensions(workspace: Workspace) -> None:
+    """Has setuptools compile its extensions again. It follows no headers, and nor does torch's builder for HIP."""
+    for folder in (*workspace.source.glob("build/temp.*/"), *workspace.source.glob("*/build/temp.*/")):
+        if objects := list(folder.rglob("*.o")):
+            for path in (*objects, *folder.parent.glob("lib.*/**/*.so")):
+                path.unlink()
+
+
 def _marker(workspace: Workspace) -> Path:
     """Has the time at which the build began."""
     return workspace.work / "unfinished"

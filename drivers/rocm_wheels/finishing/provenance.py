@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from rocm_wheels.audit.findings import Expected
-from rocm_wheels.build_facts import SWITCH_STATES, BuildFacts, Feature
+from rocm_wheels.build_facts import DEVELOPMENT_MODE, SWITCH_STATES, BuildFacts, Feature
 from rocm_wheels.files import sha256_of
 from rocm_wheels.finishing.build_root import BuildRoot
 from rocm_wheels.finishing.requests import FinishRequest, Source, SourceFacts
@@ -75,6 +75,7 @@ def record_provenance(request: FinishRequest, project: str, root: BuildRoot, lib
     if prepared:
         kind = f"the archive {prepared.archives[0].name}" if prepared.archives else "the files of its declaration"
         sources[:1] = [_with_files(sources[0] if sources else RecordedSource(project, kind), prepared)]
+    mode = [Feature(DEVELOPMENT_MODE, enabled=True, reason="built on kept outputs")] if request.develop else []
     return Provenance(
         sources=sources,
         patches=_hashed([*(prepared.patches if prepared else ()), *request.patches]),
@@ -92,7 +93,7 @@ def record_provenance(request: FinishRequest, project: str, root: BuildRoot, lib
             required_members=facts.required_members,
             external_libraries=sorted({*libraries.external, *libraries.from_dependencies, *libraries.from_rocm}),
         ),
-        features=[*request.features, *facts.features, *_switched(facts.environment)],
+        features=[*mode, *request.features, *facts.features, *_switched(facts.environment)],
         build=facts,
         libraries=libraries,
     )

@@ -84,6 +84,7 @@ class FinishRequest:
     # Lines for the report alone. They may name this machine's folders.
     notes: Sequence[str] = ()
     compress: bool = True
+    develop: bool = False
     # For a wheel with placeholders: what came of its RepairRequest, and the files that they stand for.
     repaired: Path | None = None
     held: Path | None = None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from rocm_wheels.build_facts import BuildFacts, Feature
+from rocm_wheels.build_facts import BuildFacts
 from rocm_wheels.building.runner import write_shell
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.cache_folder import ACTIONS, use
@@ -95,10 +95,7 @@ class InnerBuild:
         }
         inputs = [f"https://{address} sha256:{file.name}" for address, file in request.pinned.downloads.items()]
         inputs += [f"{name} sha256:{file.name}" for name, file in request.pinned.packages.items()]
-        features = (
-            [Feature("development mode", enabled=True, reason="built on kept outputs")] if request.develop else []
-        )
-        return BuildFacts(plan.environment, settings, features, inputs)
+        return BuildFacts(plan.environment, settings, inputs=inputs)
 
     def _enter(self) -> Mapping[str, str]:
         """Starts the sandbox, unless one that suits is still there. Returns its variables."""

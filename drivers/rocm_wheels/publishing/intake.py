@@ -13,6 +13,7 @@ from rocm_wheels.audit.packaging_checks import applies
 from rocm_wheels.audit.report import Report, audit_set
 from rocm_wheels.audit.targets import in_order
 from rocm_wheels.audit.zips import Progress, open_wheel
+from rocm_wheels.build_facts import DEVELOPMENT_MODE
 from rocm_wheels.errors import UserError, printable
 from rocm_wheels.files import sha256_of
 from rocm_wheels.gpu_lists import read_targets
@@ -64,6 +65,8 @@ class Intake:
             yield f"{Code.MISSING_TARGET}: It lies in the folder of {index}, and lacks {', '.join(in_order(lacking))}."
 
     def _read(self, path: Path, sha256: str, report: Report, index: str) -> Incoming:
+        if any(line.startswith(f"{DEVELOPMENT_MODE} is on") for line in report.provenance):
+            raise UserError(f"{printable(str(path))} was built with --//config:develop. Build it again without that.")
         with open_wheel(path, path.name) as archive:
             info = read_dist_info(archive)
             if info.name_error or not WHEEL_NAME.fullmatch(path.name) or "METADATA" not in info.files:

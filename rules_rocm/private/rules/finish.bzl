@@ -163,6 +163,7 @@ def _finished_wheel_impl(ctx):
         module = "drivers.finish_wheel",
         request = repair | {
             "build_facts": build_facts[0].path if build_facts else None,
+            "develop": _is_developing(ctx),
             "features": attention.features,
             "gfx": targets,
             "gpu_libraries": ctx.attr.gpu_libraries,
