@@ -120,7 +120,7 @@ class WindowsMachine:
             environment={
                 "PATH": f"{layout.WORK}/tools:{sys.base_prefix}/bin:/usr/bin:{llvm}",
                 # The root has the front end `build`.
-                "PYTHONPATH": f"{sysconfig.get_path('purelib')}:/usr/lib/python3/dist-packages",
+                "PYTHONPATH": f"{sysconfig.get_path('purelib')}:{layout.BUILD_TOOL_PACKAGES}",
                 "INCLUDE": f"{STUDIO}/include",
                 "LIB": f"{STUDIO}/lib",
                 "LOCALAPPDATA": str(self.deep),
