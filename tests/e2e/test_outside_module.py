@@ -5,12 +5,15 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
+import time
 import venv
 import zipfile
 
 import pytest
 
+from rocm_wheels.building.workspace import Workspace
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 from tests.support.files import tar_bytes, write_tree, write_wheel
 from tests.support.git import commit_all
@@ -144,6 +147,20 @@ def test_a_wheel_that_fails_its_audit_is_not_left_and_fails_its_dependants(outsi
         assert "//gated:wheel: tiny-1.0-py3-none-manylinux_2_5_x86_64.whl failed its audit" in log
         assert "gpu.so lacks code for gfx1100, gfx90a" in log
         assert not outside.wheels("gated/wheel")
+
+
+def test_a_build_ends_when_bazels_server_is_killed(outside):
+    declare(outside, "endless", "touch /build/begun; sleep 3600", "gpu_libraries = []")
+    server = int(outside.run("info", "server_pid").stdout)
+    with subprocess.Popen(outside.command("build", "//endless:wheel"), cwd=outside.workspace) as client:
+        while not (begun := list(outside.cache.glob("builds/endless-*/work/begun"))):
+            assert client.poll() is None
+            time.sleep(0.1)
+        os.kill(server, signal.SIGKILL)
+    workspace, deadline = Workspace(begun[0].parents[1]), time.monotonic() + 60
+    while workspace.is_running():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def test_a_wheel_that_cannot_be_imported_fails_the_build_and_mending_its_declaration_compiles_nothing(outside):
