@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from rocm_wheels.errors import UserError
-from rocm_wheels.recipes import apex, audio, debian_torch, torch, triton, vision
+from rocm_wheels.recipes import apex, audio, debian_torch, pep517, torch, triton, vision
 from rocm_wheels.recipes.plan import Project, Unpacked, Wheel
 from rocm_wheels.recipes.torch_preloads import read_preloads
 from rocm_wheels.sdk import Sdk
@@ -52,6 +52,16 @@ def project(tmp_path):
         return Project(sdk, ["gfx942", "gfx1100"], {}, {}, source, tmp_path / "rocm", **changes)
 
     return make
+
+
+@pytest.mark.parametrize(
+    ("backend", "own", "folders"),
+    [("mesonpy", {}, ["/build/meson"]), ("mesonpy", {"builddir": "b"}, ["b"]), ("other", {}, []), ('"', {}, [])],
+)
+def test_meson_builds_in_a_fixed_folder(project, backend, own, folders):
+    declared = project({"pyproject.toml": f'[build-system]\nbuild-backend = "{backend}"\n'})
+    (command,) = pep517.build(dataclasses.replace(declared, config_settings=own)).commands
+    assert [word.rpartition("=")[2] for word in command if word.startswith("--config-setting=build")] == folders
 
 
 def test_preloads_are_those_wanted_and_known_and_installed_with_the_libraries(tmp_path):

@@ -1,5 +1,6 @@
 """Builds any PEP 517 project against ROCm."""
 
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
@@ -30,7 +31,7 @@ def build(
     merged = merge_environments(rocm_environment(project), _torch_abi(project), environment or {}, project.env)
     # In the project's own folder, Python would take a `build.py` or a `packaging/` there for the tools.
     command = ["env", "-C", "/", layout.PYTHON, "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
-    for name, value in {**(config_settings or {}), **project.config_settings}.items():
+    for name, value in {**_fixed_folder(project, folder), **(config_settings or {}), **project.config_settings}.items():
         command.append(f"--config-setting={name}={value}")
     command += [] if check_requirements else ["--skip-dependency-check"]
     command.append(str(PurePosixPath(layout.SOURCE, folder)))
@@ -47,6 +48,18 @@ def merge_environments(*environments: Mapping[str, str]) -> dict[str, str]:
 
 def target_list_file(project: Project) -> dict[str, str]:
     return {TARGET_LIST: "".join(f"{target}\n" for target in project.gfx)}
+
+
+def _fixed_folder(project: Project, folder: str) -> dict[str, str]:
+    """meson-python's default is a random folder, and it takes another only as a setting."""
+    try:
+        declared = tomllib.loads((project.source / folder / "pyproject.toml").read_text(encoding="utf-8"))
+        is_meson = declared["build-system"]["build-backend"] == "mesonpy"
+    except (OSError, LookupError, TypeError, ValueError):
+        # The project has only a setup.py, or else its build names the fault.
+        return {}
+    is_chosen = {"build-dir", "builddir"} & project.config_settings.keys()
+    return {"build-dir": f"{layout.WORK}/meson"} if is_meson and not is_chosen else {}
 
 
 def _torch_abi(project: Project) -> dict[str, str]:
