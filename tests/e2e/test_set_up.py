@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.bazel import EXAMPLE, GFX942, copy_repository
 from tests.support.files import REPOSITORY, write_tree
+from tests.support.servers import serve
 
 BAZELISK = "@bazel/bazelisk@1.28.1"
 BAZELISK_SHA256 = "77f7c13dbf204458e671ef05775089e9be95cfe894ec167bc8dadc72994c6734"
@@ -47,6 +48,15 @@ def test_bazelw_passes_over_an_old_bazel_and_says_how_to_get_one(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("npm"), reason="Bazelisk comes from npm")
+def test_the_pinned_bazel_asks_the_registry_for_a_users_own_rules_python(tmp_path):
+    write_tree(tmp_path, {"MODULE.bazel": 'bazel_dep(\n    name = "rules_python",\n    version = "1.2.3",\n)\n'})
+    with serve({}) as registry:
+        startup = [REPOSITORY / "bazelw", "--batch", f"--output_base={tmp_path}/base"]
+        command = [*startup, "mod", "graph", f"--registry={registry.url}"]
+        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert "/modules/rules_python/1.2.3/MODULE.bazel" in registry.requests, result.stderr
+
+
 def test_the_example_builds_under_plain_bazelisk(checkout, tmp_path):
     """Bazelisk is given the pinned Bazel and its modules, as no test may reach their download sites."""
     subprocess.run(["npm", "pack", "--silent", f"--cache={tmp_path}/npm", BAZELISK], cwd=tmp_path, check=True)

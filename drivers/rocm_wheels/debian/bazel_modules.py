@@ -1,12 +1,14 @@
 """Gives bazelw's pinned Bazel its modules from Debian's packages, so it needs no central registry.
 
-Prints the path of an rc file that overrides each module.
+Prints the path of an rc file that overrides each module. A workspace that itself depends on a module that
+Debian lacks needs the registry in any case, and gets an empty one.
 
 usage: bazel_modules LOCK INSTALL_BASE CACHE
 """
 
 import hashlib
 import json
+import os
 import re
 import shlex
 import sys
@@ -19,6 +21,17 @@ from rocm_wheels.files import created_once
 _MODULE_NAME = re.compile(r'^module\(\s*name = "([^"]+)"', re.M)
 # With `repo_name = None`, a line only raises the version of a module that something else needs.
 _DEPENDENCY = re.compile(r'^bazel_dep\(name = "([^"]+)"(?!.*repo_name = None)', re.M)
+_OWN_DEPENDENCY = re.compile(r"""^bazel_dep\([^)]*?\bname\s*=\s*["']([^"']+)""", re.M)
+
+
+def rc_file_for(folder: Path, installed: Path) -> Path:
+    """`installed` is the rc file with the overrides, and `folder` is where Bazel is run."""
+    files = (place / "MODULE.bazel" for place in (folder, *folder.parents))
+    if own := next((file for file in files if file.is_file()), None):
+        names = _OWN_DEPENDENCY.findall(own.read_text(encoding="utf-8", errors="replace"))
+        if any((installed.parent / "empty" / name).exists() for name in names):
+            return Path(os.devnull)
+    return installed
 
 
 def install_modules(lock_file: Path, install_base: Path, cache: Path) -> Path:
@@ -65,4 +78,4 @@ def _find_or_stub(folder: Path, install_base: Path) -> dict[str, Path]:
 
 
 if __name__ == "__main__":
-    sys.exit(report_failures(lambda: print(install_modules(*map(Path, sys.argv[1:])))))
+    sys.exit(report_failures(lambda: print(rc_file_for(Path.cwd(), install_modules(*map(Path, sys.argv[1:]))))))
