@@ -145,8 +145,10 @@ def test_jax_and_the_example_share_one_toolchain(bazel):
     compilers = set(re.findall(r"[^\s,\[]+/clang-\d+_[^\s,]+\.deb", inputs))
     (compiler,) = compilers
     assert len(re.findall(f"Inputs: .*{re.escape(compiler)}", inputs)) >= 3
-    # Another test may be making a root, whose name is longer until it is whole.
-    copies = {file.stat().st_ino for file in (bazel.cache / "roots").glob(f"{'?' * 32}/usr/lib/llvm-*/bin/clang")}
+    # Roots are shared with other tests and earlier runs. One that is whole and of this release has a seal.
+    roots = [root for seal in (bazel.cache / "roots").glob("*.seal") if (root := seal.with_suffix("")).exists()]
+    version = re.search(r"clang-(\d+)_", compiler)[1]
+    copies = {file.stat().st_ino for root in roots for file in root.glob(f"usr/lib/llvm-{version}/bin/clang")}
     assert len(copies) == 1
 
 

@@ -6,6 +6,7 @@ Their flags, targets, rc files, loaders and wheels have upstream's names.
 from dataclasses import dataclass
 from pathlib import Path
 
+from rocm_wheels.sandbox import layout
 from tests.support.projects import KERNEL
 
 VERSIONS = {"in-tree": "0.5.0", "rocm-jax": "0.8.0", "current": "0.11.0"}
@@ -88,8 +89,13 @@ extern "C" void* INIT(MODULE)() {
 """
 
 # Upstream too stages a tree and has setuptools pack it.
-_PACK = """
-import os, pathlib, re, shutil, sys, tempfile
+_PACK = f"""
+import sys
+# Upstream has setuptools from its own lock.
+sys.path.append("{layout.BUILD_TOOL_PACKAGES}")
+"""
+_PACK += """
+import os, pathlib, re, shutil, tempfile
 from setuptools import find_namespace_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 
