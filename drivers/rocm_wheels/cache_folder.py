@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import importlib.util
 import os
+import re
 import struct
 import time
 from collections.abc import Iterator
@@ -28,6 +29,17 @@ PARTS = {
     "roots": "the roots that builds run in",
     "scratch": "temporary files",
 }
+# ROCM_WHEELS_CACHE may name a folder that holds other things too, so nothing with another name is removed.
+_OWN_NAMES = {
+    "builds": r".*-[0-9a-f]{8}",
+    "downloads": r"[0-9a-f]{64}|partial-\w{8}",
+    "environments": r"([0-9a-f]{8}-)?[0-9a-f]{32}",
+    "held": r"[0-9a-f]{16}",
+    "packages": r"[0-9a-f]{64}(-[\w-]+)?",
+    "roots": r"[0-9a-f]{32}",
+    "scratch": r"[0-9a-f]{16}",
+}
+_ACTION_NAME = re.compile(r"[0-9a-f]{64}")
 # The disk cache of JAX's Bazel is used as a whole, and its files age one by one.
 ACTIONS = "actions"
 
@@ -63,6 +75,18 @@ def entries(folder: Path) -> list[Path]:
     """Returns the most recently used first."""
     found = (it for it in folder.glob("*") if not it.name.startswith(".") and it.suffix not in _COMPANIONS)
     return sorted(found, key=last_use, reverse=True)
+
+
+def unused_since(cache: Path, moment: float) -> list[Path]:
+    """Returns the entries that may be freed, if they are not in use now."""
+    return [it for part in PARTS for it in entries(cache / part) if _is_own(it, part) and last_use(it) < moment]
+
+
+def _is_own(entry: Path, part: str) -> bool:
+    name = entry.name.removesuffix(".partial")
+    # A date would pass for the end of a build's name.
+    has_lock = part != "builds" or entry.with_name(f"{name}.lock").exists()
+    return bool(re.fullmatch(_OWN_NAMES[part], name)) and has_lock and not entry.is_symlink()
 
 
 def last_use(entry: Path) -> float:
@@ -125,18 +149,18 @@ def trim_daily(cache: Path) -> None:
         return
     (cache / _TRIMMED).touch()
     before = time.time() - UNUSED_DAYS * SECONDS_IN_A_DAY
-    for part in PARTS:
-        for entry in entries(cache / part):
-            if last_use(entry) < before:
-                free(entry)
+    for entry in unused_since(cache, before):
+        free(entry)
     free_actions(cache, before)
 
 
 def free_actions(cache: Path, before: float) -> None:
     """Bazel renews a file's time with each hit."""
+    if not (cache / ACTIONS).exists():
+        return
     with unless_in_use(cache / ACTIONS) as is_free:
         for file in (cache / ACTIONS).rglob("*") if is_free else ():
-            if file.is_file() and last_use(file) < before:
+            if _ACTION_NAME.fullmatch(file.name) and file.is_file() and last_use(file) < before:
                 file.unlink()
 
 

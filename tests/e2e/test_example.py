@@ -92,9 +92,14 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
         log = checkout.run("build", EXAMPLE, GFX942, "--subcommands", *flags).stderr
         return sorted(re.findall(r"rocm_wheels\.drivers\.(\w+)", log)), log
 
+    def python(script):
+        return checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, "--", "-c", f"import os; {script}").stdout
+
     checkout.run("build", EXAMPLE, GFX942)
+    python("os.mkdir(os.path.expanduser('~/saved'))")
     assert edit("hip_extension/__init__.py", "EDITED = 1\n")[0] == ["check_imports", "finish_wheel", "hold_back"]
     edited = digests(checkout.wheels(OUTPUT))
+    assert "saved" in python("print(os.listdir(os.path.expanduser('~')))")
     assert "compiles:" in checkout.run("build", EXAMPLE, GFX942, "--//config:placeholders=false").stderr
     assert digests(checkout.wheels(OUTPUT)) == edited
 

@@ -30,15 +30,27 @@ def cache(tmp_path, monkeypatch):
     return tmp_path
 
 
+def place(cache, name):
+    """Returns a path of the form that the rules make. The short name is readable in its hexadecimal digits."""
+    part, word = name.split("/")
+    digits = word.encode().hex()
+    names = {"roots": f"{digits:0>32}", "builds": f"{word}-0123abcd", "actions": f"cas/{digits:0>64}"}
+    return cache / part / names.get(part, word)
+
+
 def fill(cache, ages):
     for name, days in ages.items():
-        write_tree(cache / name, {"file": "x" * 100_000})
-        for path in (cache / name / "file", cache / name):
+        entry = place(cache, name)
+        file = entry if name.startswith("actions/") else entry / "file"
+        write_tree(file.parent, {file.name: name.ljust(100_000)})
+        if name.startswith("builds/"):
+            entry.with_name(f"{entry.name}.lock").touch()
+        for path in (file, entry):
             os.utime(path, (time.time() - days * 24 * 3600 - 60,) * 2)
 
 
 def left(cache):
-    return sorted(str(file.parent.relative_to(cache)) for file in cache.glob("*/*/file"))
+    return sorted(file.read_text().strip() for file in (*cache.glob("*/*/file"), *cache.glob("actions/cas/*")))
 
 
 def test_it_shows_each_part_and_removes_nothing(cache):
@@ -57,7 +69,7 @@ def test_freeing_spares_compiles_and_whatever_is_running(cache):
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "drivers")}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
-        subprocess.Popen([sys.executable, "-c", USER, cache / "roots/used"], env=environment, **pipes) as user,
+        subprocess.Popen([sys.executable, "-c", USER, place(cache, "roots/used")], env=environment, **pipes) as user,
         open_workspace(cache / "builds", "//:running", cache / "out") as running,
     ):
         user.stdout.readline()
@@ -76,11 +88,23 @@ def test_what_is_old_goes_on_request_and_after_a_month_by_itself(cache):
     assert "together with --free" in rocm_wheels("clean", "--older-than=7").err
 
 
+def test_nothing_is_removed_that_the_rules_did_not_make(cache):
+    own = ["downloads/thesis.pdf", "scratch/project/a.c", "builds/nightly-20260101/a", "actions/a.yml", "other/a"]
+    write_tree(cache, dict.fromkeys(own, ""))
+    (link := cache / "scratch" / ("0" * 16)).symlink_to(cache / "other")
+    for path in list(cache.rglob("*")):
+        os.utime(path, (0, 0), follow_symlinks=False)
+    trim_daily(cache)
+    assert "Removed 0 entries" in rocm_wheels("clean", "--free").out
+    assert [name for name in own if (cache / name).exists()] == own
+    assert link.is_symlink()
+
+
 def test_twenty_installs_of_one_target_leave_two(cache):
     fill(cache, {"environments/other-0": 9})
     for number in range(20):
         with created_once(install := cache / f"environments/target-{number}") as partial:
-            write_tree(partial, {"file": ""})
+            write_tree(partial, {"file": f"environments/target-{number}"})
         os.utime(install, (number, number))
         keep_latest(install, prefix="target", others=1)
     assert left(cache) == ["environments/other-0", "environments/target-18", "environments/target-19"]

@@ -16,6 +16,7 @@ _KEPT = {
     "bazel": "the pinned Bazel's downloads and outputs; `./bazelw clean --expunge` frees a checkout's",
     "ccache": "compiles; ROCM_WHEELS_COMPILE_CACHE_GIB limits it",
     "conda": "the pinned Bazel",
+    "homes": "the home folders of `.python` targets",
     "reproduce": "the builds that `reproduce` was told to keep",
     "sccache": "compiles; ROCM_WHEELS_COMPILE_CACHE_GIB limits it",
     "test": "the cache folder of tools/test",
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _free(cache: Path, before: float) -> None:
-    old = [entry for part in PARTS for entry in entries(cache / part) if last_use(entry) < before]
+    old = cache_folder.unused_since(cache, before)
     freed = sum(map(cache_folder.free, old))
     cache_folder.free_actions(cache, before)
     print(f"Removed {freed:,} entries, and left {len(old) - freed:,} that are in use.")

@@ -43,8 +43,12 @@ def run_python(
     blas = choose_blas(sandbox, request.root.sdk, request.gfx)
     for warning in blas.warnings:
         print(f"warning: {warning}", file=sys.stderr, flush=True)
+    # What a script saves there must outlast the install.
+    (home := host.cache / "homes" / target).mkdir(parents=True, exist_ok=True)
     settings = {**_compilers(request.root.sdk), **blas.environment}
-    sandbox = sandbox.plus(writable={layout.WORK: installed}, environment=settings)
+    sandbox = sandbox.plus(
+        writable={layout.WORK: installed, layout.BASE_ENVIRONMENT["HOME"]: home}, environment=settings
+    )
     command = python_command(sandbox, arguments, environment, GPU_DEVICES)
     # Ctrl-C is for Python. It would kill bubblewrap, and Python with it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
