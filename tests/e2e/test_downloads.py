@@ -100,6 +100,14 @@ def test_a_login_for_a_mirror_is_used_and_never_shown(server, tmp_path):
     assert "marked" not in log
 
 
+def test_a_password_with_a_comma_is_refused_and_never_shown(server, tmp_path):
+    with serve({}) as site:
+        site.url = site.url.replace("://", "://me:marked,marked@")
+        log = fetch_layer(server, site, tmp_path, fails=True)
+    assert "Write those as %2C" in log
+    assert "marked" not in log
+
+
 def test_a_remote_caches_login_is_kept_from_other_users(server):
     output_base = server.info("output_base")
     server.run("fetch", "--repo=@rocm_host", env={"ROCM_WHEELS_SHARED_CACHE": f"http://{LOGIN_IN_URL}@127.0.0.1:1"})

@@ -8,7 +8,6 @@ usage: bazel_modules LOCK INSTALL_BASE CACHE
 
 import hashlib
 import json
-import os
 import re
 import shlex
 import sys
@@ -30,7 +29,9 @@ def rc_file_for(folder: Path, installed: Path) -> Path:
     if own := next((file for file in files if file.is_file()), None):
         names = _OWN_DEPENDENCY.findall(own.read_text(encoding="utf-8", errors="replace"))
         if any((installed.parent / "empty" / name).exists() for name in names):
-            return Path(os.devnull)
+            # After /dev/null, Bazel would ignore the user's own --bazelrc.
+            (empty := installed.with_name("empty.bazelrc")).touch()
+            return empty
     return installed
 
 

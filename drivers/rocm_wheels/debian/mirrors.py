@@ -23,7 +23,11 @@ def configured_mirrors() -> list[str]:
 @functools.cache
 def _ask_for_mirrors(environment: frozenset[tuple[str, str]]) -> str:
     """apt takes longer to answer than most packages take to download."""
-    return subprocess.check_output(["sh", Path(__file__).with_name("mirrors.sh")], env=dict(environment), text=True)
+    script = Path(__file__).with_name("mirrors.sh")
+    result = subprocess.run(["sh", script], env=dict(environment), capture_output=True, text=True, check=False)
+    if result.returncode:
+        raise UserError(result.stderr.strip().removeprefix("error: "))
+    return result.stdout
 
 
 def snapshot_mirror(moment: str | None = None) -> str:

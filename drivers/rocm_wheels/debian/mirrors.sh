@@ -3,6 +3,12 @@
 # It is a shell script because bazelw and the repository rules need it before any Python is there.
 set -euf
 
+# The list is split at commas and spaces, and no later step could tell the halves of a password from an address.
+if printf '%s\n' "${ROCM_WHEELS_DEBIAN_MIRROR-}" | tr ', ' '[\n*]' | grep -q '^[^/]*@'; then
+  echo "error: a login in ROCM_WHEELS_DEBIAN_MIRROR has a comma or a space, or no https://. Write those as %2C and %20." >&2
+  exit 2
+fi
+
 configured() {
   if [ -n "${ROCM_WHEELS_DEBIAN_MIRROR+set}" ]; then
     printf '%s\n' "$ROCM_WHEELS_DEBIAN_MIRROR" | tr ', ' '[\n*]'
