@@ -18,7 +18,7 @@ from rocm_wheels.launcher.facts import Facts, Present, is_in_root
 from rocm_wheels.launcher.inputs import CHANGED, Inputs, check_untouched, identity_of, inputs_of
 from rocm_wheels.launcher.key import Command, Scan, command_digest, digest_of, scan
 from rocm_wheels.launcher.observer import WROTE, Observation, UncacheableError, observe
-from rocm_wheels.launcher.precompiled import Header, compile_uncached, plan_header, with_header
+from rocm_wheels.launcher.precompiled import Header, add_dependencies, compile_uncached, plan_header, with_header
 from rocm_wheels.launcher.process import Outcome, Stopwatch
 from rocm_wheels.launcher.settings import HeaderRule, Settings
 
@@ -111,6 +111,7 @@ class CachedCompile:
                 os.unlink(self._dependency_file)
         own = scan(self._settings, self._command, source=find_source(self._command.arguments))
         header = plan_header(self._settings, self._command, self._rule)
+        add_dependencies(self._command, header)
         return _Keyed(digest_of(own.key, header and header.scan.key), own, header)
 
     def _leave_shortcut(self, keyed: _Keyed) -> None:
@@ -129,6 +130,7 @@ class CachedCompile:
     def _compile(self, header: Header | None) -> Observation:
         argv = [self._command.compiler, *self._command.arguments]
         if header and not (seen := observe(self._settings, with_header(self._settings, header, argv))).outcome.status:
+            add_dependencies(self._command, header)
             return seen._replace(stderr=b"")
         return observe(self._settings, argv)
 

@@ -10,11 +10,12 @@ precompiles nothing.
 import contextlib
 import json
 import os
+import re
 from collections import Counter
 from typing import NamedTuple
 
-from rocm_wheels.launcher.arguments import find_source, shared_flags
-from rocm_wheels.launcher.facts import Present
+from rocm_wheels.launcher.arguments import dependency_file, find_source, shared_flags
+from rocm_wheels.launcher.facts import Present, is_in_root
 from rocm_wheels.launcher.inputs import Inputs
 from rocm_wheels.launcher.key import Command, Scan, digest_of, scan
 from rocm_wheels.launcher.observer import UncacheableError
@@ -75,10 +76,22 @@ def with_header(settings: Settings, header: Header, argv: list[str]) -> list[str
     return [*argv, "-include-pch", header.precompiled]
 
 
+def add_dependencies(command: Command, header: Header | None) -> None:
+    """Adds the headers to the compile's dependency file, so that an edit to one rebuilds the object."""
+    if header and os.path.isfile(path := dependency_file(command.arguments)):
+        names = [os.fsencode(name) for name in header.scan.inputs.identities if not is_in_root(name)]
+        words = b"".join(b" " + re.sub(rb"([ #])", rb"\\\1", name).replace(b"$", b"$$") for name in names)
+        with open(path, "r+b") as file:
+            text = re.sub(rb":(?=\s)", lambda _: b":" + words, file.read(), count=1)
+            file.seek(0)
+            file.write(text)
+
+
 def compile_uncached(settings: Settings, command: Command, rule: HeaderRule | None) -> int:
     argv = [command.compiler, *command.arguments]
     header = plan_header(settings, command, rule)
     if header and not run(settings, with_header(settings, header, argv), quiet=True).status:
+        add_dependencies(command, header)
         return 0
     return run(settings, argv).status
 
