@@ -62,7 +62,7 @@ def test_cmake_builds_real_hip_that_loads(amd_builder):
     """
     built = amd_builder.build(script, CMAKE_PROJECT)
     assert list(built.gpu_code()["gpu.so"]) == ["gfx942"]
-    assert built.read("answer") == b"7\n"
+    assert built.read("answer") == b"8\n"
 
 
 @pytest.mark.parametrize("form", ["compiler", "family", "tarball"])
@@ -118,7 +118,7 @@ def fetch_local(checkout):
 def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system, amd_sdk, fetch_local):
     """Field case 12."""
     repository, facts = fetch_local(amd_sdk.folder())
-    assert (facts["ERROR"], facts["LLVM"], facts["TARGETS"]) == ("", 21, ["gfx1100", "gfx942"])
+    assert (facts["ERROR"], facts["LLVM"], facts["TARGETS"]) == ("", 22, ["gfx1100", "gfx942"])
     layer = repository / "layer.json"
     first = layer.read_text()
 

@@ -97,7 +97,8 @@ class Store:
         """Returns the root that holds these layers, later ones over earlier ones."""
         layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
         identity = [[[(a.key, a.is_rocm) for a in layer.archives], layer.links, layer.files] for layer in layers]
-        digest = hashlib.sha256(json.dumps([_COMPOSITION, identity], sort_keys=True).encode())
+        has_mount = any(layer.installed for layer in layers)
+        digest = hashlib.sha256(json.dumps([_COMPOSITION, identity, has_mount], sort_keys=True).encode())
         root = self._roots / digest.hexdigest()[:32]
         archives = [archive for layer in layers for archive in layer.archives]
         for archive in archives:
@@ -141,5 +142,8 @@ class Store:
             join_sdk(root)
         if rocm := [self.unpacked(archive) for archive in archives if archive.is_rocm]:
             show_in_amd_layout(root, rocm)
+        if any(layer.installed for layer in layers):
+            # /opt is read-only by the time that the installed ROCm is mounted.
+            (root / amd_archives.ROCM).mkdir(parents=True, exist_ok=True)
         install_baseline(root)
         link_local_libraries(root)
