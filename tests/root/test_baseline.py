@@ -183,3 +183,10 @@ def test_debians_rocm_is_laid_out_as_amds(builder):
 def test_a_build_can_call_git(request, fixture):
     script = "git init -q; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m one; git log --format=%s"
     assert run_in(request.getfixturevalue(fixture), f"{script}; git submodule update --init") == "one\n"
+
+
+def test_a_build_finds_pythons_headers_without_asking_the_interpreter(builder):
+    project = "cmake_minimum_required(VERSION 3.21)\nproject(a C)\n"
+    project += "find_package(Python3 REQUIRED COMPONENTS Development.Module)\n"
+    script = "cmake -GNinja -Bbuild; cc -M $(python3-config --includes) -xc /dev/null -include Python.h >out/read"
+    assert b"/opt/python/include/python3.13/Python.h" in builder.build(script, {"CMakeLists.txt": project}).read("read")

@@ -38,7 +38,7 @@ KINDS = {
     "conda-python": _Kind(
         layout.WHEEL_PYTHON,
         r"(bin|include)/(?!python)|lib/(cmake/|pkgconfig/(?!python)|[^/]+\.a$|lib(?!python|tcl|tk)[^/]+\.so$)"
-        r"|(compiler_compat|man|share/(doc|info|man|terminfo))/|lib/terminfo",
+        r"|(compiler_compat|man|share/(doc|info|man|terminfo|python_compiler_compat))/|lib/terminfo",
     ),
 }
 

@@ -51,6 +51,12 @@ def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path]) -> None:
     sandbox = sandbox.plus(read_only=mounts)
     _run(sandbox, [sdk.python, "-m", "venv", "--without-pip", layout.VENV], "make a virtual environment")
     (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
+    # Makefiles call these, and so does CMake when a project asks for Python's headers without its interpreter.
+    for program in sandbox.on_host(layout.WHEEL_PYTHON).glob("bin/python*-config"):
+        # Through a link, it would take the virtual environment for its prefix.
+        starter = sandbox.on_host(f"{layout.VENV}/bin/{program.name}")
+        starter.write_text(f'#!/bin/sh\nexec {layout.WHEEL_PYTHON}/bin/{program.name} "$@"\n', encoding="utf-8")
+        starter.chmod(0o755)
     # Python reads such files in the order of their names.
     (site / "zz-build-tools.pth").write_text(f"{layout.BUILD_TOOL_PACKAGES}\n", encoding="utf-8")
     if mounts:
