@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing import zips
+from rocm_wheels.finishing.dependencies import read_dependency
 from rocm_wheels.finishing.draft import Draft, refusing_damage
-from rocm_wheels.finishing.summary import read_summary
 from tests.support.files import write_wheel
 
 
@@ -93,7 +93,7 @@ def test_a_damaged_wheel_is_refused(tmp_path, damage):
 @pytest.mark.parametrize("record", ['{"version": 2}', "[]", "{", '{"version": 1}'])
 def test_a_dependency_with_an_unknown_record_is_refused(tmp_path, record):
     with pytest.raises(UserError, match="is not of version 1"):
-        read_summary(write_wheel(tmp_path, "a", {"a-1.0.dist-info/rocm_provenance.json": record}))
+        read_dependency(write_wheel(tmp_path, "a", {"a-1.0.dist-info/rocm_provenance.json": record}))
 
 
 def test_a_record_from_before_packages_had_kinds_still_opens(tmp_path):
@@ -101,5 +101,5 @@ def test_a_record_from_before_packages_had_kinds_still_opens(tmp_path):
     library = {"soname": "libomp.so.5", "member": "a.libs/libomp-1a2b3c4d.so.5", "path": "/usr/lib/libomp.so.5"}
     libraries = {"bundled": [library | {"sha256": "1a2b3c4d", "package": package}], "from_rocm": ["libamdhip64.so.6"]}
     record = json.dumps({"version": 1, "libraries": libraries})
-    summary = read_summary(write_wheel(tmp_path, "a", {"a-1.0.dist-info/rocm_provenance.json": record}))
+    summary = read_dependency(write_wheel(tmp_path, "a", {"a-1.0.dist-info/rocm_provenance.json": record}))
     assert summary.libraries == {"libomp.so.5": "a.libs/libomp-1a2b3c4d.so.5"}

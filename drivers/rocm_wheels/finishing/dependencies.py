@@ -9,7 +9,7 @@ from pathlib import Path
 from rocm_wheels.finishing.draft import refusing_damage
 from rocm_wheels.finishing.linking import read_linking
 from rocm_wheels.finishing.metadata import installed_path
-from rocm_wheels.finishing.summary import Summary, read_summary
+from rocm_wheels.finishing.summary import Summary, summarise
 from rocm_wheels.finishing.symbols import read_symbols
 from rocm_wheels.records import read_json
 
@@ -22,7 +22,7 @@ class FinishedSummary(Summary):
 
 def read_dependency(path: Path) -> Summary:
     """Takes a .whl file, or the summary of a wheel that these rules finished."""
-    return read_summary(path) if path.suffix == ".whl" else read_json(FinishedSummary, path)
+    return summarise(path, path.name) if path.suffix == ".whl" else read_json(FinishedSummary, path)
 
 
 def defined_by_dependencies(symbols: Collection[str], dependencies: Sequence[Path], scratch: Path) -> set[str]:

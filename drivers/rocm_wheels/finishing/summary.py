@@ -12,7 +12,7 @@ from rocm_wheels.audit.findings import PROVENANCE_FILE
 from rocm_wheels.errors import UserError
 from rocm_wheels.finishing.draft import refusing_damage
 from rocm_wheels.finishing.metadata import SITE, installed_path
-from rocm_wheels.records import MAX_TEXT_BYTES, from_plain, read_json
+from rocm_wheels.records import MAX_TEXT_BYTES, from_plain
 
 PROVENANCE_VERSION = 1
 # No Debian package can have these names.
@@ -85,7 +85,3 @@ def summarise(wheel: Path, built_name: str) -> Summary:
         bundled = recorded_libraries(archive, wheel.name).bundled
     libraries = {name: path for path in paths if _LIBRARY.fullmatch(name := posixpath.basename(path))}
     return Summary(wheel.name, built_name, libraries | {library.soname: library.member for library in bundled})
-
-
-def read_summary(path: Path) -> Summary:
-    return summarise(path, path.name) if path.suffix == ".whl" else read_json(Summary, path)
