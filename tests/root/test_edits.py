@@ -86,7 +86,17 @@ def test_a_python_edit_compresses_one_file_and_gives_the_wheel_of_an_ordinary_bu
         ("sed -i s/@VERSION@/1/ 'é b/a.py'; cp -r 'é b' out", "read or changed é b/a.py"),
         ("cp -r 'é b' out; echo more >>'out/é b/a.py'", "read or changed é b/a.py"),
         ("grep -c def 'é b/a.py' >out/count || mv 'é b/a.py' out", "read or changed é b/a.py"),
-        ("cp -r 'é b' out; sed s/^/#/ 'out/é b/a.py' >out/b.py", "made b.py from a file, of which it has only a"),
+        (
+            "cp -r 'é b' out; env -i sed s/^/#/ 'out/é b/a.py' >out/b.py",
+            "made b.py from a file, of which it has only a",
+        ),
+        ("cp -r 'é b' out; grep -c def 'out/é b/a.py' >out/count || true", "read or changed é b/a.py"),
+        (
+            "cp -r 'é b' /tmp/c; wc -c </tmp/c/a.py >out/size; cp -r /tmp/c out; rm -r /tmp/c",
+            "read or changed é b/a.py",
+        ),
+        ("cp -r 'é b' c; mv c out; python -c 'open(\"out/c/a.py\").read()'", "read or changed é b/a.py"),
+        ("ln 'é b/a.py' out; sha256sum out/a.py >out/sum", "read or changed é b/a.py"),
         ("grep __version__ 'é b/a.py'", "only a placeholder of é b/a.py. Does it read one"),
     ],
 )
@@ -96,6 +106,13 @@ def test_a_build_that_does_more_than_copy_a_placeholder_fails(steps, script, mes
     with pytest.raises(UserError, match=f"(?s){message}.*--//config:placeholders=false"):
         project.build()
     assert not project.built.exists()
+
+
+def test_a_placeholder_may_be_passed_on_through_many_copies(steps):
+    script = "cp a.py one; cp one two; rm one; cp two three; rm two; mv three four; cat four >out/a.py; cp four out"
+    project = steps("steps", SCRIPT_BACKEND | {"build.sh": script, "a.py": "real\n"}, patterns=["a.py"]).build()
+    fill_wheel(FillRequest(project.built, project.held), filled := project.folder / "filled.zip")
+    assert [members_of(filled)[name] for name in ("a.py", "four")] == [b"real\n"] * 2
 
 
 def test_the_guard_refuses_a_wheel_that_it_cannot_read(tmp_path):
@@ -183,12 +200,14 @@ def test_an_old_copy_in_a_kept_tree_does_not_hide_a_reading(steps):
     [(UserError, "Makefile", True), (KeyboardInterrupt, "build.ninja", True), (KeyboardInterrupt, "Makefile", False)],
 )
 def test_half_a_copy_from_an_unfinished_build_reaches_no_wheel(steps, monkeypatch, capsys, ending, file, is_kept):
-    script = "mkdir -p build/lib.linux; cp -pu a.py data build/lib.linux; cp build/lib.linux/* out"
+    script = "mkdir -p build/lib.linux; cp -pu a.py data build/lib.linux; test -e cut || cp build/lib.linux/* out"
     files = {"build.sh": script, "a.py": "", "data": "whole", file: ""}
     project = steps("kept", NINJA_PROJECT | files, patterns=["a.py"])
 
     def cut_short(plan, sandbox, workspace):
+        (workspace.source / "cut").touch()
         carry_out(plan, sandbox, workspace)
+        (workspace.source / "cut").unlink()
         (workspace.source / "build/lib.linux/data").write_text("wh")
         raise ending
 

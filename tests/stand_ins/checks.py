@@ -39,7 +39,9 @@ def gpu_targets():
     return targets
 
 def save_environment(package):
-    pathlib.Path(package, "{ENVIRONMENT}").write_text(json.dumps(dict(os.environ), sort_keys=True))
+    # Only a build with placeholders has that variable.
+    variables = {{name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}}
+    pathlib.Path(package, "{ENVIRONMENT}").write_text(json.dumps(variables, sort_keys=True))
 '''
 
 

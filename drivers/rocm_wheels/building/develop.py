@@ -145,7 +145,7 @@ class _Tree:
         """Has the build copy these again. The guard would take the reading of one for the making of its old copy."""
         # setuptools drops a time's fraction, and so would copy a file that has one at every look.
         now = int(time.time())
-        for name in set(placeholders) - openings(self._workspace.openings).keys():
+        for name in set(placeholders) - openings(self._workspace.openings, placeholders).keys():
             with contextlib.suppress(FileNotFoundError):
                 os.utime(self._workspace.source / name, (now, now))
 

@@ -22,6 +22,7 @@ from rocm_wheels.compiling.report import describe_build
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.errors import UserError
 from rocm_wheels.host import Host
+from rocm_wheels.placeholders.copies import watching_copies
 from rocm_wheels.placeholders.guard import listed, noting_openings, openings, refuse_misuse
 from rocm_wheels.placeholders.text import WAY_OUT, find_placeholders
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked, Wheel, load_recipe
@@ -65,14 +66,14 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
 
 
 def run_build(request: BuildRequest, build: Build, workspace: Workspace, output: Path) -> None:
-    plan = build.plan
+    plan = watching_copies(build.plan, build.sandbox, request.root.sdk) if build.placeholders else build.plan
     workspace.report("building")
     set_up = time.time()
     try:
         with noting_openings(workspace.source, build.placeholders, workspace.openings):
             carry_out(replace(plan, files={**_STORED, **plan.files}), build.sandbox, workspace)
     except UserError as error:
-        opened = openings(workspace.openings)
+        opened = openings(workspace.openings, build.placeholders)
         if not opened or any(call.status for call in read_record(workspace.record)):
             raise
         hint = f"It had only a placeholder of {listed(opened)}. Does it read one? {WAY_OUT}"
@@ -113,7 +114,7 @@ def enter_root(request: BuildRequest, host: Host, workspace: Workspace) -> Sandb
 def lay_out_inputs(request: BuildRequest, sandbox: Sandbox) -> Inputs:
     with tarfile.open(request.source) as source:
         source.extractall(sandbox.on_host(layout.SOURCE), filter="data")
-    make_venv(sandbox, request.root.sdk, request.wheels)
+    make_venv(sandbox, request.root.sdk, request.wheels, with_build_tools=True)
     for role, archive in request.archives.items():
         (folder := sandbox.on_host(f"{layout.UNPACKED}/{role}")).mkdir(parents=True)
         unpack_together([archive], folder)

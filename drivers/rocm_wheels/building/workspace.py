@@ -35,7 +35,7 @@ class Workspace:
         self.tools = folder / "tools"
         self.log = folder / "build.log"
         self.record = folder / "compiles.jsonl"
-        self.openings = folder / "openings"
+        self.openings = layout.on_host(self.work, layout.OPENINGS)
         self.shell = folder / "shell"
         self.status_file = folder / "status.json"
 
@@ -43,7 +43,6 @@ class Workspace:
         remove_tree(self.work)
         self.source.mkdir(parents=True)
         layout.on_host(self.work, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
-        self.openings.unlink(missing_ok=True)
 
     def is_running(self) -> bool:
         return is_locked(self.lock)

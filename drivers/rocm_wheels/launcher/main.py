@@ -11,7 +11,7 @@ from rocm_wheels.launcher.compile import compile_file
 from rocm_wheels.launcher.process import job_slot, record, run
 from rocm_wheels.launcher.recording import RUN_TWIN, leave_placeholder, run_twin
 from rocm_wheels.launcher.replay import replay
-from rocm_wheels.launcher.settings import ANY_COMPILER, REPLAY, Settings
+from rocm_wheels.launcher.settings import ANY_COMPILER, COPY_WATCHER, REPLAY, Settings
 
 _WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
 _NAME_PROCESSORS = ("-march=", "-mcpu=", "-mtune=", "--offload-arch=", "--cuda-gpu-arch=")
@@ -69,6 +69,9 @@ def main() -> None:
     gc.disable()
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
+    # A compile has the same key whether or not its build has placeholders.
+    if preload := os.environ.pop("LD_PRELOAD", "").replace(COPY_WATCHER, "").strip():
+        os.environ["LD_PRELOAD"] = preload
     status = _dispatch(settings, sys.argv[2], sys.argv[3:])
     sys.stdout.flush()
     sys.stderr.flush()

@@ -15,7 +15,7 @@ SOUGHT_PROGRAM, RAN, STARTED, LINKED, LOADED, VARIABLE, UNCLEAR = "X", "x", "S",
 
 _LOG_VARIABLE = "ROCM_WHEELS_OBSERVER"
 _SOURCE = os.path.join(os.path.dirname(__file__), "observer.c")
-_BUILD_FLAGS = ("--no-default-config", "-shared", "-fPIC", "-O1", "-nostdlib", "-fno-builtin", "-w", "-fuse-ld=lld")
+BUILD_FLAGS = ("--no-default-config", "-shared", "-fPIC", "-O1", "-nostdlib", "-fno-builtin", "-w", "-fuse-ld=lld")
 
 
 class UncacheableError(Exception):
@@ -61,7 +61,7 @@ def _library(settings: Settings) -> str:
     if not os.path.exists(library):
         with first_to_reach(f"{library}.lock"):
             # The linker writes to another name first, so no one sees a part of the file.
-            build = [settings["compilers"]["clang"], *_BUILD_FLAGS, _SOURCE, "-o", library]
+            build = [settings["compilers"]["clang"], *BUILD_FLAGS, _SOURCE, "-o", library]
             if not os.path.exists(library) and spawn(build, {"PATH": "/usr/bin"}, {})[0]:
                 raise UncacheableError("the toolchain cannot build the launcher's observer")
     return library

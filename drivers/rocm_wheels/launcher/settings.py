@@ -7,6 +7,8 @@ ANY_COMPILER = "--any-compiler"
 # In place of a compiler's name: the next argument is a file with a list of RecordedPass.
 REPLAY = "--replay"
 SCCACHE = "/usr/bin/sccache"
+# Preloaded into a build that has placeholders; see placeholders/copies.py.
+COPY_WATCHER = "/build/copy-watcher.so"
 # ccache's namespace for the entries that are no compile's result.
 SHORTCUTS = "shortcuts"
 

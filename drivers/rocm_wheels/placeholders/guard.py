@@ -1,7 +1,7 @@
 """Refuses a result that may follow from what a placeholder holds.
 
-To copy a file takes one look at it. So the kernel counts how often each placeholder is opened, by any
-program, and the wheel must hold as many unchanged copies.
+To copy a file takes one look at it. So the wheel must hold as many unchanged copies of a placeholder as there were
+openings. The kernel counts those of the placeholder itself, by any program. copies.c follows the copies too.
 """
 
 import contextlib
@@ -90,8 +90,16 @@ def _note(events: int, stopped: int, folders: Mapping[int, str], names: set[str]
                     journal.write(os.fsencode(name) + b"\0")
 
 
-def openings(journal: Path) -> Counter[str]:
-    return Counter(os.fsdecode(journal.read_bytes()).split("\0")[:-1] if journal.exists() else [])
+def openings(journal: Path, names: Sequence[str]) -> Counter[str]:
+    """Returns how many copies of each placeholder the openings would have made."""
+    notes = Counter(os.fsdecode(journal.read_bytes()).split("\0")[:-1] if journal.exists() else [])
+    by_content = {placeholder(name).decode(): name for name in names}
+    with_copies: Counter[str] = Counter()
+    for note, times in notes.items():
+        if note.startswith("/") and (name := by_content.get(note.partition(" ")[2])):
+            # A file's first opening passes it on, and only a further one adds a copy.
+            with_copies[name] = with_copies.get(name, 1) + times - 1
+    return with_copies | Counter({name: notes[name] for name in names})
 
 
 def refuse_misuse(subject: str, names: Sequence[str], journal: Path, wheel: Path | None = None) -> None:
@@ -99,7 +107,7 @@ def refuse_misuse(subject: str, names: Sequence[str], journal: Path, wheel: Path
     by_content = {placeholder(name): name for name in names}
     marked = _marked_members(subject, wheel) if wheel and names else {}
     copies = Counter(by_content[content] for content in marked.values() if content in by_content)
-    if misused := openings(journal) - copies:
+    if misused := openings(journal, names) - copies:
         raise MisuseError(f"{subject} read or changed {listed(misused)}{MARK}")
     if made := [member for member, content in marked.items() if content not in by_content]:
         raise MisuseError(f"{subject} made {listed(made)} from a file{MARK}")

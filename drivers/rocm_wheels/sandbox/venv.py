@@ -2,9 +2,11 @@
 
 import subprocess
 from collections.abc import Sequence
+from importlib import metadata
 from pathlib import Path
 
-from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.requirements import Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from rocm_wheels.errors import UserError
 from rocm_wheels.requests import real_name
@@ -26,6 +28,7 @@ for wheel in sys.argv[1:]:
     sys.argv[1:] = ["--no-compile-bytecode", wheel]
     runpy.run_module("installer", run_name="__main__")
 """
+_SETUPTOOLS_FILES = ("setuptools", "pkg_resources", "_distutils_hack", "distutils-precedence.pth")
 
 
 def wheels_by_project(wheels: Sequence[Path]) -> dict[str, Path]:
@@ -45,8 +48,8 @@ def wheel_mounts(wheels: Sequence[Path]) -> dict[str, Path]:
     return {f"{layout.INPUTS}/{real_name(wheel)}": wheel for wheel in wheels_by_project(wheels).values()}
 
 
-def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path]) -> None:
-    """The SDK's Python packages and the build tools stay visible, behind the wheels."""
+def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path], *, with_build_tools: bool = False) -> None:
+    """The SDK's Python packages stay visible behind the wheels, and so may the build tools."""
     mounts = wheel_mounts(wheels)
     sandbox = sandbox.plus(read_only=mounts)
     _run(sandbox, [sdk.python, "-m", "venv", "--without-pip", layout.VENV], "make a virtual environment")
@@ -57,12 +60,37 @@ def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path]) -> None:
         starter = sandbox.on_host(f"{layout.VENV}/bin/{program.name}")
         starter.write_text(f'#!/bin/sh\nexec {layout.WHEEL_PYTHON}/bin/{program.name} "$@"\n', encoding="utf-8")
         starter.chmod(0o755)
-    # Python reads such files in the order of their names.
-    (site / "zz-build-tools.pth").write_text(f"{layout.BUILD_TOOL_PACKAGES}\n", encoding="utf-8")
+    if with_build_tools:
+        # Python reads such files in the order of their names.
+        (site / "zz-build-tools.pth").write_text(f"{layout.BUILD_TOOL_PACKAGES}\n", encoding="utf-8")
     if mounts:
         _run(sandbox, [layout.PYTHON, "-c", _INSTALL, layout.BUILD_TOOL_PACKAGES, *mounts], "install")
     if sdk.site_packages:
         (site / "rocm-sdk.pth").write_text(f"{sdk.site_packages}\n", encoding="utf-8")
+
+
+def lend_required_tools(sandbox: Sandbox) -> None:
+    """Adds those build tools that an installed wheel requires and no wheel supplies, as torch does setuptools."""
+    (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
+    python = site.parent.name.removeprefix("python").removesuffix("t")
+    markers = {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
+    folder = sandbox.on_host(layout.BUILD_TOOL_PACKAGES)
+    tools = {canonicalize_name(it.name): it for it in metadata.distributions(path=[str(folder)])}
+    # Until Python 3.12, every virtual environment had it.
+    wanted = ['setuptools; python_version < "3.12"']
+    for installed in metadata.distributions(path=[str(site)]):
+        tools.pop(canonicalize_name(installed.name), None)
+        wanted += installed.requires or []
+    while wanted:
+        requirement = Requirement(wanted.pop())
+        applies = not requirement.marker or requirement.marker.evaluate(markers)
+        if applies and (tool := tools.pop(name := canonicalize_name(requirement.name), None)):
+            wanted += tool.requires or []
+            module = name.replace("-", "_")
+            patterns = [f"{module}-*-info", *(_SETUPTOOLS_FILES if module == "setuptools" else [module])]
+            for path in (path for pattern in patterns for path in folder.glob(pattern)):
+                if not (site / path.name).exists():
+                    (site / path.name).symlink_to(f"{layout.BUILD_TOOL_PACKAGES}/{path.name}")
 
 
 def _run(sandbox: Sandbox, argv: Sequence[str], purpose: str) -> None:
