@@ -59,6 +59,33 @@ def test_the_example_module_builds_with_no_rc_lines(outside):
     assert outside.run("run", "//:wheel.python", GFX, "--", "-c", script).stdout == "4\n"
 
 
+def test_python_runs_as_a_tests_data_and_as_a_tool_and_sees_only_what_is_declared(outside):
+    rules = """
+def _impl(ctx):
+    script = ctx.actions.declare_file(ctx.label.name)
+    ctx.actions.write(script, "#!/bin/sh\\n./%s caller/check.py" % ctx.executable.python.short_path, True)
+    runfiles = ctx.runfiles(ctx.files.data).merge(ctx.attr.python.default_runfiles)
+    return DefaultInfo(executable = script, runfiles = runfiles)
+
+caller_test = rule(_impl, test = True, attrs = {
+    "data": attr.label_list(allow_files = True), "python": attr.label(executable = True, cfg = "target"),
+})
+"""
+    build = """
+load(":rules.bzl", "caller_test")
+caller_test(name = "test", data = ["check.py"], python = "//:wheel.python", tags = ["no-sandbox"])
+genrule(name = "step", outs = ["out"], tools = ["//:wheel.python"], tags = ["no-sandbox"],
+        cmd = "$(execpath //:wheel.python) -c 'import saxpy; print(saxpy.__name__)' >$@")
+"""
+    check = "import importlib.metadata, saxpy\nprint('found', [it.name for it in importlib.metadata.distributions()])"
+    write_tree(outside.workspace / "caller", {"rules.bzl": rules, "BUILD": build, "check.py": check})
+    shown = "--nocheck_visibility", "--test_output=all"
+    assert "found ['saxpy']" in outside.run("test", "//caller:test", GFX, *shown).stdout
+    assert "found ['saxpy']" in outside.run("run", "//caller:test", GFX, *shown).stdout
+    outside.run("build", "//caller:step", GFX, *shown)
+    assert (outside.workspace / "bazel-bin/caller/out").read_text() == "saxpy\n"
+
+
 def test_a_module_elsewhere_takes_the_rules_from_git_and_from_a_release_archive(outside, tmp_path):
     rules = copy_repository(tmp_path / "rules")
     commit = commit_all(rules)

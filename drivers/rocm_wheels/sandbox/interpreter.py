@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from rocm_wheels.cache_folder import keep_latest, use
+from rocm_wheels.errors import UserError
 from rocm_wheels.files import created_once, sha256_of
 from rocm_wheels.host import Host
 from rocm_wheels.requests import PythonRequest
@@ -17,28 +18,40 @@ from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.blas_kernels import choose_blas
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
-from rocm_wheels.sandbox.venv import make_venv
+from rocm_wheels.sandbox.venv import lend_required_tools, make_venv
 from rocm_wheels.sdk import Sdk
 
 # The compute driver, the render nodes, and their stand-in under WSL.
 GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"), Path("/dev/dxg"))
 _PASSED_THROUGH = ("AMD_", "CUDA_VISIBLE_DEVICES", "HIP_", "HSA_", "MIOPEN_", "OMP_", "PYTORCH_", "ROCR_", "TERM")
+# Raise this when the same wheels are installed in another way.
+_INSTALL_VERSION = "2"
+# bubblewrap takes 9,000 arguments, and each file needs three.
+MAX_RUNFILES = 2500
 _ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "opt", "proc", "sys", layout.WORK.lstrip("/"))
 
 
 def run_python(
     request: PythonRequest, host: Host, arguments: Sequence[str], environment: Mapping[str, str]
 ) -> NoReturn:
+    if host.cache.exists() and not os.access(host.cache, os.W_OK):
+        raise UserError(
+            f"{request.label} cannot write to the cache folder {host.cache}. If a test or a build step runs it, "
+            'give that target tags = ["no-sandbox"].'
+        )
     sandbox = open_root(request.root, host, label=request.label, work_gib=1)
     wheels = [wheel for path in request.wheels for wheel in (path.glob("*.whl") if path.is_dir() else [path])]
-    identity = hashlib.sha256(" ".join([sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]).encode())
+    parts = [_INSTALL_VERSION, sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]
+    identity = hashlib.sha256(" ".join(parts).encode())
     # Each edit gives another install, which for torch is over half a gigabyte.
     target = hashlib.sha256(f"{environment.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
     use(installed := host.cache / "environments" / f"{target}-{identity.hexdigest()[:32]}")
     keep_latest(installed, prefix=target, others=1)
     with created_once(installed) as partial:
         if partial:
-            make_venv(sandbox.plus(writable={layout.WORK: partial}), request.root.sdk, wheels)
+            installing = sandbox.plus(writable={layout.WORK: partial})
+            make_venv(installing, request.root.sdk, wheels)
+            lend_required_tools(installing)
             layout.on_host(partial, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
     blas = choose_blas(sandbox, request.root.sdk, request.gfx)
     for warning in blas.warnings:
@@ -68,11 +81,23 @@ def python_command(
     folder = Path(environment.get("BUILD_WORKING_DIRECTORY") or Path.cwd()).resolve()
     hides_root = len(folder.parts) == 1 or folder.parts[1] in _ROOT_OWNED
     inside = "/workspace" if hides_root else str(folder)
+    is_runfiles = any(part.endswith(".runfiles") for part in folder.parts)
     sandbox = sandbox.plus(
         environment={name: value for name, value in environment.items() if name.startswith(_PASSED_THROUGH)},
-        writable={inside: folder},
-        # The HIP runtime finds GPUs there, and PyTorch the processor's layout.
-        read_only={"/sys": Path("/sys")},
+        writable={} if is_runfiles else {inside: folder},
+        # The HIP runtime finds GPUs in /sys, and PyTorch the processor's layout.
+        read_only={"/sys": Path("/sys")} | (_runfiles(folder, inside) if is_runfiles else {}),
     )
     present = [device for device in devices if device.exists()]
     return replace(sandbox, devices=present).command(["env", "--default-signal=INT", layout.PYTHON, *arguments], inside)
+
+
+def _runfiles(folder: Path, inside: str) -> dict[str, Path]:
+    """Runfiles are links to places that the root does not show, so each is mounted by itself."""
+    links = [path for path in folder.rglob("*") if (path.is_symlink() and path.exists()) or path.is_file()]
+    if len(links) > MAX_RUNFILES:
+        raise UserError(
+            f"the current folder, {folder}, has {len(links)} runfiles, and the limit is {MAX_RUNFILES}. "
+            "Name whole folders in `data`, in place of their files."
+        )
+    return {f"{inside}/{path.relative_to(folder)}": path for path in links}

@@ -7,6 +7,20 @@ load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files"
 load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
+# Bazel's rules for finding runfiles. As another target's data or tool, a program has that target's.
+_SCRIPT = """\
+#!/bin/sh
+case $0 in /*) program=$0 ;; *) program=$PWD/$0 ;; esac
+for runfiles in "$program.runfiles" "${{RUNFILES_DIR-}}" "${{program%.runfiles/*}}.runfiles" "$(readlink -f "$program").runfiles"; do
+  [ ! -e "$runfiles/"{own_path} ] || break
+done
+# `bazel run` starts a program among its own runfiles, and passes on the user's folder.
+[ -n "${{BUILD_WORKING_DIRECTORY-}}" ] && [ . -ef "$program.runfiles/"{workspace} ] || export BUILD_WORKING_DIRECTORY="$PWD"
+bytecode=$(readlink -f "$program").pycache
+cd "$runfiles/"{workspace} || exit
+exec {command} "$@"
+"""
+
 def _batch_file(ctx, module, arguments, code):
     """Windows has no tree of runfiles, so the file finds the execution root from its own place."""
     if module != "commands.main":
@@ -35,14 +49,8 @@ def run_script(ctx, *, module, arguments, code, files, links = {}):
     argv = driver_argv(ctx.file._start.short_path, ctx.file._launch.short_path, module, bytecode = "") + arguments
     script = ctx.actions.declare_file(ctx.label.name)
     words = ['"pycache_prefix=$bytecode"' if word == "pycache_prefix=" else shell.quote(word) for word in argv]
-    lines = [
-        "#!/bin/sh",
-        'export BUILD_WORKING_DIRECTORY="${BUILD_WORKING_DIRECTORY:-$PWD}"',
-        'bytecode=$(readlink -f "$0").pycache',
-        'cd "$0.runfiles/{}" || exit'.format(ctx.workspace_name),
-        'exec {} "$@"'.format(" ".join(words)),
-    ]
-    ctx.actions.write(script, "\n".join(lines) + "\n", is_executable = True)
+    own_path = shell.quote("{}/{}".format(ctx.workspace_name, script.short_path))
+    ctx.actions.write(script, _SCRIPT.format(own_path = own_path, workspace = shell.quote(ctx.workspace_name), command = " ".join(words)), is_executable = True)
     runfiles = ctx.runfiles(transitive_files = depset(transitive = [driver_files(ctx, code)] + files), root_symlinks = links)
     return [DefaultInfo(executable = script, runfiles = runfiles)]
 
