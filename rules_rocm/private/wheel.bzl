@@ -122,7 +122,8 @@ def rocm_wheel(
       gpu_libraries: required. Patterns for the wheel's members that hold GPU code, or `[]` if none does.
         `*` matches `/` too. Each must match, and each match must hold exactly the requested GPU targets.
       srcs: the project's files. Its top is the shallowest folder with a `pyproject.toml` or `setup.py`.
-        Scripts with `#!` and ELF files are executable, whatever their mode.
+        Scripts with `#!` and ELF files are executable, whatever their mode. `glob` finds no empty folder,
+        so name one that the build needs. A named folder is taken with all that it holds.
       copy_only: those `.py` files of `srcs` that the build only copies into the wheel. An edit to one then
         runs no build, and a build that reads one fails; see docs/editing.md#python-files.
       archive: in place of `srcs`, a tar archive such as an sdist, of at most a million members and 32 GiB.

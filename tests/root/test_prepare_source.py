@@ -113,3 +113,13 @@ def test_the_same_source_gives_the_same_bytes(builder):
     assert first.read_bytes() == second.read_bytes()
     with tarfile.open(first) as tar:
         assert (tar.getmember("./a/run").mode, tar.getmember("./b").mode) == (0o755, 0o644)
+
+
+def test_a_named_folder_keeps_its_empty_folders_and_what_its_links_lead_to(builder):
+    tree = write_tree(builder.folder / "tree", {"data/a": "a", "shared/b": "b"})
+    (tree / "data/empty/too").mkdir(parents=True)
+    (tree / "data/link").symlink_to("../shared")
+    source = builder.prepare({}, files={"data": tree / "data"})
+    assert contents(source) == {"./data/a": "a", "./data/link/b": "b"}
+    with tarfile.open(source) as tar:
+        assert tar.getmember("./data/empty/too").isdir()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rocm_wheels.building.patches import patched_names
-from rocm_wheels.building.source import prepare_source
+from rocm_wheels.building.source import named_sources, prepare_source
 from rocm_wheels.checkouts.copying import matching
 from rocm_wheels.errors import UserError
 from rocm_wheels.files import sha256_of
@@ -32,8 +32,9 @@ class Prepared:
 
 def preparation_of(request: PrepareRequest) -> str:
     recipe = Path(inspect.getfile(load_recipe(request.recipe).prepare))
-    files = [recipe, *request.archives, *request.files.values(), *request.patches]
-    return hashlib.sha256("".join([to_json(request), *map(sha256_of, files)]).encode()).hexdigest()
+    sources = named_sources(request)
+    files = [recipe, *request.archives, *filter(Path.is_file, sources.values()), *request.patches]
+    return hashlib.sha256("\0".join([to_json(request), *sources, *map(sha256_of, files)]).encode()).hexdigest()
 
 
 def read_manifest(request: PrepareRequest) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Turns a project's archives or checkout, files and patches into one prepared tree."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -54,13 +55,21 @@ def _place_listed(request: PrepareRequest, tree: Path) -> list[str]:
 
 def _assemble(request: PrepareRequest, tree: Path) -> None:
     unpack_together(request.archives, tree)
-    for name, file in request.files.items():
-        path = tree / name
+    for name, file in named_sources(request).items():
         if file.is_dir():
-            for member in filter(Path.is_file, file.rglob("*")):
-                _copy(member, path / member.relative_to(file))
+            (tree / name).mkdir(parents=True, exist_ok=True)
         else:
-            _copy(file, path)
+            _copy(file, tree / name)
+
+
+def named_sources(request: PrepareRequest) -> dict[str, Path]:
+    """Returns the request's `files` and all that the folders among them hold, by their paths in the tree."""
+    sources = dict(request.files)
+    for name, top in request.files.items():
+        for folder, folders, files in os.walk(top, followlinks=True):
+            paths = (Path(folder, member) for member in (*folders, *files))
+            sources |= {(name / path.relative_to(top)).as_posix(): path for path in paths if path.exists()}
+    return dict(sorted(sources.items()))
 
 
 def _copy(file: Path, path: Path) -> None:
