@@ -24,7 +24,7 @@ EOF
   fi
   mkdir -p "$cache/conda/home"
   (
-    flock 9
+    flock --nonblock 9 || { echo "Waiting for another install into $cache/conda." >&2 && flock 9; }
     [[ ! -e $prefix/.complete ]] || exit 0
     echo "Installing $* into $prefix" >&2
     rm -rf "$prefix"

@@ -6,6 +6,8 @@ import importlib
 import os
 import shutil
 import stat
+import sys
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import IO
 GIB = 1 << 30
 
 _POLL_SECONDS = 0.2
+_SILENT_WAIT_SECONDS = 3
 
 
 def sha256_of(path: Path) -> str:
@@ -73,8 +76,17 @@ def _lock_on_windows(file: IO[str], *, to_hold: bool) -> None:
 def locked(path: Path) -> Iterator[None]:
     """Holds an exclusive lock, which the kernel releases if the process dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    subject = path.parent if path.name == ".lock" else path.with_suffix("")
+    notice = threading.Timer(
+        _SILENT_WAIT_SECONDS, sys.stderr.write, [f"Waiting for another process to finish with {subject}.\n"]
+    )
     with path.open("a") as file:
-        _lock(file, to_hold=True)
+        notice.start()
+        try:
+            _lock(file, to_hold=True)
+        finally:
+            notice.cancel()
+            notice.join()
         yield
 
 

@@ -2,10 +2,12 @@
 
 import argparse
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from rocm_wheels import files
 from rocm_wheels.commands import doctor
 from rocm_wheels.compiling.jobs import Machine, measure_machine
 from rocm_wheels.debian.mirrors import configured_mirrors, download
@@ -14,8 +16,9 @@ from rocm_wheels.files import GIB
 from rocm_wheels.host import Host
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.interpreter import python_command
+from rocm_wheels.sandbox.venv import lend_required_tools
 from tests.support.files import write_tree
-from tests.support.servers import serve
+from tests.support.servers import serve, wait_until
 
 
 @pytest.mark.parametrize(
@@ -105,3 +108,38 @@ def test_python_gets_the_gpu_devices_that_exist_and_the_gpu_settings(tmp_path):
     assert "--setenv HIP_VISIBLE_DEVICES 1" in command
     assert "--bind /usr/src /workspace" in command
     assert "secret" not in command
+
+
+def test_a_wait_for_a_lock_says_what_it_waits_for(tmp_path, monkeypatch, capsys):
+    def take():
+        with files.locked(tmp_path / "root.lock"):
+            pass
+
+    monkeypatch.setattr(files, "_SILENT_WAIT_SECONDS", 0.2)
+    with ThreadPoolExecutor(1) as rival, files.locked(tmp_path / "root.lock"):
+        waiting = rival.submit(take)
+        wait_until(lambda: f"Waiting for another process to finish with {tmp_path}/root." in capsys.readouterr().err)
+        assert not waiting.done()
+
+
+@pytest.mark.parametrize(
+    ("python", "requires", "lent"),
+    [
+        ("3.13", "other", set()),
+        ("3.11", "other", {"setuptools"}),
+        ("3.14t", 'Setuptools; python_version >= "3.12"', {"setuptools"}),
+        ("3.13", 'setuptools; extra == "dev"', set()),
+        ("3.13", "build", {"build", "pyproject_hooks"}),
+    ],
+)
+def test_python_gets_only_the_build_tools_that_a_wheel_requires(tmp_path, python, requires, lent):
+    def project(name, *requirements):
+        lines = [f"Name: {name}", "Version: 1", *(f"Requires-Dist: {it}" for it in requirements)]
+        return {f"{name}-1.dist-info/METADATA": "\n".join(lines), f"{name}/__init__.py": ""}
+
+    tools = project("setuptools") | project("build", "packaging", "pyproject-hooks") | project("pyproject_hooks")
+    write_tree(tmp_path / "root/opt/build-tools/site-packages", tools | project("packaging"))
+    site = write_tree(tmp_path / f"work/venv/lib/python{python}/site-packages", project("a", requires))
+    write_tree(site, project("packaging"))
+    lend_required_tools(Sandbox([], tmp_path / "root", {}, writable={"/build": tmp_path / "work"}))
+    assert {path.name for path in site.iterdir() if path.is_symlink()} == lent | {f"{it}-1.dist-info" for it in lent}
