@@ -13,6 +13,7 @@ import pytest
 
 from tests.support.bazel import EXAMPLE, GFX942, copy_repository
 from tests.support.files import REPOSITORY, write_tree
+from tests.support.registry import module_registry
 from tests.support.servers import serve
 
 BAZELISK = "@bazel/bazelisk@1.28.1"
@@ -47,7 +48,6 @@ def test_bazelw_passes_over_an_old_bazel_and_says_how_to_get_one(tmp_path):
     assert not (tmp_path / "home").exists()
 
 
-@pytest.mark.skipif(not shutil.which("npm"), reason="Bazelisk comes from npm")
 def test_the_pinned_bazel_asks_the_registry_for_a_users_own_rules_python(tmp_path):
     write_tree(tmp_path, {"MODULE.bazel": 'bazel_dep(\n    name = "rules_python",\n    version = "1.2.3",\n)\n'})
     with serve({}) as registry:
@@ -57,22 +57,47 @@ def test_the_pinned_bazel_asks_the_registry_for_a_users_own_rules_python(tmp_pat
     assert "/modules/rules_python/1.2.3/MODULE.bazel" in registry.requests, result.stderr
 
 
-def test_the_example_builds_under_plain_bazelisk(checkout, tmp_path):
-    """Bazelisk is given the pinned Bazel and its modules, as no test may reach their download sites."""
-    subprocess.run(["npm", "pack", "--silent", f"--cache={tmp_path}/npm", BAZELISK], cwd=tmp_path, check=True)
-    (package,) = tmp_path.glob("*.tgz")
+@pytest.fixture(scope="module")
+def bazelisk(tmp_path_factory):
+    """Returns its command and environment. It is given the pinned Bazel, as no test may reach Bazel's download site."""
+    if not shutil.which("npm"):
+        pytest.skip("Bazelisk comes from npm")
+    folder = tmp_path_factory.mktemp("bazelisk")
+    subprocess.run(["npm", "pack", "--silent", f"--cache={folder}/npm", BAZELISK], cwd=folder, check=True)
+    (package,) = folder.glob("*.tgz")
     assert hashlib.sha256(package.read_bytes()).hexdigest() == BAZELISK_SHA256
     with tarfile.open(package) as tar:
-        tar.extract("package/bazelisk-linux_amd64", tmp_path, filter="data")
-    (bazelisk := tmp_path / "package/bazelisk-linux_amd64").chmod(0o755)
-
-    checkout.run("clean")
-    trace = subprocess.run(["bash", "-x", checkout.bazelw, "--version"], capture_output=True, text=True, check=False)
+        tar.extract("package/bazelisk-linux_amd64", folder, filter="data")
+    (program := folder / "package/bazelisk-linux_amd64").chmod(0o755)
+    trace = subprocess.run(
+        ["bash", "-x", REPOSITORY / "bazelw", "--version"], capture_output=True, text=True, check=False
+    )
     binary, *startup, _ = shlex.split(trace.stderr.rpartition("+ exec ")[2].splitlines()[0])
-    environment = os.environ | {"USE_BAZEL_VERSION": binary, "BAZELISK_HOME": str(tmp_path / "home")}
-    command = [bazelisk, *startup, *checkout.command("build", EXAMPLE, GFX942)[1:]]
-    subprocess.run(command, cwd=checkout.workspace, env=environment, check=True)
+    return [program, *startup], os.environ | {"USE_BAZEL_VERSION": binary, "BAZELISK_HOME": str(folder / "home")}
+
+
+def test_the_example_builds_under_plain_bazelisk(checkout, bazelisk):
+    command, environment = bazelisk
+    checkout.run("clean")
+    arguments = checkout.command("build", EXAMPLE, GFX942)[1:]
+    subprocess.run([*command, *arguments], cwd=checkout.workspace, env=environment, check=True)
     assert checkout.wheels("examples/hip_extension/hip_extension")
+
+
+def test_under_bazelisk_a_new_server_does_not_ask_the_registry_again(bazelisk, tmp_path):
+    command, environment = bazelisk
+    (overrides,) = (word for word in command[1:] if word.startswith("--bazelrc="))
+    (install_base,) = (word.partition("=")[2] for word in command[1:] if word.startswith("--install_base="))
+    workspace = copy_repository(tmp_path / "rules")
+    askers = [Path(install_base, "embedded_tools/MODULE.bazel"), workspace / "MODULE.bazel"]
+    with module_registry(Path(overrides.partition("=")[2]), askers) as registry:
+        command = [*(word for word in command if word != overrides), "--batch", f"--output_base={tmp_path}/base"]
+        command += ["build", "//config:targets", GFX942, f"--registry={registry.url}"]
+        subprocess.run(command, cwd=workspace, env=environment, check=True)
+        assert "/modules/bazel_skylib/1.8.2/MODULE.bazel" in registry.requests
+        registry.requests.clear()
+        subprocess.run(command, cwd=workspace, env=environment, check=True)
+        assert registry.requests == []
 
 
 def test_pip_installs_a_working_command(tmp_path):
