@@ -8,6 +8,8 @@ source_names="aotriton apex audio jax jax_clang pytorch triton vision xla"
 cache_flags='bazelrc|config|disk_cache|remote_(cache|cache_header|header|instance_name|proxy|timeout)|tls_[a-z_]+'
 cache_switches='(no)?(enable_platform_specific_config|remote_accept_cached|remote_upload_local_results|(home|system|workspace)_rc|ignore_all_rc_files)'
 export ROCM_WHEELS_BAZEL_FLAGS=$PWD
+# Bazel saves its arguments. See hide_saved_logins in rules_rocm/private/repositories/logins.bzl.
+[[ ! $* =~ ://[^[:space:]]*@|--remote_[a-z_]*header ]] || export ROCM_WHEELS_TYPED_LOGIN=@
 translated=()
 while (($#)) && [[ $1 != -- ]]; do
   argument=$1

@@ -6,6 +6,7 @@ load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
 load("//rules_rocm/private/repositories:jax.bzl", "declare_jax")
 load("//rules_rocm/private/repositories:library_sources.bzl", "declare_library_sources")
+load("//rules_rocm/private/repositories:logins.bzl", "hide_saved_logins")
 load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
 load("//rules_rocm/private/repositories:runtimes.bzl", "DRIVERS_PYTHON", "declare_runtimes")
 load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
@@ -79,6 +80,7 @@ def _amd_stack(ctx, name, declare):
     return {"error": "{}: {}".format(place, error)} if error else declare(lock)
 
 def _rocm_impl(ctx):
+    hide_saved_logins(ctx)
     tag = _root_tag(ctx, "debian")
     label = tag.lock if tag else _DEBIAN_LOCK
     lock = _read_json(ctx, label)

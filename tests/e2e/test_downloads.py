@@ -108,11 +108,18 @@ def test_a_password_with_a_comma_is_refused_and_never_shown(server, tmp_path):
     assert "marked" not in log
 
 
-def test_a_remote_caches_login_is_kept_from_other_users(server):
-    output_base = server.info("output_base")
-    server.run("fetch", "--repo=@rocm_host", env={"ROCM_WHEELS_SHARED_CACHE": f"http://{LOGIN_IN_URL}@127.0.0.1:1"})
+@pytest.mark.parametrize(
+    ("flags", "environment"),
+    [
+        ([], {"ROCM_WHEELS_SHARED_CACHE": f"http://{LOGIN_IN_URL}@127.0.0.1:1"}),
+        (["--remote_header=Authorization=marked"], {}),
+    ],
+)
+def test_a_remote_caches_login_is_kept_from_other_users(server, flags, environment):
+    (output_base := server.info("output_base")).chmod(0o755)
+    server.run("fetch", "--repo=@rocm_host", *flags, env=environment)
     assert "marked" in (output_base / "external/+rocm+rocm_host/environment.json").read_text()
-    assert server.info("output_base").stat().st_mode & 0o077 == 0
+    assert output_base.stat().st_mode & 0o077 == 0
 
 
 def test_a_changed_or_missing_file_is_named(server, tmp_path):

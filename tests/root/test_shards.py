@@ -167,6 +167,12 @@ def test_a_file_that_a_shard_lacks_fails_its_pass_and_changes_no_result(builder,
     assert b"the project's" in built.read("a.o")
 
 
+def test_a_header_that_the_build_makes_and_deletes_counts_though_no_shard_sees_it(builder, steps):
+    source = '#if __has_include("brief.h")\nchar text[] = "with it";\n#else\nchar text[] = "without";\n#endif\n'
+    request = builder.request("touch brief.h; cc -c a.c -o out/a.o; rm brief.h", {"a.c": source}, gfx=[])
+    assert b"with it" in steps.build(request, steps.compile(steps.configure(request))).read("a.o")
+
+
 def test_stale_and_damaged_results_only_cost_time(builder, steps, capfd):
     script = "cc -c a.c -o out/a.o; cc -c b.c -o out/b.o"
     files = {"a.c": '#include "a.h"', "a.h": 'char a[] = "old text";', "b.c": "int b = 1;"}

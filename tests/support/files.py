@@ -40,7 +40,12 @@ def tar_bytes(members):
 
 def deb_bytes(members):
     deb = b"!<arch>\n"
-    for name, content in {"debian-binary": b"2.0\n", "data.tar.xz": tar_bytes(members)}.items():
+    control = tar_bytes({"./control": "Package: tiny\nVersion: 1\n"})
+    for name, content in {
+        "debian-binary": b"2.0\n",
+        "control.tar.xz": control,
+        "data.tar.xz": tar_bytes(members),
+    }.items():
         deb += f"{name:16}{0:<12}{0:<6}{0:<6}{644:<8}{len(content):<10}`\n".encode()
         deb += content + b"\n" * (len(content) % 2)
     return deb

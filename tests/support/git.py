@@ -1,8 +1,12 @@
 """Repositories in a folder that stands for the git host."""
 
+import contextlib
 import os
 import subprocess
 from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.servers import on_loopback
 
 _ENVIRONMENT = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 
@@ -42,6 +46,36 @@ class GitHost:
         changes = (_change(*item) for item in (({".gitmodules": modules} if modules else {}) | tree).items())
         self.git(repository, "fast-import", "--quiet", input=b"".join([script.encode(), *changes]))
         return self.git(repository, "rev-parse", ref)
+
+
+@contextlib.contextmanager
+def serve_git(host, authorization):
+    """Yields a URL at which git's own HTTP back end serves the host, to those who send this header."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] != authorization:
+                self.wfile.write(b'HTTP/1.0 401 \r\nWWW-Authenticate: Basic realm="git"\r\n\r\n')
+                return
+            path, _, query = self.path.partition("?")
+            request = {
+                "CONTENT_TYPE": self.headers["Content-Type"] or "",
+                "GIT_HTTP_EXPORT_ALL": "1",
+                "GIT_PROJECT_ROOT": str(host.folder),
+                "GIT_PROTOCOL": self.headers["Git-Protocol"] or "",
+                "PATH_INFO": path,
+                "QUERY_STRING": query,
+                "REQUEST_METHOD": self.command,
+            }
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            answer = subprocess.check_output(["git", "http-backend"], input=body, env=_ENVIRONMENT | request)
+            status = answer[8:11] if answer.startswith(b"Status: ") else b"200"
+            self.wfile.write(b"HTTP/1.0 %b \r\n%b" % (status, answer))
+
+        do_POST = do_GET
+
+    with on_loopback(Handler) as url:
+        yield url
 
 
 def _change(path, value):

@@ -16,10 +16,11 @@ from tests.support.servers import nginx_cache, wait_until
 BUCKET = "wheels"
 # Anyone may write to this one, so a relay can change the requests for it.
 OPEN_BUCKET = "open"
+SECRET = "s3-password"
 
 _IDENTITIES = [
-    {"name": "publisher", "credentials": [{"accessKey": "publisher", "secretKey": "test"}], "actions": ["Admin"]},
-    {"name": "reader", "credentials": [{"accessKey": "reader", "secretKey": "test"}], "actions": ["Read", "List"]},
+    {"name": "publisher", "credentials": [{"accessKey": "publisher", "secretKey": SECRET}], "actions": ["Admin"]},
+    {"name": "reader", "credentials": [{"accessKey": "reader", "secretKey": SECRET}], "actions": ["Read", "List"]},
     {"name": "anonymous", "actions": ["Read", f"Write:{OPEN_BUCKET}", f"List:{OPEN_BUCKET}"]},
 ]
 _SERVICES = ("master", "volume", "filer", "s3")
@@ -42,7 +43,7 @@ class S3:
     def client(self):
         import boto3  # noqa: PLC0415
 
-        keys = {"aws_access_key_id": "publisher", "aws_secret_access_key": "test"}
+        keys = {"aws_access_key_id": "publisher", "aws_secret_access_key": SECRET}
         return boto3.Session(**keys, region_name="us-east-1").client("s3", endpoint_url=self.endpoint)
 
 
@@ -69,7 +70,7 @@ def _environment(endpoint):
         "AWS_DEFAULT_REGION": "us-east-1",
         "AWS_EC2_METADATA_DISABLED": "true",
         "AWS_ENDPOINT_URL": endpoint,
-        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
         "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
     }
 

@@ -52,19 +52,10 @@ def variable(ctx, name):
     """Returns a variable of Windows, whose name some programs put in capitals on its way to Bazel."""
     return ctx.getenv(name) or ctx.getenv(name.upper(), "")
 
-def _may_hold_login(settings):
-    text = settings["ROCM_WHEELS_BAZEL_FLAGS"].partition("\n")[2] + settings["ROCM_WHEELS_SHARED_CACHE"]
-    return "@" in text or "header" in text
-
 def _host_repository_impl(ctx):
     settings = {name: ctx.getenv(name, "") for name in _VARIABLES} | {"workspace": str(ctx.workspace_root)}
     if on_windows(ctx):
         settings |= {name.upper(): variable(ctx, name) for name in _WINDOWS_VARIABLES}
-    if not on_windows(ctx) and _may_hold_login(settings):
-        # Bazel's own record of this rule has the values too, so the whole output base becomes private.
-        result = ctx.execute(["chmod", "go=", ctx.path("../..").realpath])
-        if result.return_code:
-            fail("cannot keep the remote cache's login from other users: " + result.stderr.strip())
     ctx.file("environment.json", json.encode(settings), executable = False)
     ctx.file("anchor", "", executable = False)
     ctx.file("BUILD.bazel", 'exports_files(["anchor"])\n')
