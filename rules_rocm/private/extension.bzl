@@ -1,6 +1,7 @@
 """Declares the repositories of the stacks. Nothing is downloaded until a build needs it."""
 
 load("//rules_rocm/private/repositories:amd_stacks.bzl", "declare_local_stack", "declare_therock_stack")
+load("//rules_rocm/private/repositories:code.bzl", "code_repository")
 load("//rules_rocm/private/repositories:conda.bzl", "declare_conda_layers")
 load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack")
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
@@ -98,6 +99,7 @@ def _rocm_impl(ctx):
     }
     toolchains_repository(name = "rocm_toolchains", glibcs = conda.glibcs, pythons = pythons, stacks = json.encode(stacks))
     declare_library_sources(lock)
+    code_repository(name = "rocm_code")
     host_repository(name = "rocm_host")
     declare_windows()
     for source in SOURCES:

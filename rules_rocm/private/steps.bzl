@@ -36,18 +36,18 @@ def _for_recipe(recipe, value_of):
     return value_of(recipe)
 
 def _recipe_code(recipe):
-    return _for_recipe(recipe, lambda module: [Label("//drivers:recipe_" + module)])
+    return _for_recipe(recipe, lambda module: [Label("//drivers:recipes." + module)])
 
 def _step(name, *, request_rule, driver, recipe, outs, message, common, attributes, shards = None, local_if = []):
     request_rule(name = name + "_request", recipe = _for_recipe(recipe, str), **(common | attributes))
     recipe_code = _recipe_code(recipe)
     if shards:
-        native.filegroup(name = shards + ".code", srcs = [Label("//drivers:configure_shards")] + recipe_code, **common)
+        native.filegroup(name = shards + ".code", srcs = [Label("//drivers:drivers.configure_shards")] + recipe_code, **common)
         sharded_request(name = shards, configure_code = shards + ".code", request = name + "_request", **common)
     driver_genrule(
         name = name,
         module = "drivers." + driver,
-        code = [Label("//drivers:" + driver)] + recipe_code,
+        code = [Label("//drivers:drivers." + driver)] + recipe_code,
         request = shards or name + "_request",
         outs = outs,
         message = message,
@@ -96,7 +96,7 @@ def build_step(name, *, recipe, outs, common, sharded = False, **attributes):
 
 def develop_step(name, *, recipe, common):
     """Declares NAME.develop, which does the work of NAME.prepare and NAME.build in a kept tree."""
-    native.filegroup(name = name + ".develop.code", srcs = [Label("//drivers:develop_wheel")] + _recipe_code(recipe), **common)
+    native.filegroup(name = name + ".develop.code", srcs = [Label("//drivers:drivers.develop_wheel")] + _recipe_code(recipe), **common)
     kept_build(
         name = name + ".develop",
         build = name + ".build_request",

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -9,6 +11,7 @@ import sys
 import tarfile
 from pathlib import Path
 
+import grimp
 import pytest
 
 from tests.support.bazel import EXAMPLE, GFX942, copy_repository
@@ -113,42 +116,17 @@ def test_pip_installs_a_working_command(tmp_path):
         assert (tmp_path / "site/rocm_wheels" / data).is_file()
 
 
-@pytest.mark.parametrize(
-    ("driver", "recipe"),
-    [
-        ("prepare_source", "pep517"),
-        ("build_wheel", "library"),
-        *(("build_wheel", name) for name in ("aotriton", "apex", "audio", "debian_torch", "torch", "triton", "vision")),
-        *(
-            (driver, None)
-            for driver in (
-                "build_jax",
-                "check_imports",
-                "compile_shard",
-                "configure_shards",
-                "describe_layer",
-                "develop_wheel",
-                "fill_wheel",
-                "finish_wheel",
-                "gather_wheels",
-                "hand_over_images",
-                "hold_back",
-                "install_wheels",
-                "merge_prefix",
-                "run_python",
-                "windows_build_wheel",
-                "windows_check_imports",
-                "windows_prepare_source",
-            )
-        ),
-    ],
-)
-def test_each_driver_declares_all_the_code_that_it_imports(checkout, tmp_path, driver, recipe):
-    """These run outside Bazel's sandbox, where a missing input would go unnoticed and leave results stale."""
-    targets = f"//drivers:{driver.replace('windows_', 'windows + //drivers:')}"
-    targets += f" + //drivers:recipe_{recipe}" if recipe else ""
-    labels = checkout.run("query", f'kind("source file", deps({targets}))').stdout.split()
-    names = [label.removeprefix("//drivers:") for label in labels]
-    write_tree(tmp_path, {name: Path(REPOSITORY, "drivers", name).read_bytes() for name in names})
-    imports = f"import rocm_wheels.drivers.{driver}" + (f", rocm_wheels.recipes.{recipe}" if recipe else "")
-    assert subprocess.call([sys.executable, "-E", "-c", imports], cwd=tmp_path) == 0
+def test_each_module_declares_all_the_code_that_it_imports_and_no_build_step_declares_the_audit(checkout):
+    """Steps run outside Bazel's sandbox, where a missing input would go unnoticed and leave results stale."""
+    checkout.run("fetch", "--repo=@rocm_code")
+    declared = runpy.run_path(checkout.info("output_base") / "external/+rocm+rocm_code/code.bzl")["CODE"]
+    graph = grimp.build_graph("rocm_wheels", cache_dir=None)
+    for module, files in declared.items():
+        imported = {name.replace(".", "/") for name in graph.find_upstream_modules(f"rocm_wheels.{module}")}
+        assert imported <= {file.removesuffix(".py").removesuffix("/__init__") for file in files}, module
+    data = {path for path in (REPOSITORY / "drivers").glob("rocm_wheels/**/*.*") if path.suffix not in (".py", ".pyc")}
+    assert data <= {REPOSITORY / "drivers" / file for files in declared.values() for file in files}
+
+    steps = [name for name in declared if name.startswith(("building.", "recipes."))]
+    assert "rocm_wheels/compiling/launcher/observer.c" in declared["building.wheel"]
+    assert not {file for name in steps for file in declared[name] if re.search("/(audit|publishing|release)/", file)}

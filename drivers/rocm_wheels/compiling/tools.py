@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from rocm_wheels import launcher
 from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
 from rocm_wheels.errors import UserError, did_you_mean
 from rocm_wheels.host import Host
@@ -20,6 +19,7 @@ BIN = f"{layout.TOOLS}/bin"
 _SLOTS = f"{layout.CACHE}/slots"
 _RECORD = f"{layout.CACHE}/compiles.jsonl"
 _LAUNCHER = f"{BIN}/launch"
+_LAUNCHER_MAIN = Path(__file__).parent / "launcher/main.py"
 _STAND_IN = "stand-in"
 # The base's own, whichever Python the wheel is for.
 _PYTHON = "/usr/bin/python3"
@@ -98,7 +98,7 @@ def with_compilers(
 
 def _write_launcher(tools: Path, settings: Settings) -> None:
     (package := tools / "rocm_wheels/launcher").mkdir(parents=True)
-    for file in Path(launcher.__file__).parent.iterdir():
+    for file in _LAUNCHER_MAIN.parent.iterdir():
         if file.suffix in (".py", ".c"):
             shutil.copyfile(file, package / file.name)
     _write_script(tools / _STAND_IN / "gcc", STAND_IN_SCRIPT)

@@ -19,7 +19,7 @@ from rocm_wheels.sdk import Sdk
 def watching_copies(plan: Plan, sandbox: Sandbox, sdk: Sdk) -> Plan:
     """Only the plan's commands get the library, so that what a user opens in a failed build's shell does not count."""
     source = f"{COPY_WATCHER}.c"
-    shutil.copyfile(Path(__file__).with_suffix(".c"), sandbox.on_host(source))
+    shutil.copyfile(Path(__file__).with_name("copies.c"), sandbox.on_host(source))
     macros = [f"-DJOURNAL={json.dumps(layout.OPENINGS)}", f"-DMARK={json.dumps(MARK)}"]
     command = sandbox.command([f"{sdk.llvm_bin}/clang", *BUILD_FLAGS, *macros, source, "-o", COPY_WATCHER], "/")
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)

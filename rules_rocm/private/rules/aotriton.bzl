@@ -103,7 +103,7 @@ aotriton_prefix = rule(
         "library": attr.label(mandatory = True, allow_single_file = True),
         "name_suffix": attr.string(),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "_code": attr.label(default = Label("//drivers:merge_prefix")),
+        "_code": attr.label(default = Label("//drivers:drivers.merge_prefix")),
     },
 )
 
@@ -136,7 +136,7 @@ aotriton_images = rule(
         "gpu_targets": attr.label(providers = [GpuTargetsInfo], doc = "Without it, the archive holds no image."),
         "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order."),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "_code": attr.label(default = Label("//drivers:hand_over_images")),
+        "_code": attr.label(default = Label("//drivers:drivers.hand_over_images")),
     },
 )
 

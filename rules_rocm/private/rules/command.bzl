@@ -61,7 +61,7 @@ rocm_command = rule(
     doc = "The subcommand of rocm-wheels that has this target's name.",
     implementation = _rocm_command_impl,
     executable = True,
-    attrs = DRIVER_ATTRS | {"_code": attr.label(default = Label("//drivers:commands"))},
+    attrs = DRIVER_ATTRS | {"_code": attr.label(default = Label("//drivers:commands.main"))},
 )
 
 rocm_s3_command = rule(
@@ -69,7 +69,7 @@ rocm_s3_command = rule(
     implementation = _rocm_command_impl,
     executable = True,
     attrs = DRIVER_ATTRS | {
-        "_code": attr.label(default = Label("//drivers:commands")),
+        "_code": attr.label(default = Label("//drivers:commands.main")),
         "_runtime": attr.label(default = Label("//rules_rocm/private/windows:s3_files")),
         "_start": attr.label(default = Label("//rules_rocm/private/windows:s3_start_program"), allow_single_file = True),
     },
@@ -104,7 +104,7 @@ wheel_python = rule(
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "packages": attr.label_list(allow_files = [".whl"], doc = "Further wheels to install."),
         "wheel": attr.label(mandatory = True),
-        "_code": attr.label(default = Label("//drivers:run_python")),
+        "_code": attr.label(default = Label("//drivers:drivers.run_python")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     },
 )

@@ -109,7 +109,7 @@ jax_develop = rule(
     attrs = DRIVER_ATTRS | _HOST | {
         "outs": attr.output_list(mandatory = True),
         "request": attr.label(mandatory = True, allow_single_file = True),
-        "_code": attr.label(default = Label("//drivers:build_jax")),
+        "_code": attr.label(default = Label("//drivers:drivers.build_jax")),
     },
 )
 
@@ -142,7 +142,7 @@ jax_lock = rule(
     attrs = DRIVER_ATTRS | ROOT_ATTRS | _PYTHON | _HOST | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "_checkouts": attr.label(default = Label("@rocm_jax//:checkouts")),
-        "_code": attr.label(default = Label("//drivers:commands")),
+        "_code": attr.label(default = Label("//drivers:drivers.lock_jax")),
         "_default_python": attr.label(default = Label("@rocm_toolchains//:default_python")),
         "_pip": attr.label(default = Label("@rocm_pip//:files")),
         "_rattler": attr.label(default = Label("@rocm_rattler//:BUILD.bazel"), allow_single_file = True),
@@ -156,5 +156,5 @@ jax_stop = rule(
     doc = "For `bazel run`: ends what the development mode keeps.",
     implementation = _jax_stop_impl,
     executable = True,
-    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:commands"))},
+    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:drivers.stop_jax"))},
 )

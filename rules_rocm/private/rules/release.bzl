@@ -63,7 +63,7 @@ release_folder = rule(
     attrs = DRIVER_ATTRS | _NAMING_ATTRS | {
         "cells": attr.label_list(providers = [_CellInfo]),
         "folder": attr.string(mandatory = True),
-        "_code": attr.label(default = Label("//drivers:gather_wheels")),
+        "_code": attr.label(default = Label("//drivers:drivers.gather_wheels")),
     },
 )
 

@@ -167,7 +167,7 @@ prepare_request = rule(
         "series": attr.string(),
         "skip_series_patches": attr.string_list(),
         "srcs": attr.label_list(allow_files = True),
-        "_code": attr.label(default = Label("//drivers:hold_back")),
+        "_code": attr.label(default = Label("//drivers:drivers.hold_back")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
         "_placeholders": attr.label(default = Label("//config:placeholders")),
     },

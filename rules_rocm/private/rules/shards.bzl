@@ -81,7 +81,7 @@ The output groups `configure`, `shards`, and one for each shard, such as `host-0
     attrs = DRIVER_ATTRS | {
         "configure_code": attr.label(mandatory = True, doc = "Lists the driver's files and the recipe's."),
         "request": attr.label(mandatory = True, providers = [RocmRequestInfo]),
-        "_code": attr.label(default = Label("//drivers:compile_shard")),
+        "_code": attr.label(default = Label("//drivers:drivers.compile_shard")),
         "_count": attr.label(default = Label("//rules_rocm/private:shard_count")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     },
