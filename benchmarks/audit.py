@@ -73,7 +73,7 @@ def compare(title: str, wheel: Path, runs: int) -> None:
     tests, audits = [], []
     for _ in range(runs):
         tests.append(measure(["zipfile", "-t", str(wheel)])[0])
-        cost, output = measure(["rocm_wheels.commands.main", "audit", "--json", str(wheel)])
+        cost, output = measure(["rocm_wheels.cli.main", "audit", "--json", str(wheel)])
         audits.append(cost)
     libraries = json.loads(output)["wheels"][0]["libraries"]
     kernels = sum(amount["kernels"] for library in libraries for amount in library["targets"].values())

@@ -18,10 +18,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from rocm_wheels.host import Host
-from rocm_wheels.inner_bazel.install import install_base, install_bazel
-from rocm_wheels.jax.requests import JaxRequest
-from rocm_wheels.records import read_json
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import read_json
+from rocm_wheels.building.jax.inner_bazel.install import install_base, install_bazel
+from rocm_wheels.building.jax.requests import JaxRequest
 from rocm_wheels.sandbox.root import open_root
 from tests.stand_ins.jax import QUICK_START, jax_tree
 from tests.stand_ins.xla import unit_dependencies, xla_tree

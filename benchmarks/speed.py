@@ -14,9 +14,9 @@ from benchmarks.builds.results import Results, Row, as_plot, as_table
 from benchmarks.builds.sample import measure_sample
 from benchmarks.builds.torch import measure_warm
 from benchmarks.builds.workers import measure_workers
-from rocm_wheels.errors import report_failures
-from rocm_wheels.files import remove_tree
-from rocm_wheels.host import Host
+from rocm_wheels.base.errors import report_failures
+from rocm_wheels.base.files import remove_tree
+from rocm_wheels.base.host import Host
 
 
 def main() -> int:

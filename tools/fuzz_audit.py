@@ -16,16 +16,16 @@ import atheris
 sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("drivers", ".")]
 
 with atheris.instrument_imports(include=["rocm_wheels"]):
-    from rocm_wheels.audit import regions
-    from rocm_wheels.audit.code_objects import kernel_digests
-    from rocm_wheels.audit.diff import explain
-    from rocm_wheels.audit.findings import PROVENANCE_FILE, UnreadableError
-    from rocm_wheels.audit.json_report import as_json
-    from rocm_wheels.audit.members import read_content
-    from rocm_wheels.audit.page import as_page
-    from rocm_wheels.audit.report import audit_set
-    from rocm_wheels.audit.tally import Tally
-    from rocm_wheels.audit.text import as_text
+    from rocm_wheels.wheel.audit import regions
+    from rocm_wheels.wheel.audit.code_objects import kernel_digests
+    from rocm_wheels.wheel.audit.diff import explain
+    from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE, UnreadableError
+    from rocm_wheels.wheel.audit.json_report import as_json
+    from rocm_wheels.wheel.audit.members import read_content
+    from rocm_wheels.wheel.audit.page import as_page
+    from rocm_wheels.wheel.audit.report import audit_set
+    from rocm_wheels.wheel.audit.tally import Tally
+    from rocm_wheels.wheel.audit.text import as_text
     from tests.support.gpu_files import samples, wheel, zipped
 
 MODE, FOLDER = sys.argv[1], Path(sys.argv[2])

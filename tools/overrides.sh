@@ -4,7 +4,7 @@
 
 source_names="aotriton apex audio jax jax_clang pytorch triton vision xla"
 # The compile cache and JAX's own Bazel share this one's caches, and no action can see these flags.
-# See remote_cache/outer_flags.py.
+# See compiling/remote_cache/outer_flags.py.
 cache_flags='bazelrc|config|disk_cache|remote_(cache|cache_header|header|instance_name|proxy|timeout)|tls_[a-z_]+'
 cache_switches='(no)?(enable_platform_specific_config|remote_accept_cached|remote_upload_local_results|(home|system|workspace)_rc|ignore_all_rc_files)'
 export ROCM_WHEELS_BAZEL_FLAGS=$PWD

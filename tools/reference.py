@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rocm_wheels.commands.main import COMMANDS
+from rocm_wheels.cli.main import COMMANDS
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PAGE = "docs/reference.md"

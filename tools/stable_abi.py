@@ -1,6 +1,6 @@
-"""Prints drivers/rocm_wheels/audit/stable_abi.txt from the installed abi3info.
+"""Prints drivers/rocm_wheels/wheel/audit/stable_abi.txt from the installed abi3info.
 
-usage: uv run --no-project --with abi3info tools/stable_abi.py >drivers/rocm_wheels/audit/stable_abi.txt
+usage: uv run --no-project --with abi3info tools/stable_abi.py >drivers/rocm_wheels/wheel/audit/stable_abi.txt
 
 The table is kept in the tree because Debian has no abi3info, and finishing a wheel must not need pip's index.
 """

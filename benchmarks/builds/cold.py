@@ -9,7 +9,7 @@ from benchmarks.builds.measure import Cost
 from benchmarks.builds.ours import Ours, ours_in
 from benchmarks.builds.plain import plain_tree
 from benchmarks.builds.results import COLD, EACH_BUILT, THIRD_TARGET, Row
-from rocm_wheels.host import Host
+from rocm_wheels.base.host import Host
 from tests.support.bazel import fresh_cache
 
 LLAMA = "//examples/llama_cpp_python:llama_cpp_python"

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.builds.measure import Cost, measure
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import read_json
+from rocm_wheels.base.requests import BuildRequest
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import Call, passes, read_record
-from rocm_wheels.host import Host
-from rocm_wheels.records import read_json
-from rocm_wheels.requests import BuildRequest
 from rocm_wheels.sandbox.root import open_root
 from tests.support.bazel import bazel_in, copy_repository
 

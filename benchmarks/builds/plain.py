@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.builds.measure import Cost, measure
+from rocm_wheels.base.files import remove_tree
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import BuildRequest
 from rocm_wheels.building.runner import carry_out
 from rocm_wheels.building.wheel import set_up_build
 from rocm_wheels.building.workspace import Workspace, open_workspace
-from rocm_wheels.files import remove_tree
-from rocm_wheels.host import Host
-from rocm_wheels.requests import BuildRequest
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.files import write_tree

@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks.builds.measure import Cost
+from rocm_wheels.base.files import GIB, write_atomically
 from rocm_wheels.compiling.report import duration
-from rocm_wheels.files import GIB, write_atomically
 
 _FORMAT = 1
 # In the plot's own units.

@@ -18,14 +18,14 @@ from benchmarks.builds.ours import ours_in
 from benchmarks.builds.plain import with_plain_ccache
 from benchmarks.builds.results import COLD_TORCH, Row
 from benchmarks.builds.torch import GFX, TORCH
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
 from rocm_wheels.building.runner import carry_out
 from rocm_wheels.building.wheel import set_up_build
 from rocm_wheels.building.workspace import open_workspace
+from rocm_wheels.compiling.launcher.arguments import object_of
+from rocm_wheels.compiling.launcher.recording import Step
 from rocm_wheels.compiling.tools import BIN, with_compilers
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.launcher.arguments import object_of
-from rocm_wheels.launcher.recording import Step
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.bazel import fresh_cache

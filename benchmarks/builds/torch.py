@@ -12,11 +12,11 @@ from benchmarks.builds.measure import Cost, median
 from benchmarks.builds.ours import Ours, ours_in
 from benchmarks.builds.plain import Plain, plain_tree
 from benchmarks.builds.results import FRESH_CLONE, HIP_EDIT, PYTHON_EDIT, Case, Row
-from rocm_wheels.building.archives import unpack_together
-from rocm_wheels.files import remove_tree, sha256_of
-from rocm_wheels.host import Host
-from rocm_wheels.records import read_json
-from rocm_wheels.requests import BuildRequest, PrepareRequest
+from rocm_wheels.base.files import remove_tree, sha256_of
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import read_json
+from rocm_wheels.base.requests import BuildRequest, PrepareRequest
+from rocm_wheels.sandbox.archives import unpack_together
 from tests.support.servers import webdav_cache
 
 TORCH = "//wheels:torch"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.builds.ours import gfx_flag, ours_in
 from benchmarks.builds.results import TWO_WORKERS, Row
-from rocm_wheels.files import remove_tree
+from rocm_wheels.base.files import remove_tree
 from tests.support.bazel import fresh_cache
 from tests.support.cluster import cluster_in
 from tests.support.many_kernels import write_many_kernels

@@ -32,7 +32,7 @@ def amd_sdk(version, wheels = False, family = "", llvm = "lib/llvm", bitcode = "
       bitcode: the device bitcode's folder within the SDK.
 
     Returns:
-      A dict with the fields of rocm_wheels.sdk.Sdk.
+      A dict with the fields of rocm_wheels.base.sdk.Sdk.
     """
     prefix = "{}/{}".format(_ROCM, llvm)
 

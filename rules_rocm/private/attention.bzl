@@ -1,6 +1,6 @@
 """Decides which GPU targets get flash and memory-efficient attention, whose kernels are AOTriton's."""
 
-load("//drivers:rocm_wheels/aotriton_table.bzl", "PACKS")
+load("//drivers:rocm_wheels/base/aotriton_table.bzl", "PACKS")
 
 _FLAG = "--//config:flash_attention"
 _FEATURE = "flash and memory-efficient attention"

@@ -127,7 +127,7 @@ def debian_sdk(lock):
       lock: a valid lock.
 
     Returns:
-      A dict with the fields of rocm_wheels.sdk.Sdk.
+      A dict with the fields of rocm_wheels.base.sdk.Sdk.
     """
     llvm = lock["versions"]["llvm"]
     prefix = "/usr/lib/llvm-" + llvm

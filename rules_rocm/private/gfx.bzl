@@ -1,7 +1,7 @@
 """Turns GPU names, as people write them, into one canonical list of target IDs."""
 
-load("//drivers:rocm_wheels/gpu_names.bzl", "likely_meant", "lookup_key", "split_names")
-load("//drivers:rocm_wheels/gpu_table.bzl", "CHIPS", "FAMILIES", "OTHER_PRODUCTS", "PROCESSORS", "PRODUCTS")
+load("//drivers:rocm_wheels/base/gpu_names.bzl", "likely_meant", "lookup_key", "split_names")
+load("//drivers:rocm_wheels/base/gpu_table.bzl", "CHIPS", "FAMILIES", "OTHER_PRODUCTS", "PROCESSORS", "PRODUCTS")
 load(":suggestions.bzl", "did_you_mean")
 
 _MAX_LENGTH = 4096

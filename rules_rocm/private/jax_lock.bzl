@@ -1,4 +1,4 @@
-"""Checks JAX's lock, which rocm_wheels/jax/lock_file.py writes."""
+"""Checks JAX's lock, which rocm_wheels/building/jax/lock_file.py writes."""
 
 load(":lock_checks.bzl", "digest_error", "first_error", "shape_error")
 

@@ -16,7 +16,7 @@ RocmAotritonInfo = provider(
 RocmAttentionInfo = provider(
     doc = "Which GPUs get torch's flash and memory-efficient attention.",
     fields = {
-        "features": "list of dict: the decision for each target, as rocm_wheels.build_facts.Feature.",
+        "features": "list of dict: the decision for each target, as rocm_wheels.base.build_facts.Feature.",
         "processors": "list of str: those whose AOTriton images the wheel must hold.",
     },
 )
@@ -53,7 +53,7 @@ RocmPreparedInfo = provider(
     fields = {
         "declared": "dict: the request as it would be without placeholders, and what is held back of it.",
         "files": "depset of File: `request`, and the archives, files and patches that it names.",
-        "held": "File or None: the files that the placeholders stand for; see placeholders/holding.py.",
+        "held": "File or None: the files that the placeholders stand for; see building/placeholders/holding.py.",
         "request": "File: the request as it would be without placeholders.",
     },
 )
@@ -70,7 +70,7 @@ RocmPythonInfo = provider(
 RocmRequestInfo = provider(
     doc = "What a request to a driver holds, for the requests that are made from it.",
     fields = {
-        "fields": "dict: the request; see rocm_wheels/requests.py.",
+        "fields": "dict: the request; see rocm_wheels/base/requests.py.",
         "root_files": "depset of File: what its `root` names.",
     },
 )
@@ -102,7 +102,7 @@ RocmStackInfo = provider(
 )
 
 RocmStampInfo = provider(
-    doc = "What the finish step adds to a wheel's version; see Stamp in finishing/requests.py.",
+    doc = "What the finish step adds to a wheel's version; see Stamp in release/finishing/requests.py.",
     fields = {
         "build_number": "int: above 1, it makes a post-release.",
         "channel": "str: dev, nightly or release.",
@@ -116,7 +116,7 @@ RocmToolchainInfo = provider(
     doc = "A ROCm SDK, and the base system that it runs in.",
     fields = {
         "base": "RocmLayerInfo: the compiler, the HIP runtime and Python.",
-        "sdk": "dict: where the SDK's parts lie in the root; see rocm_wheels/sdk.py.",
+        "sdk": "dict: where the SDK's parts lie in the root; see rocm_wheels/base/sdk.py.",
     },
 )
 
@@ -127,7 +127,7 @@ RocmWheelInfo = provider(
         "for_imports": "depset of File: further wheels, or their folders, that dependants' import checks may install.",
         "layers": "list of RocmLayerInfo: what they and their dependencies need in order to load.",
         "stamped": "list of File: the summaries of those among the target's own wheels that are stamped.",
-        "summaries": "depset of File: the wheels' and their dependencies' names and libraries; see finishing/summary.py. A .whl file stands for its own.",
+        "summaries": "depset of File: the wheels' and their dependencies' names and libraries; see release/finishing/summary.py. A .whl file stands for its own.",
         "wheels": "depset of File: the unstamped wheels and their dependencies, to build against, with the files that hold built wheels' names.",
     },
 )

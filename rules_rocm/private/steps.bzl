@@ -9,7 +9,7 @@ load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
 load("//rules_rocm/private/rules:shards.bzl", "sharded_request")
 
-# What a build leaves for a wheel: the file, its real name, and rocm_wheels/build_facts.py's record.
+# What a build leaves for a wheel: the file, its real name, and rocm_wheels/base/build_facts.py's record.
 BUILT_WHEEL = [".unaudited.zip", ".unaudited.name", ".unaudited.json"]
 
 def label_text(name):
@@ -42,12 +42,12 @@ def _step(name, *, request_rule, driver, recipe, outs, message, common, attribut
     request_rule(name = name + "_request", recipe = _for_recipe(recipe, str), **(common | attributes))
     recipe_code = _recipe_code(recipe)
     if shards:
-        native.filegroup(name = shards + ".code", srcs = [Label("//drivers:drivers.configure_shards")] + recipe_code, **common)
+        native.filegroup(name = shards + ".code", srcs = [Label("//drivers:cli.drivers.configure_shards")] + recipe_code, **common)
         sharded_request(name = shards, configure_code = shards + ".code", request = name + "_request", **common)
     driver_genrule(
         name = name,
-        module = "drivers." + driver,
-        code = [Label("//drivers:drivers." + driver)] + recipe_code,
+        module = "cli.drivers." + driver,
+        code = [Label("//drivers:cli.drivers." + driver)] + recipe_code,
         request = shards or name + "_request",
         outs = outs,
         message = message,
@@ -96,7 +96,7 @@ def build_step(name, *, recipe, outs, common, sharded = False, **attributes):
 
 def develop_step(name, *, recipe, common):
     """Declares NAME.develop, which does the work of NAME.prepare and NAME.build in a kept tree."""
-    native.filegroup(name = name + ".develop.code", srcs = [Label("//drivers:drivers.develop_wheel")] + _recipe_code(recipe), **common)
+    native.filegroup(name = name + ".develop.code", srcs = [Label("//drivers:cli.drivers.develop_wheel")] + _recipe_code(recipe), **common)
     kept_build(
         name = name + ".develop",
         build = name + ".build_request",

@@ -90,7 +90,7 @@ def test_a_login_for_a_mirror_is_used_and_never_shown(server, tmp_path):
         site.url = site.url.replace("://", f"://{LOGIN_IN_URL}@")
         log = fetch_layer(server, site, tmp_path / "first")
         assert site.logins == [AUTHORIZATION]
-        doctor = [sys.executable, server.workspace / "drivers/launch.py", "rocm_wheels.commands.main", "doctor"]
+        doctor = [sys.executable, server.workspace / "drivers/launch.py", "rocm_wheels.cli.main", "doctor"]
         mirrors = {"ROCM_WHEELS_DEBIAN_MIRROR": f"{site.url}/absent {site.url}/mirror"}
         log += subprocess.run(doctor, env=os.environ | mirrors, capture_output=True, text=True, check=False).stdout
         assert "/mirror answers" in log

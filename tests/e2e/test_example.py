@@ -76,7 +76,7 @@ def test_split_and_ordinary_compiles_give_the_same_machine_code(checkout):
 
 def test_an_edit_recompiles_only_what_it_touches(checkout):
     checkout.run("build", EXAMPLE, GFX942)
-    with (checkout.workspace / "drivers/rocm_wheels/audit/coverage.py").open("a") as file:
+    with (checkout.workspace / "drivers/rocm_wheels/wheel/audit/coverage.py").open("a") as file:
         file.write("# An edit.\n")
     assert "compiles:" not in checkout.run("build", EXAMPLE, GFX942).stderr
     with (checkout.workspace / "examples/hip_extension/src/relu.hip").open("a") as file:

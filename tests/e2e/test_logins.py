@@ -6,7 +6,7 @@ import json
 import re
 import uuid
 
-from rocm_wheels.files import remove_tree
+from rocm_wheels.base.files import remove_tree
 from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
 from tests.support.files import deb_bytes, write_tree, write_wheel
 from tests.support.finishing import members_of

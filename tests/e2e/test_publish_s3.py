@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from rocm_wheels.publishing.s3 import S3Store
+from rocm_wheels.release.publishing.s3 import S3Store
 from tests.support.files import REPOSITORY, change_in_place
 from tests.support.gpu_files import wheel
 from tests.support.installers import install
@@ -122,7 +122,7 @@ def test_runs_that_are_killed_after_one_write_each_keep_a_whole_set_and_get_ther
 
 def test_publishers_side_by_side_lose_nothing(s3, tmp_path):
     versions = [nightly(days) for days in range(3)]
-    command = [sys.executable, "-m", "rocm_wheels.commands.main", "publish", "--to", f"s3://{s3.bucket}/rivals"]
+    command = [sys.executable, "-m", "rocm_wheels.cli.main", "publish", "--to", f"s3://{s3.bucket}/rivals"]
     sets = [wheel_set(tmp_path / version, version) for version in versions]
     publishers = [subprocess.Popen([*command, *wheels], cwd=REPOSITORY / "drivers") for wheels in sets]
     assert [publisher.wait() for publisher in publishers] == [0, 0, 0]

@@ -8,8 +8,8 @@ from pathlib import PurePosixPath
 
 import pytest
 
+from rocm_wheels.base.files import remove_tree
 from rocm_wheels.compiling.record import read_record
-from rocm_wheels.files import remove_tree
 from tests.support.bazel import GFX942, NO_IMPORT_CHECK
 from tests.support.cluster import cluster_in
 from tests.support.many_kernels import write_many_kernels

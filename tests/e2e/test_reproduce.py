@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from rocm_wheels.files import remove_tree
-from rocm_wheels.reproducing.bazel import Bazel
-from rocm_wheels.reproducing.graph import named_rules, read_graph, steps_of_dependencies
+from rocm_wheels.base.files import remove_tree
+from rocm_wheels.release.reproducing.bazel import Bazel
+from rocm_wheels.release.reproducing.graph import named_rules, read_graph, steps_of_dependencies
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND

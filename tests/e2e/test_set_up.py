@@ -112,7 +112,12 @@ def test_pip_installs_a_working_command(tmp_path):
     command = [tmp_path / "site/bin/rocm-wheels", "progress", "--once"]
     output = subprocess.check_output(command, env=environment, text=True, timeout=120)
     assert output == "No build is running.\n"
-    for data in ("aotriton_table.bzl", "gpu_names.bzl", "gpu_table.bzl", "debian/mirrors.sh"):
+    for data in (
+        "base/gpu_table.bzl",
+        "compiling/launcher/observer.c",
+        "wheel/audit/stable_abi.txt",
+        "stacks/debian/mirrors.sh",
+    ):
         assert (tmp_path / "site/rocm_wheels" / data).is_file()
 
 

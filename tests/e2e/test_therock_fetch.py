@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from rocm_wheels.files import sha256_of
+from rocm_wheels.base.files import sha256_of
 from tests.support.bazel import bazel_in, copy_repository
 from tests.support.files import write_tree
 from tests.support.git import GitHost, Submodule

@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from rocm_wheels.merging.hand_over import HandOverRequest, hand_over
-from rocm_wheels.records import from_plain
-from rocm_wheels.requests import BuildRequest
+from rocm_wheels.base.records import from_plain
+from rocm_wheels.base.requests import BuildRequest
+from rocm_wheels.building.aotriton.hand_over import HandOverRequest, hand_over
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.index import tiny_release
@@ -118,7 +118,7 @@ def test_no_action_needs_a_shell_or_anything_of_linux(bazel, lock, tmp_path):
 
     written = [action.get("fileContents", "") for action in graph["actions"]]
     (script,) = (text for text in written if text.startswith("@"))
-    assert script.endswith('\\drivers\\launch.py" rocm_wheels.commands.main lock %*\r\n')
+    assert script.endswith('\\drivers\\launch.py" rocm_wheels.cli.main lock %*\r\n')
     requests = [from_plain(BuildRequest, json.loads(text), "") for text in written if '"compile_cache"' in text]
     assert {request.root.isolation for request in requests} == {"none"}
     (torch,) = (request for request in requests if request.recipe == "torch")

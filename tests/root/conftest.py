@@ -4,9 +4,9 @@ import dataclasses
 
 import pytest
 
-from rocm_wheels.host import Host
-from rocm_wheels.records import read_json
-from rocm_wheels.requests import BuildRequest
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import read_json
+from rocm_wheels.base.requests import BuildRequest
 from tests.support.amd_sdk import amd_root_request, system_layers
 from tests.support.bazel import EXAMPLE, GFX942, fresh_cache
 from tests.support.files import write_tree

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from rocm_wheels.host import Host
-from rocm_wheels.records import from_plain
-from rocm_wheels.requests import RootRequest
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import from_plain
+from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox.root import open_root
-from rocm_wheels.sdk import Sdk
 from tests.support.amd_sdk import FAMILY, amd_root_request
 from tests.support.amd_tree import NONCE, VERSION
 from tests.support.bazel import fresh_cache

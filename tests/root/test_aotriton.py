@@ -6,10 +6,10 @@ import tarfile
 
 import pytest
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.requests import BuildRequest
+from rocm_wheels.building.aotriton.prefix import MergeRequest, merge_prefix
 from rocm_wheels.building.wheel import build_wheel
-from rocm_wheels.errors import UserError
-from rocm_wheels.merging.prefix import MergeRequest, merge_prefix
-from rocm_wheels.requests import BuildRequest
 from tests.stand_ins.aotriton import AITER_FILES, FLYDSL_FILES, VERSIONS, aotriton_tree, requirements
 from tests.support.files import write_wheel
 

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import to_json
+from rocm_wheels.compiling.launcher.settings import HeaderRule
 from rocm_wheels.compiling.report import describe_build
-from rocm_wheels.errors import UserError
-from rocm_wheels.launcher.settings import HeaderRule
-from rocm_wheels.records import to_json
 from tests.support.files import REPOSITORY, change_in_place, write_tree
 from tests.support.projects import CMAKE, CMAKE_FIND_HIP, CMAKE_HIP_LANGUAGE, HIPCC, KERNEL, Shell
 from tests.support.servers import wait_until
@@ -193,7 +193,7 @@ def test_a_killed_build_resumes_where_it_stopped(builder):
     script = "cc -c a.c; hipcc -nogpuinc -c kernel.hip; touch waiting; sleep $PAUSE; cc -c b.c; cc -c c.c"
     request = builder.folder / "request.json"
     request.write_text(to_json(builder.request(script, files, env={"PAUSE": "600"})))
-    driver = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.drivers.build_wheel"]
+    driver = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.drivers.build_wheel"]
     environment = os.environ | {"ROCM_WHEELS_CACHE": str(builder.host.cache)}
     with subprocess.Popen([*driver, f"--request={request}", f"--output={builder.output}"], env=environment) as process:
         wait_until(lambda: any(builder.host.builds.glob("*/work/src/waiting")) or process.poll() is not None)

@@ -5,14 +5,14 @@ import zipfile
 
 import pytest
 
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.building import wheel as building
+from rocm_wheels.building.placeholders.filling import fill_wheel
+from rocm_wheels.building.placeholders.guard import refuse_misuse
+from rocm_wheels.building.placeholders.requests import FillRequest
 from rocm_wheels.building.runner import carry_out
-from rocm_wheels.errors import UserError
-from rocm_wheels.finishing import zips
-from rocm_wheels.launcher.settings import HeaderRule
-from rocm_wheels.placeholders.filling import fill_wheel
-from rocm_wheels.placeholders.guard import refuse_misuse
-from rocm_wheels.placeholders.requests import FillRequest
+from rocm_wheels.compiling.launcher.settings import HeaderRule
+from rocm_wheels.wheel import zips
 from tests.stand_ins import torch
 from tests.support.edits import Steps
 from tests.support.files import write_tree

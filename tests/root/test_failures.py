@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from rocm_wheels.build_facts import facts_file
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
+from rocm_wheels.base.build_facts import facts_file
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
 from tests.support.files import write_wheel
 from tests.support.servers import serve
 

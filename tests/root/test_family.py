@@ -6,13 +6,13 @@ import zipfile
 
 import pytest
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import BuildRequest, real_name
 from rocm_wheels.building.wheel import build_wheel
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes import torch as torch_recipe
 from rocm_wheels.recipes.torch_preloads import Preloads
-from rocm_wheels.requests import BuildRequest, real_name
 from tests.stand_ins import apex, audio, torch, triton, vision
 from tests.stand_ins.checks import CHECKS, environment_in
 from tests.support.amd_tree import VERSION

@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
-from rocm_wheels.finishing.policy import LOADER
+from rocm_wheels.release.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
+from rocm_wheels.release.finishing.policy import LOADER
 from rocm_wheels.sandbox import baseline
 from tests.support.files import write_tree
 from tests.support.finishing import dynamic_of, members_of

@@ -9,12 +9,12 @@ import venv
 
 import pytest
 
-from rocm_wheels.audit.supplied import is_rocm_library
-from rocm_wheels.audit.wheel import read_wheel
-from rocm_wheels.debian.bazel_modules import unpack_locked
-from rocm_wheels.errors import UserError
-from rocm_wheels.finishing.amd_rocm import ROCM_7_SONAMES, UNVERSIONED_LIBRARIES, amds_other_soname, pip_folders
-from rocm_wheels.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.finishing.amd_rocm import ROCM_7_SONAMES, UNVERSIONED_LIBRARIES, amds_other_soname, pip_folders
+from rocm_wheels.release.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
+from rocm_wheels.stacks.debian.bazel_modules import unpack_locked
+from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.audit.wheel import read_wheel
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.finishing import loading, members_of
 from tests.support.pypi import download_wheels

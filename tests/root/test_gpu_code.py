@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from tests.support.files import write_wheel
 from tests.support.projects import LIBRARY
 

@@ -11,8 +11,8 @@ import re
 
 import pytest
 
+from rocm_wheels.compiling.launcher.settings import HeaderRule
 from rocm_wheels.compiling.record import compiles
-from rocm_wheels.launcher.settings import HeaderRule
 from tests.support.amd_sdk import debian_layer
 from tests.support.compile_inputs import CASES, DIGIT, FIRST, SECOND
 from tests.support.files import write_tree
@@ -105,8 +105,8 @@ def test_a_series_of_edits_gives_the_same_objects_with_the_cache_as_without(requ
 PRINT_FACTS = """
 import json, sys
 sys.path.insert(0, "/tools")
-from rocm_wheels.launcher.cached import Cache, CachedCompile
-from rocm_wheels.launcher.key import Command
+from rocm_wheels.compiling.launcher.cached import Cache, CachedCompile
+from rocm_wheels.compiling.launcher.key import Command
 
 class Printer:
     def get(self, name): return None

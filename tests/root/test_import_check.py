@@ -2,8 +2,8 @@
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.importing import check
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.importing import check
 from tests.support.finishing import loading, members_of
 
 # It fails if the root holds anything for builds, or a library that is not ROCm's, Python's or manylinux's.

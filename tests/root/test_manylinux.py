@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from tests.support.bazel import EXAMPLE, GFX942
 from tests.support.files import write_tree
 

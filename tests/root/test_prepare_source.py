@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from tests.support.files import tar_bytes, write_tree
 
 BEFORE = "".join(f"line {number}\n" for number in range(20))

@@ -12,11 +12,11 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from packageurl import PackageURL
 
-from rocm_wheels.build_facts import BuildFacts, Feature
-from rocm_wheels.errors import UserError
-from rocm_wheels.finishing.requests import Source, Stamp
-from rocm_wheels.records import to_json
-from rocm_wheels.requests import PrepareRequest
+from rocm_wheels.base.build_facts import BuildFacts, Feature
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import to_json
+from rocm_wheels.base.requests import PrepareRequest
+from rocm_wheels.release.finishing.requests import Source, Stamp
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.finishing import members_of, record_in
 

@@ -6,9 +6,9 @@ import zipfile
 
 import pytest
 
-from rocm_wheels.building.archives import unpack
 from rocm_wheels.recipes import pep517
 from rocm_wheels.recipes.plan import Plan
+from rocm_wheels.sandbox.archives import unpack
 from tests.support.bazel import fresh_cache
 from tests.support.projects import KERNEL
 

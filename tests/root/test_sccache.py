@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.root import open_root
 from tests.support.files import REPOSITORY, write_tree
@@ -99,7 +99,7 @@ def test_a_cache_that_is_not_there_is_refused(builder, cache, message):
 
 
 def cache_env(*arguments, **environment):
-    command = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.commands.main", "cache-env", *arguments]
+    command = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.main", "cache-env", *arguments]
     return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
 
 

@@ -9,17 +9,17 @@ from unittest import mock
 import pytest
 import zstandard
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.building.sharding import tree
+from rocm_wheels.building.sharding.configure import configure
+from rocm_wheels.building.sharding.requests import HOST, ConfigureRequest, ShardRequest
+from rocm_wheels.building.sharding.shard import compile_shard
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import passes, read_record
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.remote_cache.compiles import URL_VARIABLE, WRITE_VARIABLE
-from rocm_wheels.sharding import tree
-from rocm_wheels.sharding.configure import configure
-from rocm_wheels.sharding.requests import HOST, ConfigureRequest, ShardRequest
-from rocm_wheels.sharding.results import shard_record
-from rocm_wheels.sharding.shard import compile_shard
+from rocm_wheels.compiling.remote_cache.compiles import URL_VARIABLE, WRITE_VARIABLE
+from rocm_wheels.compiling.shard_results import shard_record
 from tests.support.bazel import fresh_cache
 from tests.support.projects import KERNEL, Built
 from tests.support.servers import nginx_cache

@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.remote_cache.compiles import URL_VARIABLE, WRITE_VARIABLE, shared_compiles
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.compiling.remote_cache.compiles import URL_VARIABLE, WRITE_VARIABLE, shared_compiles
 from tests.support.bazel import fresh_cache
 from tests.support.files import change_in_place, write_tree
 from tests.support.projects import HIPCC, KERNEL, Builder, Shell

@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
-from rocm_wheels.finishing.requests import FinishRequest, ImportRequest, Stamp
-from rocm_wheels.merging.hand_over import HandOverRequest, hand_over
-from rocm_wheels.merging.prefix import MergeRequest
+from rocm_wheels.building.aotriton.hand_over import HandOverRequest, hand_over
+from rocm_wheels.building.aotriton.prefix import MergeRequest
+from rocm_wheels.release.finishing.requests import FinishRequest, ImportRequest, Stamp
 from rocm_wheels.sandbox import layout
 from tests.stand_ins import windows
 from tests.support.bazel import fresh_cache
@@ -151,7 +151,7 @@ def test_the_cache_reads_a_compilers_response_file(machine):
     write_tree(machine.disk, {"my files/a.c": source, "my files/deep.h": ""})
     script = r"""
 import subprocess, sys
-from rocm_wheels.windows.limits import with_response_file
+from rocm_wheels.sandbox.windows.limits import with_response_file
 folders = [f"-I{number} {'x' * 100}" for number in range(400)]
 argv = ["ccache", "clang-cl", *folders, "-Imy files", r'-DTEXT="a \"b\" \\"', "-c", "my files/a.c", "-Foa.obj"]
 for _ in range(2):

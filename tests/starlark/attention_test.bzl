@@ -1,8 +1,8 @@
 """A target that torch accepts and AOTriton does not (field case 14)."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//drivers:rocm_wheels/aotriton_table.bzl", "PACKS", "TRADE_NAMES")
-load("//drivers:rocm_wheels/gpu_table.bzl", "PROCESSORS")
+load("//drivers:rocm_wheels/base/aotriton_table.bzl", "PACKS", "TRADE_NAMES")
+load("//drivers:rocm_wheels/base/gpu_table.bzl", "PROCESSORS")
 load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention")
 
 _MIXED = ["gfx1030", "gfx11-generic", "gfx1101", "gfx1152", "gfx1250", "gfx942:xnack+", "gfx942:xnack-"]

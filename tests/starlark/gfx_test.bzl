@@ -1,7 +1,7 @@
 """GPU names as people write them (field cases 17 and 18)."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//drivers:rocm_wheels/gpu_table.bzl", "FAMILIES", "PROCESSORS", "PRODUCTS")
+load("//drivers:rocm_wheels/base/gpu_table.bzl", "FAMILIES", "PROCESSORS", "PRODUCTS")
 load("//rules_rocm/private:gfx.bzl", "parse_gfx")
 
 _LLVM = 21

@@ -13,12 +13,12 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from rocm_wheels.files import created_once, sha256_of
-from rocm_wheels.records import from_plain
-from rocm_wheels.requests import RootRequest
+from rocm_wheels.base.files import created_once, sha256_of
+from rocm_wheels.base.records import from_plain
+from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.store import Store, read_layer
-from rocm_wheels.sdk import Sdk
 from tests.support import amd_tree
 from tests.support.amd_tree import DIST_INFO, MATH, NONCE, TARGETS, VERSION, device_files, dist_info, make_tree
 from tests.support.files import REPOSITORY

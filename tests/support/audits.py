@@ -8,7 +8,7 @@ import os
 import sys
 from unittest import mock
 
-from rocm_wheels.commands.main import main
+from rocm_wheels.cli.main import main
 
 
 @dataclasses.dataclass

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from rocm_wheels.files import remove_tree
+from rocm_wheels.base.files import remove_tree
 from tests.support.files import REPOSITORY
 
 EXAMPLE = "//examples/hip_extension"

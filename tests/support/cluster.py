@@ -11,10 +11,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from rocm_wheels.base.files import created_once, remove_tree, sha256_of
+from rocm_wheels.base.host import IN_ACTION_FOLDER
 from rocm_wheels.building.workspace import Workspace
-from rocm_wheels.debian.bazel_modules import unpack_locked
-from rocm_wheels.files import created_once, remove_tree, sha256_of
-from rocm_wheels.host import IN_ACTION_FOLDER
+from rocm_wheels.stacks.debian.bazel_modules import unpack_locked
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.servers import wait_until
 

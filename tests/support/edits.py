@@ -3,18 +3,18 @@
 import dataclasses
 import json
 
+from rocm_wheels.base.requests import BuildRequest, PrepareRequest
 from rocm_wheels.building.develop import DevelopRequest, develop_wheel
+from rocm_wheels.building.placeholders.holding import hold_back
+from rocm_wheels.building.placeholders.requests import HoldRequest
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.building.workspace import Workspace
-from rocm_wheels.checkouts.manifest import write_manifest
 from rocm_wheels.compiling.record import compiles, read_record
-from rocm_wheels.finishing.finish import finish_wheel, repair_wheel
-from rocm_wheels.finishing.requests import FinishRequest, RepairRequest
-from rocm_wheels.manifests import LOCATION
-from rocm_wheels.placeholders.holding import hold_back
-from rocm_wheels.placeholders.requests import HoldRequest
-from rocm_wheels.requests import BuildRequest, PrepareRequest
+from rocm_wheels.release.finishing.finish import finish_wheel, repair_wheel
+from rocm_wheels.release.finishing.requests import FinishRequest, RepairRequest
+from rocm_wheels.stacks.checkouts.manifest import write_manifest
+from rocm_wheels.stacks.manifests import LOCATION
 from tests.support.files import write_tree
 
 

@@ -9,15 +9,15 @@ import zipfile
 
 from elftools.elf.elffile import ELFFile
 
-from rocm_wheels.finishing.draft import Draft
-from rocm_wheels.finishing.finish import finish_wheel
-from rocm_wheels.finishing.requests import FinishRequest, ImportRequest
-from rocm_wheels.finishing.stamp import settle_versions
-from rocm_wheels.finishing.summary import Summary
-from rocm_wheels.importing.check import check_imports
-from rocm_wheels.records import to_json
+from rocm_wheels.base.records import to_json
+from rocm_wheels.release.finishing.finish import finish_wheel
+from rocm_wheels.release.finishing.requests import FinishRequest, ImportRequest
+from rocm_wheels.release.finishing.stamp import settle_versions
+from rocm_wheels.release.finishing.summary import Summary
+from rocm_wheels.release.importing.check import check_imports
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.wheel.draft import Draft
 from tests.support.files import write_tree, write_wheel
 
 # `library NAME CODE FLAGS...` links C code. What the flags name is needed, whether it is used or not.

@@ -2,7 +2,7 @@
 
 import shlex
 
-from rocm_wheels.local_gpus import TOPOLOGY
+from rocm_wheels.cli.local_gpus import TOPOLOGY
 
 CPU = ("AMD Ryzen 9 7950X 16-Core Processor", "CPU")
 NPU = ("aie2", "DSP")

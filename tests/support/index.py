@@ -6,7 +6,7 @@ import json
 import urllib.parse
 import zipfile
 
-from rocm_wheels.files import sha256_of
+from rocm_wheels.base.files import sha256_of
 from tests.support.files import tar_bytes
 from tests.support.servers import serve
 

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.files import sha256_of
+from rocm_wheels.base.files import sha256_of
 from tests.stand_ins.jax import VERSIONS, Archive, jax_tree, rocm_jax_tree
 from tests.stand_ins.xla import xla_tree
 from tests.support.files import tar_bytes, write_tree, write_wheel
@@ -56,7 +56,7 @@ def _stock_wheels(folder, version):
         "jaxlib/_jax.py": '"""stock"""',
         "jaxlib/plugin_support.py": jax["jaxlib/plugin_support.py"],
     }
-    pure = {name: jax[name] for name in ("jax/__init__.py", "jax/version.py")}
+    pure = {name: jax[name] for name in ("building/jax/__init__.py", "jax/version.py")}
     return [
         write_wheel(folder, "jax", pure, version, [f"jaxlib=={version}", "opt_einsum"]),
         write_wheel(folder, "jaxlib", jaxlib, version, tag="cp313-cp313-manylinux_2_27_x86_64"),

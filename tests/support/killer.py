@@ -49,7 +49,7 @@ def _run(main, writes):
 if __name__ == "__main__":
     import boto3  # noqa: F401
 
-    from rocm_wheels.commands.main import main
+    from rocm_wheels.cli.main import main
 
     for line in sys.stdin:
         if not os.fork():

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 
 from elftools.elf.elffile import ELFFile
 
-from rocm_wheels.audit.code_objects import kernel_digests
-from rocm_wheels.audit.members import open_member
-from rocm_wheels.audit.zips import open_wheel
+from rocm_wheels.wheel.audit.code_objects import kernel_digests
+from rocm_wheels.wheel.audit.members import open_member
+from rocm_wheels.wheel.audit.zips import open_wheel
 
 # Stands for all of a code object's instructions, which include the functions that its kernels call.
 WHOLE_TEXT = ".text"

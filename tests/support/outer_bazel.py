@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from rocm_wheels.remote_cache.outer_flags import VARIABLE
+from rocm_wheels.compiling.remote_cache.outer_flags import VARIABLE
 from tests.support.files import REPOSITORY, write_tree
 
 

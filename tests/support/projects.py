@@ -6,16 +6,16 @@ import itertools
 import subprocess
 import zipfile
 
-from rocm_wheels.audit.findings import Code, Expected
-from rocm_wheels.audit.report import audit_wheel
+from rocm_wheels.base.requests import BuildRequest, PrepareRequest, real_name
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import compiles, read_record
 from rocm_wheels.compiling.tools import with_compilers
-from rocm_wheels.requests import BuildRequest, PrepareRequest, real_name
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.wheel.audit.findings import Code, Expected
+from rocm_wheels.wheel.audit.report import audit_wheel
 from tests.support.amd_sdk import debian_layer
 from tests.support.files import write_tree
 

@@ -12,7 +12,7 @@ import urllib.request
 from packaging.requirements import Requirement
 from packaging.utils import parse_wheel_filename
 
-from rocm_wheels.publishing.catalog import Catalog, Entry, State, write_catalog
+from rocm_wheels.release.publishing.catalog import Catalog, Entry, State, write_catalog
 from tests.support.audits import rocm_wheels
 from tests.support.gpu_files import LINUX, bundle, library, wheel
 

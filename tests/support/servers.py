@@ -15,8 +15,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from rocm_wheels.debian.bazel_modules import unpack_locked
-from rocm_wheels.files import created_once
+from rocm_wheels.base.files import created_once
+from rocm_wheels.stacks.debian.bazel_modules import unpack_locked
 from tests.support.files import REPOSITORY
 
 _JSON = "application/vnd.pypi.simple.v1+json"

@@ -10,14 +10,14 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from rocm_wheels.files import sha256_of
-from rocm_wheels.host import Host
-from rocm_wheels.records import from_plain, to_json
-from rocm_wheels.requests import BuildRequest, PrepareRequest, RootRequest
+from rocm_wheels.base.files import sha256_of
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import from_plain, to_json
+from rocm_wheels.base.requests import BuildRequest, PrepareRequest, RootRequest
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.sandbox.store import Archive, Layer
-from rocm_wheels.sdk import Sdk
 from tests.support import like_windows
 from tests.support.files import REPOSITORY, tar_bytes, write_tree, write_wheel
 
@@ -149,7 +149,7 @@ class WindowsMachine:
     def drive(self, driver, request, *, fails=False, env=None, **outputs):
         (file := self.new_file(".request")).write_text(to_json(request))
         flags = [f"--{name}={path}" for name, path in {"request": file, **outputs}.items()]
-        argv = [sys.executable, "-P", like_windows.__file__, f"rocm_wheels.drivers.{driver}", *flags]
+        argv = [sys.executable, "-P", like_windows.__file__, f"rocm_wheels.cli.drivers.{driver}", *flags]
         return self.run(argv, fails=fails, env=env)
 
     def prepare(self, recipe, files):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from rocm_wheels.commands.main import main
+from rocm_wheels.cli.main import main
 from tests.support.git import GitHost
 
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.sandbox import amd_archives
 from rocm_wheels.sandbox.store import Archive, Layer, Store, read_layer
 from tests.support.files import tar_bytes, write_wheel

@@ -10,13 +10,13 @@ import zipfile
 
 import pytest
 
-from rocm_wheels.audit.images import missing_images
-from rocm_wheels.errors import UserError
-from rocm_wheels.merging.prefix import MergeRequest, merge_prefix
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import to_json
+from rocm_wheels.base.sdk import Sdk
+from rocm_wheels.building.aotriton.prefix import MergeRequest, merge_prefix
 from rocm_wheels.recipes import aotriton
 from rocm_wheels.recipes.plan import Project, Wheel
-from rocm_wheels.records import to_json
-from rocm_wheels.sdk import Sdk
+from rocm_wheels.wheel.audit.images import missing_images
 from tests.stand_ins.aotriton import aotriton_tree
 from tests.support.files import REPOSITORY, write_tree
 
@@ -133,7 +133,7 @@ def test_the_driver_writes_the_same_prefix_in_any_locale(tmp_path):
     (tmp_path / "request.json").write_text(to_json(parts))
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": f"{REPOSITORY}/drivers"}
     flags = ["--request=request.json", "--output=second", "--archive=second.tar"]
-    command = [sys.executable, "-m", "rocm_wheels.drivers.merge_prefix", *flags]
+    command = [sys.executable, "-m", "rocm_wheels.cli.drivers.merge_prefix", *flags]
     subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, check=True)
 
     assert (tmp_path / "second.tar").read_bytes() == (tmp_path / "first.tar").read_bytes()

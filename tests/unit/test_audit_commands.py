@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 
 import pytest
 
-from rocm_wheels.audit.findings import Code
+from rocm_wheels.wheel.audit.findings import Code
 from tests.support.audits import Audit, rocm_wheels
 from tests.support.files import REPOSITORY
 from tests.support.gpu_files import FLAGS, LINUX, aks2, bundle, code_object, compressed, library, wheel, zipped
@@ -149,7 +149,9 @@ def test_a_wrong_flag_is_refused_before_anything_is_read(tmp_path, flag, reason)
 
 
 def test_a_terminal_gets_a_progress_bar_and_only_characters_that_it_has(tmp_path):
-    script = "from rocm_wheels.commands import main, wheel_input as w; w._SECONDS_BEFORE_THE_BAR = 0; exit(main.main())"
+    script = (
+        "from rocm_wheels.cli.commands import main, wheel_input as w; w._SECONDS_BEFORE_THE_BAR = 0; exit(main.main())"
+    )
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))
     command = [sys.executable, "-c", script, "audit", wheel(tmp_path, {"p/é.so": GPU["p/a.so"]})]
@@ -172,7 +174,7 @@ def test_a_search_goes_to_any_depth_and_through_links(tmp_path, argument):
 @pytest.mark.parametrize("redirection", ["2>&1", ">&- 2>&-"], ids=["reader gone", "closed"])
 @pytest.mark.parametrize(("members", "status"), [(GPU, 0), ({"a.so": b"\x7fELF"}, 2)], ids=["sound", "unreadable"])
 def test_the_status_and_the_page_need_no_reader(tmp_path, redirection, members, status):
-    audit = [sys.executable, "-m", "rocm_wheels.commands.main", "audit", wheel(tmp_path, members), "--html=page.html"]
+    audit = [sys.executable, "-m", "rocm_wheels.cli.main", "audit", wheel(tmp_path, members), "--html=page.html"]
     reader, writer = os.pipe()
     os.close(reader)
     environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "drivers"), "BUILD_WORKING_DIRECTORY": str(tmp_path)}

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocm_wheels.audit.findings import PROVENANCE_FILE, Expected
-from rocm_wheels.audit.report import audit_wheel
-from rocm_wheels.errors import UserError
-from rocm_wheels.gpu_lists import read_targets
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.gpu_lists import read_targets
+from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE, Expected
+from rocm_wheels.wheel.audit.report import audit_wheel
 from tests.support.audits import Audit, rocm_wheels
 from tests.support.gpu_files import aks2, code_object, dll, kpack, library, marker, raw_bundle, wheel, zipped
 

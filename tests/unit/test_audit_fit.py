@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from rocm_wheels.audit.findings import PROVENANCE_FILE
+from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
 from tests.support.audits import Audit, rocm_wheels
 from tests.support.files import REPOSITORY
 from tests.support.gpu_files import LINUX, code_object, dll, library, raw_bundle, wheel
@@ -192,7 +192,7 @@ def test_the_table_of_the_stable_abi_is_abi3infos(tmp_path):
     (package,) = download_wheels(tmp_path, ABI3INFO, "3.13")
     command = [sys.executable, REPOSITORY / "tools/stable_abi.py"]
     written = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(package)})
-    assert written == (REPOSITORY / "drivers/rocm_wheels/audit/stable_abi.txt").read_bytes()
+    assert written == (REPOSITORY / "drivers/rocm_wheels/wheel/audit/stable_abi.txt").read_bytes()
 
 
 def test_copies_of_a_library_get_a_note_with_the_waste(tmp_path):

@@ -2,9 +2,9 @@
 
 import pytest
 
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox.blas_kernels import choose_blas
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sdk import Sdk
 from tests.support.files import write_tree
 
 SDK = Sdk("7.2.4", "/opt/rocm", "/opt/rocm/llvm/bin", "/opt/rocm/bitcode", "python3", "", [], [])

@@ -10,13 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from rocm_wheels.channels import CHANNELS, channel_of, date_of, promoted
-from rocm_wheels.errors import UserError
-from rocm_wheels.finishing.metadata import Metadata
-from rocm_wheels.finishing.requests import Stamp
-from rocm_wheels.finishing.restamp import promote
-from rocm_wheels.finishing.sbom import SBOM_FILE
-from rocm_wheels.finishing.stamp import stamped_version
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.finishing.requests import Stamp
+from rocm_wheels.release.finishing.restamp import promote
+from rocm_wheels.release.finishing.sbom import SBOM_FILE
+from rocm_wheels.release.finishing.stamp import stamped_version
+from rocm_wheels.wheel.channels import CHANNELS, channel_of, date_of, promoted
+from rocm_wheels.wheel.metadata import Metadata
 from tests.support.files import write_wheel
 from tests.support.finishing import stamped
 

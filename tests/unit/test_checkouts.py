@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from rocm_wheels.checkouts.copying import copy_checked
-from rocm_wheels.checkouts.main import manifest
-from rocm_wheels.checkouts.manifest import write_manifest
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.stacks.checkouts.copying import copy_checked
+from rocm_wheels.stacks.checkouts.main import manifest
+from rocm_wheels.stacks.checkouts.manifest import write_manifest
 from tests.stand_ins.aotriton import aotriton_tree
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.git import commit_all

@@ -8,17 +8,17 @@ import time
 
 import pytest
 
+from rocm_wheels.base.cache_folder import keep_latest, trim_daily, use
+from rocm_wheels.base.errors import report_failures
+from rocm_wheels.base.files import created_once
 from rocm_wheels.building.workspace import open_workspace
-from rocm_wheels.cache_folder import keep_latest, trim_daily, use
-from rocm_wheels.errors import report_failures
-from rocm_wheels.files import created_once
 from tests.support.audits import rocm_wheels
 from tests.support.files import REPOSITORY, write_tree
 
 # As a `.python` target does, it becomes another program after it has taken its locks.
 USER = """
 import os, pathlib, sys
-from rocm_wheels.cache_folder import use
+from rocm_wheels.base.cache_folder import use
 use(pathlib.Path(sys.argv[1]))
 os.execvp("sh", ["sh", "-c", "echo; read line"])
 """

@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from rocm_wheels import local_gpus
-from rocm_wheels.commands import detect
-from rocm_wheels.commands.main import main
+from rocm_wheels.cli import local_gpus
+from rocm_wheels.cli.commands import detect
+from rocm_wheels.cli.main import main
 from tests.support.files import write_tree
 from tests.support.gpus import CPU, NPU, rocm_files, rocminfo_script, topology
 

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.finishing import zips
-from rocm_wheels.finishing.dependencies import read_dependency
-from rocm_wheels.finishing.draft import Draft, refusing_damage
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.finishing.dependencies import read_dependency
+from rocm_wheels.wheel import zips
+from rocm_wheels.wheel.draft import Draft, refusing_damage
 from tests.support.files import write_wheel
 
 

@@ -10,14 +10,14 @@ import zipfile
 import pytest
 from packaging.version import Version
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.finishing.amd_rocm import amds_other_soname, version_range
-from rocm_wheels.finishing.dlls import imports_rocm
-from rocm_wheels.finishing.draft import Draft
-from rocm_wheels.finishing.metadata import Metadata
-from rocm_wheels.finishing.requests import Stamp
-from rocm_wheels.finishing.sets import conflicts
-from rocm_wheels.finishing.stamp import stamped_version
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.finishing.amd_rocm import amds_other_soname, version_range
+from rocm_wheels.release.finishing.dlls import imports_rocm
+from rocm_wheels.release.finishing.requests import Stamp
+from rocm_wheels.release.finishing.sets import conflicts
+from rocm_wheels.release.finishing.stamp import stamped_version
+from rocm_wheels.wheel.draft import Draft
+from rocm_wheels.wheel.metadata import Metadata
 from tests.support.files import write_wheel
 from tests.support.finishing import stamped
 from tests.support.gpu_files import dll

@@ -2,9 +2,9 @@
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.gpu_lists import lookup_key, read_targets
-from rocm_wheels.gpu_table import read_literals
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.gpu_lists import lookup_key, read_targets
+from rocm_wheels.base.gpu_table import read_literals
 
 LSPCI = "c1:00.0 Display controller [0380]: Advanced Micro Devices, Inc. [AMD/ATI]"
 

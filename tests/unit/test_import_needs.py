@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.importing.needs import Wheel, declared_needs
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.importing.needs import Wheel, declared_needs
 from tests.support.files import write_wheel
 
 

@@ -7,11 +7,11 @@ import ssl
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.inner_bazel.caches import outer_caches, relay
-from rocm_wheels.inner_bazel.mirror import LockedShelf, mirror
-from rocm_wheels.remote_cache.pipes import connect, serving
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.building.jax.inner_bazel.caches import outer_caches, relay
+from rocm_wheels.building.jax.inner_bazel.mirror import LockedShelf, mirror
+from rocm_wheels.compiling.remote_cache.pipes import connect, serving
 from tests.support.files import write_tree
 from tests.support.outer_bazel import saved_environment
 from tests.support.servers import self_signed

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import pytest
 
-from rocm_wheels.drivers import install_wheels
-from rocm_wheels.errors import EXIT_FAILED, EXIT_INTERRUPTED, report_failures
-from rocm_wheels.installing import install
-from rocm_wheels.installing.environment import describe, find_prefix
-from rocm_wheels.installing.journal import WORK_FOLDER, transaction
+from rocm_wheels.base.errors import EXIT_FAILED, EXIT_INTERRUPTED, report_failures
+from rocm_wheels.cli.drivers import install_wheels
+from rocm_wheels.release.installing import install
+from rocm_wheels.release.installing.environment import describe, find_prefix
+from rocm_wheels.release.installing.journal import WORK_FOLDER, transaction
 from tests.support.files import REPOSITORY, write_tree, write_wheel
 
 PYTHON = "{}.{}".format(*sys.version_info)
@@ -62,7 +62,7 @@ class Place:
         return [None, *(write_wheel(self.wheels, *wheel) for wheel in wheels)][-1]
 
     def command(self, *arguments):
-        driver = [REPOSITORY / "drivers/launch.py", "rocm_wheels.drivers.install_wheels"]
+        driver = [REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.drivers.install_wheels"]
         return [sys.executable, *driver, f"--request={self.request}", *(arguments or ["--venv", self.prefix])]
 
     def install(self, *wheels, flags=(), env=None):
@@ -104,7 +104,7 @@ def plugins(major, version):
     """JAX's wheels, which share the namespace package jax_plugins with other makers'."""
     plugin, pjrt = f"jax_rocm{major}_plugin", f"jax_rocm{major}_pjrt"
     return [
-        ("jax", {"jax/__init__.py": f"V = '{version}'\n"}, version, [f"jaxlib=={version}"]),
+        ("jax", {"building/jax/__init__.py": f"V = '{version}'\n"}, version, [f"jaxlib=={version}"]),
         ("jaxlib", {"jaxlib/__init__.py": ""}, version),
         (plugin, {f"{plugin}/__init__.py": ""}, version, [f"{pjrt}=={version}"]),
         (pjrt, {f"jax_plugins/xla_rocm{major}/__init__.py": ""}, version),
@@ -307,7 +307,10 @@ def holding(members):
         (holding({"../outside.py": ""}), "../outside.py would lie outside"),
         (holding({"jaxlib-2.database/a": ""}), "is in no known folder"),
         (holding({"jaxlib-2.dist-info/entry_points.txt": "[console_scripts]\na = b"}), "entry points are malformed"),
-        (holding({"jax/__init__.py": "other"}), "jax 2 and jaxlib 2 hold different files jax/__init__.py"),
+        (
+            holding({"building/jax/__init__.py": "other"}),
+            "jax 2 and jaxlib 2 hold different files building/jax/__init__.py",
+        ),
         (holding({"mine": ""}), "site-packages/mine is in the way"),
         (holding({"mine/notes/a": ""}), "mine/notes is in the way"),
         (holding({"linked/a.py": ""}), "site-packages/linked is a link"),
@@ -319,7 +322,7 @@ def test_a_wheel_that_cannot_be_installed_changes_nothing(place, spoil, message)
     record = {"jaxlib-1.dist-info/RECORD": "jaxlib/same.py,,\n"}
     write_tree(place.site, {"jaxlib/same.py": "1", "mine/notes": "", **record})
     (place.site / "linked").symlink_to(write_tree(place.folder / "checkout", {"a.py": "mine"}))
-    spoil(place.offer(("jax", {"jax/__init__.py": ""}, "2"), ("jaxlib", {"jaxlib/same.py": "1"}, "2")))
+    spoil(place.offer(("jax", {"building/jax/__init__.py": ""}, "2"), ("jaxlib", {"jaxlib/same.py": "1"}, "2")))
     assert message.replace("ENV", str(place.prefix)) in place.refusal()
 
 

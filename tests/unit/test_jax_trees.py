@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocm_wheels.checkouts import manifest as manifests
-from rocm_wheels.checkouts.main import manifest
-from rocm_wheels.errors import UserError
-from rocm_wheels.jax import trees
-from rocm_wheels.jax.lock_file import Bazel, File, JaxLock, read_lock
-from rocm_wheels.jax_trees import JaxTree, identify_folder
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.sdk import Sdk
+from rocm_wheels.building.jax import trees
+from rocm_wheels.building.jax.lock_file import Bazel, File, JaxLock, read_lock
 from rocm_wheels.recipes import jax as recipe
-from rocm_wheels.sdk import Sdk
+from rocm_wheels.stacks.checkouts import manifest as manifests
+from rocm_wheels.stacks.checkouts.main import manifest
+from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
 from tests.stand_ins.jax import Archive, jax_tree, rocm_jax_tree
 from tests.stand_ins.xla import xla_tree
 from tests.support.files import write_tree

@@ -4,8 +4,8 @@ import html
 import json
 import re
 
-from rocm_wheels.publishing.catalog import read_catalog, write_catalog
-from rocm_wheels.publishing.landing import landing_page
+from rocm_wheels.release.publishing.catalog import read_catalog, write_catalog
+from rocm_wheels.release.publishing.landing import landing_page
 from tests.support.files import REPOSITORY
 from tests.support.gpu_files import LINUX, library, wheel
 from tests.support.publishing import publish

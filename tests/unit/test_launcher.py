@@ -1,12 +1,12 @@
 import pytest
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.compiling.launcher.arguments import find_source, is_hip
+from rocm_wheels.compiling.launcher.header_rules import choose_rule
+from rocm_wheels.compiling.launcher.plain_flags import keyed_flags
+from rocm_wheels.compiling.launcher.preprocessed import summarise
+from rocm_wheels.compiling.launcher.unit_id import place_of
 from rocm_wheels.compiling.toolchain import fingerprint
-from rocm_wheels.errors import UserError
-from rocm_wheels.launcher.arguments import find_source, is_hip
-from rocm_wheels.launcher.header_rules import choose_rule
-from rocm_wheels.launcher.plain_flags import keyed_flags
-from rocm_wheels.launcher.preprocessed import summarise
-from rocm_wheels.launcher.unit_id import place_of
 from rocm_wheels.recipes.torch_headers import HEADER_RULES
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from tests.support.files import write_tree

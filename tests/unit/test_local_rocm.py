@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from rocm_wheels.file_status import status_of
-from rocm_wheels.local_rocm import describe
+from rocm_wheels.base.file_status import status_of
+from rocm_wheels.stacks.local_rocm import describe
 from tests.support.files import write_tree
 
 COMPILER = ["bin/clang-19", "bin/lld", "bin/rocm.cfg", "lib/libLLVM.so.19.0git", "lib/clang/19/include/stddef.h"]

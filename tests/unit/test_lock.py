@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from rocm_wheels.debian.manifest import read_manifest
+from rocm_wheels.stacks.debian.manifest import read_manifest
 from tests.support.files import REPOSITORY
 from tests.support.servers import serve
 
@@ -100,7 +100,7 @@ def lock(archive, tmp_path):
         def run(manifest=MANIFEST, key=key, mirror=site.url):
             (tmp_path / "stack.toml").write_bytes(manifest if isinstance(manifest, bytes) else manifest.encode())
             (tmp_path / "keys.gpg").write_bytes(key)
-            command = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.commands.main", "lock"]
+            command = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.main", "lock"]
             mirrors = {"ROCM_WHEELS_DEBIAN_MIRROR": mirror, "ROCM_WHEELS_DEBIAN_SNAPSHOT": f"{site.url}/snapshot"}
             result = subprocess.run(
                 [*command, "--manifest=stack.toml", "--keyring=keys.gpg"],

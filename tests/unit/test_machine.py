@@ -7,16 +7,16 @@ from pathlib import Path
 
 import pytest
 
-from rocm_wheels import files
-from rocm_wheels.commands import doctor
+from rocm_wheels.base import files
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import GIB
+from rocm_wheels.base.host import Host
+from rocm_wheels.cli.commands import doctor
 from rocm_wheels.compiling.jobs import Machine, measure_machine
-from rocm_wheels.debian.mirrors import configured_mirrors, download
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import GIB
-from rocm_wheels.host import Host
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.interpreter import python_command
 from rocm_wheels.sandbox.venv import lend_required_tools
+from rocm_wheels.stacks.debian.mirrors import configured_mirrors, download
 from tests.support.files import write_tree
 from tests.support.servers import serve, wait_until
 

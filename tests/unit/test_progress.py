@@ -7,7 +7,7 @@ import pytest
 from rocm_wheels.building.failure import first_error
 from rocm_wheels.building.progress import describe_progress
 from rocm_wheels.building.workspace import open_workspace
-from rocm_wheels.commands import progress
+from rocm_wheels.cli.commands import progress
 from rocm_wheels.compiling.record import Call
 from tests.support.files import write_tree
 

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from rocm_wheels.publishing.folder import FolderStore
+from rocm_wheels.release.publishing.folder import FolderStore
 from tests.support import like_windows
 from tests.support.files import REPOSITORY, change_in_place, write_tree
 from tests.support.gpu_files import LINUX, bundle, library, wheel
@@ -432,5 +432,5 @@ def test_it_needs_nothing_that_windows_lacks(tmp_path, site):
     publish(site, *wheel_set(tmp_path / "old", nightly(9)))
     wheel_set(tmp_path / "new", DEV)
     options = ["--promote=nightly", "--date=29990101", "--prune-nightlies=1", "--grace=0"]
-    like_windows.run("commands.main", "publish", "--to", site, *options, tmp_path / "new/*.whl")
+    like_windows.run("cli.main", "publish", "--to", site, *options, tmp_path / "new/*.whl")
     assert offered(site) == pins_of("2.9.dev29990101+rocm7.1")

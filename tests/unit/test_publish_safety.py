@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.publishing.folder import FolderStore
-from rocm_wheels.publishing.s3 import S3Store
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.publishing.folder import FolderStore
+from rocm_wheels.release.publishing.s3 import S3Store
 from tests.support.files import REPOSITORY
 from tests.support.gpu_files import wheel
 from tests.support.installers import install
@@ -98,7 +98,7 @@ def test_of_two_rivals_with_other_bytes_for_a_name_the_later_adds_nothing(tmp_pa
 
 def test_publishers_side_by_side_lose_nothing(tmp_path):
     versions = [nightly(days) for days in range(3)]
-    command = [sys.executable, "-m", "rocm_wheels.commands.main", "publish", "--to", tmp_path / "site"]
+    command = [sys.executable, "-m", "rocm_wheels.cli.main", "publish", "--to", tmp_path / "site"]
     sets = [wheel_set(tmp_path / version, version) for version in versions]
     publishers = [subprocess.Popen([*command, *wheels], cwd=REPOSITORY / "drivers") for wheels in sets]
     assert [publisher.wait() for publisher in publishers] == [0, 0, 0]

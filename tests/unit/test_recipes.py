@@ -4,11 +4,11 @@ import dataclasses
 
 import pytest
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import apex, audio, debian_torch, pep517, torch, triton, vision
 from rocm_wheels.recipes.plan import Project, Unpacked, Wheel
 from rocm_wheels.recipes.torch_preloads import read_preloads
-from rocm_wheels.sdk import Sdk
 from tests.stand_ins import torch as torch_stand_in
 from tests.stand_ins import triton as triton_stand_in
 from tests.support.files import write_tree

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 
-from rocm_wheels.commands.reproduce import split_words
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.reproducing.builds import two_conditions
-from rocm_wheels.reproducing.graph import Rule, check_gives_a_product, steps_of_dependencies
-from rocm_wheels.reproducing.outputs import compare, files_in
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.cli.commands.reproduce import split_words
+from rocm_wheels.release.reproducing.builds import two_conditions
+from rocm_wheels.release.reproducing.graph import Rule, check_gives_a_product, steps_of_dependencies
+from rocm_wheels.release.reproducing.outputs import compare, files_in
 from tests.support.files import REPOSITORY, write_tree, write_wheel
 
 
@@ -128,7 +128,7 @@ def test_two_empty_folders_are_no_pass(tmp_path):
     ],
 )
 def test_misuse_is_refused_before_anything_is_built(tmp_path, words, message):
-    command = [sys.executable, "-m", "rocm_wheels.commands.main", "reproduce", *words]
+    command = [sys.executable, "-m", "rocm_wheels.cli.main", "reproduce", *words]
     environment = os.environ | {"PYTHONPATH": f"{REPOSITORY}/drivers", "ROCM_WHEELS_CACHE": f"{tmp_path}/cache"}
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.remote_cache import client, redis, relay
-from rocm_wheels.remote_cache.compiles import URL_VARIABLE, WRITE_VARIABLE, choose_sharing, shared_compiles
-from rocm_wheels.remote_cache.pipes import connect, join, listen, serving
-from rocm_wheels.remote_cache.relay import MOST_STRIKES, Counts
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.compiling.remote_cache import client, redis, relay
+from rocm_wheels.compiling.remote_cache.compiles import URL_VARIABLE, WRITE_VARIABLE, choose_sharing, shared_compiles
+from rocm_wheels.compiling.remote_cache.pipes import connect, join, listen, serving
+from rocm_wheels.compiling.remote_cache.relay import MOST_STRIKES, Counts
 from tests.support.files import write_tree
 from tests.support.outer_bazel import saved_environment
 from tests.support.servers import nginx_cache, self_signed

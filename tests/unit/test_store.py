@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import sha256_of
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import sha256_of
 from rocm_wheels.sandbox.store import Archive, Layer, Store
 from tests.support.files import deb_bytes, tar_bytes
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from rocm_wheels.files import sha256_of
-from rocm_wheels.gpu_table import processors_by_machine
-from rocm_wheels.locking.gpus import read_gpu_list
+from rocm_wheels.base.files import sha256_of
+from rocm_wheels.base.gpu_table import processors_by_machine
+from rocm_wheels.stacks.locking.gpus import read_gpu_list
 from tests.support.files import tar_bytes, write_tree
 from tests.support.index import (
     compiler_members,

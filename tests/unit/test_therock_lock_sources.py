@@ -6,10 +6,10 @@ import tarfile
 
 import pytest
 
-from rocm_wheels.building.archives import unpack_together
-from rocm_wheels.errors import UserError
-from rocm_wheels.locking.export import export_source
-from rocm_wheels.locking.git import for_the_lock, repository_name
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.sandbox.archives import unpack_together
+from rocm_wheels.stacks.locking.export import export_source
+from rocm_wheels.stacks.locking.git import for_the_lock, repository_name
 from tests.support.files import write_tree
 from tests.support.git import GitHost, Submodule
 from tests.support.index import tiny_release

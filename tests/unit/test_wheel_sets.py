@@ -1,7 +1,7 @@
 """Which sets the landing page and the printed commands offer."""
 
-from rocm_wheels.publishing.catalog import Entry
-from rocm_wheels.publishing.sets import newest_sets
+from rocm_wheels.release.publishing.catalog import Entry
+from rocm_wheels.release.publishing.sets import newest_sets
 
 
 def entry(name, *pins, tag="cp313-cp313-linux_x86_64", targets=()):

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import pytest
 
-from rocm_wheels.checkouts.main import manifest
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.merging.hand_over import HandOverRequest, describe, hand_over
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import PrepareRequest, RootRequest
+from rocm_wheels.building.aotriton.hand_over import HandOverRequest, describe, hand_over
+from rocm_wheels.building.windows.source import prepare_source
+from rocm_wheels.building.windows.step import open_step
 from rocm_wheels.recipes.plan import Unpacked, Wheel
-from rocm_wheels.requests import PrepareRequest, RootRequest
-from rocm_wheels.windows.machine import Machine
-from rocm_wheels.windows.places import Places, work_root
-from rocm_wheels.windows.project import Project, load_recipe
-from rocm_wheels.windows.source import prepare_source
-from rocm_wheels.windows.step import open_step
-from rocm_wheels.windows.trees import unpack_tree
-from rocm_wheels.windows.venv import Venv
+from rocm_wheels.recipes.windows.project import Project, load_recipe
+from rocm_wheels.sandbox.windows.machine import Machine
+from rocm_wheels.sandbox.windows.places import Places, work_root
+from rocm_wheels.sandbox.windows.trees import unpack_tree
+from rocm_wheels.sandbox.windows.venv import Venv
+from rocm_wheels.stacks.checkouts.main import manifest
 from tests.stand_ins import aotriton, audio, torch, triton, windows
 from tests.support.files import tar_bytes, write_tree, write_wheel
 from tests.support.git import commit_all
@@ -196,7 +196,7 @@ def test_a_folder_that_is_still_in_use_does_not_fail_a_finished_step(tmp_path, m
     host = Host(tmp_path / "cache", environment={"ROCM_WHEELS_WORK": str(tmp_path / "rw")})
     root = RootRequest(windows_sdk(), [], "none")
     with open_step(root, host, label="//:a", purpose="build", output=tmp_path / "a.zip") as step:
-        monkeypatch.setattr("rocm_wheels.windows.step.remove_tree", in_use)
+        monkeypatch.setattr("rocm_wheels.building.windows.step.remove_tree", in_use)
     assert step.workspace.status().phase == "finished"
 
 

@@ -3,24 +3,24 @@
 import subprocess
 import sys
 
-from rocm_wheels.files import is_locked, locked
-from rocm_wheels.host import Host
+from rocm_wheels.base.files import is_locked, locked
+from rocm_wheels.base.host import Host
 from tests.support.files import REPOSITORY
 
 ON_WINDOWS = [
-    "building.archives",
+    "sandbox.archives",
     "building.failure",
     "building.workspace",
-    "checkouts.main",
-    "commands.main",
-    "drivers.finish_wheel",
-    "drivers.gather_wheels",
-    "drivers.merge_prefix",
-    "drivers.windows_build_wheel",
-    "drivers.windows_check_imports",
-    "drivers.windows_prepare_source",
-    "locking.fetch",
-    "merging.hand_over",
+    "stacks.checkouts.main",
+    "cli.main",
+    "cli.drivers.finish_wheel",
+    "cli.drivers.gather_wheels",
+    "cli.drivers.merge_prefix",
+    "cli.drivers.windows_build_wheel",
+    "cli.drivers.windows_check_imports",
+    "cli.drivers.windows_prepare_source",
+    "stacks.locking.fetch",
+    "building.aotriton.hand_over",
 ]
 
 
@@ -50,7 +50,7 @@ for name in sys.argv[1:]:
 def test_a_lock_without_fcntl_is_seen_and_waited_for(tmp_path):
     code = """
 from pathlib import Path
-from rocm_wheels.files import is_locked, locked
+from rocm_wheels.base.files import is_locked, locked
 print(is_locked(path := Path(sys.argv[1])), flush=True)
 with locked(path):
     print(path.with_suffix(".done").exists(), flush=True)

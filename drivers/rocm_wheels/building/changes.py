@@ -9,16 +9,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import sha256_of
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import to_json
+from rocm_wheels.base.requests import PrepareRequest
 from rocm_wheels.building.patches import patched_names
 from rocm_wheels.building.source import named_sources, prepare_source
-from rocm_wheels.checkouts.copying import matching
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import sha256_of
-from rocm_wheels.host import Host
-from rocm_wheels.manifests import FILE, LINK, PROGRAM
 from rocm_wheels.recipes.plan import load_recipe
-from rocm_wheels.records import to_json
-from rocm_wheels.requests import PrepareRequest
+from rocm_wheels.stacks.checkouts.copying import matching
+from rocm_wheels.stacks.manifests import FILE, LINK, PROGRAM
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.requests import BuildRequest, real_name
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.requests import BuildRequest, real_name
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.venv import wheels_by_project
-from rocm_wheels.sdk import Sdk
 
 
 def check_torch_has_rocm(request: BuildRequest) -> None:

@@ -12,21 +12,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from rocm_wheels.base.errors import printable
+from rocm_wheels.base.files import remove_tree, sha256_of, write_atomically
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import BuildRequest, PrepareRequest
 from rocm_wheels.building.changes import Prepared, listing_of, preparation_of, prepare_changes, read_manifest
 from rocm_wheels.building.leftovers import clear_after_stop, clear_extensions, clearing_after_failure
+from rocm_wheels.building.placeholders.guard import MisuseError, openings
+from rocm_wheels.building.placeholders.text import placeholder_sha256
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import Build, Inputs, enter_root, lay_out_inputs, plan_build, run_build
 from rocm_wheels.building.workspace import Workspace, reopen_workspace
-from rocm_wheels.errors import printable
-from rocm_wheels.files import remove_tree, sha256_of, write_atomically
-from rocm_wheels.host import Host
-from rocm_wheels.manifests import LINK
-from rocm_wheels.placeholders.guard import MisuseError, openings
-from rocm_wheels.placeholders.text import placeholder_sha256
-from rocm_wheels.remote_cache.compiles import shared_compiles
-from rocm_wheels.requests import BuildRequest, PrepareRequest
+from rocm_wheels.compiling.remote_cache.compiles import shared_compiles
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.stacks.manifests import LINK
 
 _VERSION = 2
 

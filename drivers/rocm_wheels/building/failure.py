@@ -5,10 +5,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
+from rocm_wheels.base.errors import printable
+from rocm_wheels.base.host import IN_ACTION_FOLDER
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import read_record
-from rocm_wheels.errors import printable
-from rocm_wheels.host import IN_ACTION_FOLDER
 
 _EXCERPT_LINES = 12
 _ENDING_LINES = 5

@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import remove_tree
 from rocm_wheels.building.workspace import Workspace
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import remove_tree
 
 
 @contextlib.contextmanager

@@ -4,7 +4,7 @@ import codecs
 import re
 from pathlib import Path
 
-from rocm_wheels.errors import UserError, printable
+from rocm_wheels.base.errors import UserError, printable
 
 _HUNK = re.compile(rb"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 # Patches that were joined into one file may each have had a byte order mark.

@@ -6,13 +6,13 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from rocm_wheels.base.errors import UserError, did_you_mean
+from rocm_wheels.base.records import read_user_text
+from rocm_wheels.base.requests import PrepareRequest
 from rocm_wheels.building.patch_text import read_patch
-from rocm_wheels.errors import UserError, did_you_mean
-from rocm_wheels.manifests import location_of
-from rocm_wheels.records import read_user_text
-from rocm_wheels.requests import PrepareRequest
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.stacks.manifests import location_of
 
 # --force stops patch from asking, or guessing that a patch is reversed.
 _PATCH = ("patch", "--strip=1", "--fuzz=0", "--force", "--no-backup-if-mismatch", "--reject-file=-")

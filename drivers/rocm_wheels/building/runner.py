@@ -4,10 +4,10 @@ import shlex
 import subprocess
 from pathlib import Path
 
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.building import sorted_folders
 from rocm_wheels.building.failure import explain_failure
 from rocm_wheels.building.workspace import Workspace
-from rocm_wheels.errors import UserError
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox

@@ -5,19 +5,19 @@ import os
 import shutil
 from pathlib import Path
 
-from rocm_wheels.building.archives import pack, unpack_together
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import PrepareRequest
 from rocm_wheels.building.patches import apply_patches, read_series
+from rocm_wheels.building.placeholders.guard import noting_openings, refuse_misuse
+from rocm_wheels.building.placeholders.text import placeholder, placeholder_sha256
 from rocm_wheels.building.runner import carry_out
 from rocm_wheels.building.workspace import open_workspace
-from rocm_wheels.checkouts.copying import copy_checked, is_program, mode_of
-from rocm_wheels.host import Host
-from rocm_wheels.manifests import location_of
-from rocm_wheels.placeholders.guard import noting_openings, refuse_misuse
-from rocm_wheels.placeholders.text import placeholder, placeholder_sha256
 from rocm_wheels.recipes.plan import load_recipe
-from rocm_wheels.requests import PrepareRequest
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.archives import pack, unpack_together
 from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.stacks.checkouts.copying import copy_checked, is_program, mode_of
+from rocm_wheels.stacks.manifests import location_of
 
 
 def prepare_source(request: PrepareRequest, host: Host, output: Path) -> None:

@@ -10,30 +10,30 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from rocm_wheels.build_facts import BuildFacts, facts_file, without_values
-from rocm_wheels.building.archives import pack, unpack_together
+from rocm_wheels.base.build_facts import BuildFacts, facts_file, without_values
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import to_json
+from rocm_wheels.base.requests import BuildRequest, name_file, real_name
 from rocm_wheels.building.checks import check_sdk_serves_targets, check_torch_has_rocm, only_wheel
 from rocm_wheels.building.failure import where_to_look
+from rocm_wheels.building.placeholders.copies import watching_copies
+from rocm_wheels.building.placeholders.guard import listed, noting_openings, openings, refuse_misuse
+from rocm_wheels.building.placeholders.text import WAY_OUT, find_placeholders
 from rocm_wheels.building.runner import carry_out
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.record import read_record
+from rocm_wheels.compiling.remote_cache.compiles import shared_compiles
 from rocm_wheels.compiling.report import describe_build
+from rocm_wheels.compiling.shard_results import with_results
 from rocm_wheels.compiling.tools import with_compilers
-from rocm_wheels.errors import UserError
-from rocm_wheels.host import Host
-from rocm_wheels.placeholders.copies import watching_copies
-from rocm_wheels.placeholders.guard import listed, noting_openings, openings, refuse_misuse
-from rocm_wheels.placeholders.text import WAY_OUT, find_placeholders
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked, Wheel, load_recipe
-from rocm_wheels.records import to_json
-from rocm_wheels.remote_cache.compiles import shared_compiles
-from rocm_wheels.requests import BuildRequest, name_file, real_name
 from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.archives import pack, unpack_together
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.sandbox.venv import make_venv, wheel_mounts
-from rocm_wheels.sharding.results import with_results
 
 # The finish step would compress again what it changes, and does it on every core.
 _STORED = {"home/.pydistutils.cfg": "[bdist_wheel]\ncompression = stored\n"}

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rocm_wheels.files import is_locked, locked, remove_tree, write_atomically
-from rocm_wheels.records import read_json, to_json
+from rocm_wheels.base.files import is_locked, locked, remove_tree, write_atomically
+from rocm_wheels.base.records import read_json, to_json
 from rocm_wheels.sandbox import layout
 
 FINISHED = "finished"

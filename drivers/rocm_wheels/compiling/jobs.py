@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.files import GIB
+from rocm_wheels.base.files import GIB
 
 # Most of PyTorch's compiles stay under 1 GiB, and the few large ones rarely meet.
 BYTES_PER_JOB = 2 * GIB

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from rocm_wheels.base.errors import printable
 from rocm_wheels.compiling.record import KINDS, RESULTS, Call, compiles, passes
-from rocm_wheels.errors import printable
 from rocm_wheels.sandbox import layout
 
 _SLOWEST_FILES = 5

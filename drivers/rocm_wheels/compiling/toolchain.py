@@ -7,8 +7,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import sha256_of
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import sha256_of
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 
 _MAX_LINKS = 40

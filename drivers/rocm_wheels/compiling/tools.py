@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from rocm_wheels.base.errors import UserError, did_you_mean
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.sdk import Sdk
+from rocm_wheels.compiling.launcher.settings import ANY_COMPILER, REPLAY, SCCACHE, HeaderRule, Settings
+from rocm_wheels.compiling.launcher.stores import STAND_IN_SCRIPT, STAND_IN_SOURCES
 from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
-from rocm_wheels.errors import UserError, did_you_mean
-from rocm_wheels.host import Host
-from rocm_wheels.launcher.settings import ANY_COMPILER, REPLAY, SCCACHE, HeaderRule, Settings
-from rocm_wheels.launcher.stores import STAND_IN_SCRIPT, STAND_IN_SOURCES
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sdk import Sdk
 
 BIN = f"{layout.TOOLS}/bin"
 _SLOTS = f"{layout.CACHE}/slots"
@@ -97,14 +97,16 @@ def with_compilers(
 
 
 def _write_launcher(tools: Path, settings: Settings) -> None:
-    (package := tools / "rocm_wheels/launcher").mkdir(parents=True)
+    (package := tools / "rocm_wheels/compiling/launcher").mkdir(parents=True)
     for file in _LAUNCHER_MAIN.parent.iterdir():
         if file.suffix in (".py", ".c"):
             shutil.copyfile(file, package / file.name)
     _write_script(tools / _STAND_IN / "gcc", STAND_IN_SCRIPT)
     for name in STAND_IN_SOURCES:
         (tools / _STAND_IN / name).write_text("entry\n", encoding="utf-8")
-    (tools / "__main__.py").write_text("from rocm_wheels.launcher.main import main\nmain()\n", encoding="utf-8")
+    (tools / "__main__.py").write_text(
+        "from rocm_wheels.compiling.launcher.main import main\nmain()\n", encoding="utf-8"
+    )
     (tools / "launcher.json").write_text(json.dumps(settings), encoding="utf-8")
 
 

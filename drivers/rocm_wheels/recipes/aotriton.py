@@ -4,12 +4,12 @@ import json
 import re
 from pathlib import Path
 
-from rocm_wheels.aotriton_table import PACKS, TRADE_NAMES, Version, packs_by_processor
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.aotriton_table import PACKS, TRADE_NAMES, Version, packs_by_processor
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 10
 

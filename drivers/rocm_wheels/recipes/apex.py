@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 4
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 2
 

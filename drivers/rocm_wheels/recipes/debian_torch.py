@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_headers import HEADER_RULES
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 8
 PREPARE_NEEDS = (*HIPIFY_NEEDS, "torch/csrc/jit/serialization/*.fbs")

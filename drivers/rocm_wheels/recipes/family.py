@@ -1,6 +1,6 @@
 """What the recipes of PyTorch's family share. They follow AMD's production build."""
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.recipes.plan import Project
 
 _SYSTEM_DEPENDENCIES = "lib/rocm_sysdeps"

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.jax_trees import CURRENT, PLUGIN_FOLDER, ROCM_JAX, ROCM_RC, JaxTree
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
-from rocm_wheels.source_versions import text_reader
+from rocm_wheels.stacks.jax_trees import CURRENT, PLUGIN_FOLDER, ROCM_JAX, ROCM_RC, JaxTree
+from rocm_wheels.stacks.source_versions import text_reader
 
 # What build.py calls each wheel.
 _WHEELS = {"jaxlib": "jaxlib", "plugin": "jax-rocm-plugin", "pjrt": "jax-rocm-pjrt"}

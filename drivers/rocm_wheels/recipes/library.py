@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rocm_wheels.errors import UserError, did_you_mean
+from rocm_wheels.base.errors import UserError, did_you_mean
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 1
 

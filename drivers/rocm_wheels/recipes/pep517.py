@@ -4,9 +4,9 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 1
 

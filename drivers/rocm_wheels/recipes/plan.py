@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, cast
 
-from rocm_wheels.launcher.settings import HeaderRule
-from rocm_wheels.sdk import Sdk
+from rocm_wheels.base.sdk import Sdk
+from rocm_wheels.compiling.launcher.settings import HeaderRule
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from rocm_wheels.errors import UserError, printable
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
 from rocm_wheels.recipes.torch_preloads import read_preloads
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 20
 PREPARE_NEEDS = HIPIFY_NEEDS

@@ -1,6 +1,6 @@
 """Which of PyTorch's headers are precompiled for which of its files."""
 
-from rocm_wheels.launcher.settings import HeaderRule
+from rocm_wheels.compiling.launcher.settings import HeaderRule
 
 # The first only forbids some includes, and the others have no effect on Linux in C++17.
 _HARMLESS = ["TORCH_ASSERT_ONLY_METHOD_OPERATORS", "_USE_MATH_DEFINES", "__STDC_FORMAT_MACROS"]

@@ -4,7 +4,7 @@ import ast
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 
 # In loading order. No SDK has them all, and asking for one that it lacks makes the import fail.
 _WANTED = (

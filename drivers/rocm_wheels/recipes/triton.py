@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from rocm_wheels.errors import UserError, printable
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sdk import Sdk
 
 DISK_GIB = 12
 # Otherwise MLIR's CMake files can find the SDK's LLVM through CMAKE_PREFIX_PATH.

@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import GIB
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import GIB
 
 ROCM = "opt/rocm"
 SITE_PACKAGES = "opt/rocm-sdk"

@@ -9,8 +9,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.records import read_user_text
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import read_user_text
 from rocm_wheels.sandbox.amd_archives import ROCM, SITE_PACKAGES
 
 # These find the rest of LLVM from their resolved path.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from rocm_wheels.gpu_table import generic_members
+from rocm_wheels.base.gpu_table import generic_members
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sdk import Sdk
 
 _PROCESSOR = re.compile(r"gfx[0-9a-f]{3,4}(?![0-9a-f])")
 _AVOID_HIPBLASLT = {

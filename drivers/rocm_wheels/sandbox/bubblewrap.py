@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.sandbox import layout
 
 HOST_BUBBLEWRAP = "host-bubblewrap"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import zstandard
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 from rocm_wheels.sandbox import layout
 
 

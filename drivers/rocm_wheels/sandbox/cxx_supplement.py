@@ -15,8 +15,8 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import remove_tree, sha256_of
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import remove_tree, sha256_of
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.baseline import OLD_CXX_LIBRARY, SUPPLEMENT, SUPPLEMENT_ARCHIVE, gcc_folder
 from rocm_wheels.sandbox.bubblewrap import Sandbox

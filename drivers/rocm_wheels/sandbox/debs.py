@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from debian.arfile import ArError, ArFile
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 
 _UNUSED = ("usr/share/doc/", "usr/share/info/", "usr/share/locale/", "usr/share/man/")
 _COPY_BYTES = 1 << 20

@@ -9,17 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-from rocm_wheels.cache_folder import keep_latest, use
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import created_once, sha256_of
-from rocm_wheels.host import Host
-from rocm_wheels.requests import PythonRequest
+from rocm_wheels.base.cache_folder import keep_latest, use
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import created_once, sha256_of
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import PythonRequest
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.blas_kernels import choose_blas
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.sandbox.venv import lend_required_tools, make_venv
-from rocm_wheels.sdk import Sdk
 
 # The compute driver, the render nodes, and their stand-in under WSL.
 GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"), Path("/dev/dxg"))

@@ -13,7 +13,7 @@ VENV = f"{WORK}/venv"
 PYTHON = f"{VENV}/bin/python"
 PREFIX = f"{WORK}/prefix"
 UNPACKED = f"{WORK}/unpacked"
-# The journal of placeholders/guard.py.
+# The journal of building/placeholders/guard.py.
 OPENINGS = f"{WORK}/openings"
 INPUTS = "/inputs"
 TOOLS = "/tools"

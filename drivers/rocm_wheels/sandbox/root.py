@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from rocm_wheels.cache_folder import trim_daily
-from rocm_wheels.errors import UserError
-from rocm_wheels.files import GIB
-from rocm_wheels.host import Host
-from rocm_wheels.requests import RootRequest
+from rocm_wheels.base.cache_folder import trim_daily
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import GIB
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.requests import RootRequest
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.amd_archives import ROCM
 from rocm_wheels.sandbox.bubblewrap import Sandbox, check_namespaces, find_bubblewrap

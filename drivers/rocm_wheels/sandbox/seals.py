@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from rocm_wheels.cache_folder import discard, use
-from rocm_wheels.files import created_once, locked, write_atomically
+from rocm_wheels.base.cache_folder import discard, use
+from rocm_wheels.base.files import created_once, locked, write_atomically
 
 
 @contextlib.contextmanager

@@ -13,10 +13,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rocm_wheels.cache_folder import use
-from rocm_wheels.errors import UserError, did_you_mean
-from rocm_wheels.files import sha256_of
-from rocm_wheels.records import read_json
+from rocm_wheels.base.cache_folder import use
+from rocm_wheels.base.errors import UserError, did_you_mean
+from rocm_wheels.base.files import sha256_of
+from rocm_wheels.base.records import read_json
 from rocm_wheels.sandbox import amd_archives, conda_packages, layout
 from rocm_wheels.sandbox.amd_links import join_sdk
 from rocm_wheels.sandbox.baseline import install_baseline, link_local_libraries

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rocm_wheels.errors import UserError
+from rocm_wheels.base.errors import UserError
 
 
 def link_tree(source: Path, destination: Path, root: Path) -> None:

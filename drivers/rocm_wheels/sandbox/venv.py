@@ -8,11 +8,11 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from rocm_wheels.errors import UserError
-from rocm_wheels.requests import real_name
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.requests import real_name
+from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sdk import Sdk
 
 # One Python for all the wheels. It names each one first, for the message if that one fails.
 _INSTALL = """

@@ -11,7 +11,7 @@ def _download(ctx):
 
     # The hashes fix the content, so a change of mirror is no reason to fetch again: these settings
     # are read in ways that Bazel does not track.
-    script = ctx.execute(["sh", ctx.path(Label("//drivers:rocm_wheels/debian/mirrors.sh"))])
+    script = ctx.execute(["sh", ctx.path(Label("//drivers:rocm_wheels/stacks/debian/mirrors.sh"))])
     if script.return_code:
         fail("cannot read this machine's Debian mirrors. Set ROCM_WHEELS_DEBIAN_MIRROR.\n" + script.stderr)
     mirrors = script.stdout.splitlines()

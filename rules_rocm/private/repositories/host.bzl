@@ -22,7 +22,7 @@ _VARIABLES = [
     "XDG_CACHE_HOME",
 ]
 
-# windows/machine.py tells what these are for.
+# sandbox/windows/machine.py tells what these are for.
 _WINDOWS_VARIABLES = [
     "CCACHE_REMOTE_STORAGE",
     "ComSpec",

@@ -22,7 +22,7 @@ _NO_FACTS = {"fingerprint": "", "llvm": 0, "sdk": {"version": "0.0.0"}, "targets
 def _describe(ctx, folder, mode):
     if not folder.startswith("/"):
         return {"error": "ROCM_PATH is {}. Give it an absolute path, such as {}.".format(repr(folder), _DEFAULT_FOLDER)}
-    return ask_driver(ctx, "local_rocm", [folder, mode], "cannot read the ROCm in " + folder)
+    return ask_driver(ctx, "stacks.local_rocm", [folder, mode], "cannot read the ROCm in " + folder)
 
 def _probe_impl(ctx):
     run_with_next_command(ctx)
@@ -33,7 +33,7 @@ _probe = repository_rule(implementation = _probe_impl)
 
 def _local_rocm_impl(ctx):
     folder = read_state(ctx)["folder"]
-    watch_driver(ctx, "local_rocm.py")
+    watch_driver(ctx, "stacks/local_rocm.py")
     ctx.report_progress("Reading the ROCm in " + folder)
     found = _NO_FACTS | _describe(ctx, folder, "content")
     facts = {"ERROR": found["error"], "LLVM": found["llvm"], "SDK": amd_sdk(**found["sdk"]), "TARGETS": found["targets"]}

@@ -8,7 +8,7 @@ _PACKAGE = 'package(default_visibility = ["//visibility:public"])\n'
 
 def _download(ctx, *, requirements, kind, subject, system = "Linux"):
     """Downloads what a requirements file pins, and returns the files' names. Messages call the file `subject`."""
-    finder = ctx.path(Label("//drivers:rocm_wheels/find_wheels.py"))
+    finder = ctx.path(Label("//drivers:rocm_wheels/stacks/find_wheels.py"))
     ctx.watch(finder)
     python = python_command(ctx)
     ctx.report_progress("Looking up {}".format(subject))

@@ -71,7 +71,7 @@ def _probe_impl(ctx):
     for file in [_ANCHOR, MANIFEST]:
         ctx.file(file, executable = False)
     arguments = [checkout, ctx.attr.source, MANIFEST, kept_path(ctx, ctx.name + ".json")]
-    write_state(ctx, ask_driver(ctx, "checkouts.main", arguments, "the checkout for " + ctx.attr.source), [_ANCHOR, MANIFEST])
+    write_state(ctx, ask_driver(ctx, "stacks.checkouts.main", arguments, "the checkout for " + ctx.attr.source), [_ANCHOR, MANIFEST])
 
 _probe = repository_rule(
     implementation = _probe_impl,

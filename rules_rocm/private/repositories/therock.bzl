@@ -11,7 +11,7 @@ _FILEGROUP = 'filegroup(name = "{}", srcs = {}, visibility = ["//visibility:publ
 
 def _ask_helper(ctx, verb, request):
     ctx.file("request.json", json.encode(request), executable = False)
-    answer = ask_driver(ctx, "locking.fetch", [verb, "request.json", ctx.workspace_root])
+    answer = ask_driver(ctx, "stacks.locking.fetch", [verb, "request.json", ctx.workspace_root])
     ctx.delete("request.json")
     return answer
 
@@ -90,7 +90,7 @@ locked_files = repository_rule(
 
 def _git_source_impl(ctx):
     source = json.decode(ctx.attr.source)
-    ctx.watch(Label("//drivers:rocm_wheels/locking/export.py"))
+    ctx.watch(Label("//drivers:rocm_wheels/stacks/locking/export.py"))
     ctx.report_progress("Fetching {} and {} submodules".format(source["repository"], len(source["submodules"])))
     ctx.file("BUILD.bazel", _FILEGROUP.format("archives", _ask_helper(ctx, "export", source)))
     return ctx.repo_metadata(reproducible = True)

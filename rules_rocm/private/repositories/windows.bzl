@@ -66,8 +66,8 @@ def _images_impl(ctx):
         if not is_absolute(file):
             fail("{} is {}. Give it an absolute path.".format(_IMAGES_VARIABLE, repr(file)))
         ctx.watch(file)
-        watch_driver(ctx, "merging/hand_over.py")
-        attributes |= ask_driver(ctx, "merging.hand_over", [file], _IMAGES_VARIABLE) | {"archive": "images.tar"}
+        watch_driver(ctx, "building/aotriton/hand_over.py")
+        attributes |= ask_driver(ctx, "building.aotriton.hand_over", [file], _IMAGES_VARIABLE) | {"archive": "images.tar"}
         ctx.symlink(file, "images.tar")
     call = "linux_images({})\n".format(", ".join(["{} = {}".format(name, repr(value)) for name, value in attributes.items()]))
     ctx.file("BUILD.bazel", _load("windows.bzl", "linux_images") + _PACKAGE + call)

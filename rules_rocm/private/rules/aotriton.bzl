@@ -79,7 +79,7 @@ def _aotriton_prefix_impl(ctx):
     images = ctx.files.images * len(processors) if is_windows(ctx) else ctx.files.images
     run_driver(
         ctx,
-        module = "drivers.merge_prefix",
+        module = "cli.drivers.merge_prefix",
         request = {
             "images": {processor: file.path for processor, file in zip(processors, images)},
             "label": ctx.attr.wheel,
@@ -103,7 +103,7 @@ aotriton_prefix = rule(
         "library": attr.label(mandatory = True, allow_single_file = True),
         "name_suffix": attr.string(),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "_code": attr.label(default = Label("//drivers:drivers.merge_prefix")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.merge_prefix")),
     },
 )
 
@@ -113,7 +113,7 @@ def _aotriton_images_impl(ctx):
     facts = ctx.attr.aotriton[RocmSourceInfo]
     run_driver(
         ctx,
-        module = "drivers.hand_over_images",
+        module = "cli.drivers.hand_over_images",
         request = {
             "commit": facts.commit,
             "images": {processor: file.path for processor, file in zip(processors, ctx.files.images)},
@@ -136,7 +136,7 @@ aotriton_images = rule(
         "gpu_targets": attr.label(providers = [GpuTargetsInfo], doc = "Without it, the archive holds no image."),
         "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order."),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "_code": attr.label(default = Label("//drivers:drivers.hand_over_images")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.hand_over_images")),
     },
 )
 

@@ -23,7 +23,7 @@ exec {command} "$@"
 
 def _batch_file(ctx, module, arguments, code):
     """Windows has no tree of runfiles, so the file finds the execution root from its own place."""
-    if module != "commands.main":
+    if module != "cli.main":
         fail("{} cannot run on Windows. Run it on Linux.".format(ctx.label))
     script = ctx.actions.declare_file(ctx.label.name + ".bat")
     python, launch = ['"%~dp0{}"'.format(("../" * script.path.count("/") + file.path).replace("/", "\\")) for file in (ctx.file._start, ctx.file._launch)]
@@ -55,13 +55,13 @@ def run_script(ctx, *, module, arguments, code, files, links = {}):
     return [DefaultInfo(executable = script, runfiles = runfiles)]
 
 def _rocm_command_impl(ctx):
-    return run_script(ctx, module = "commands.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [])
+    return run_script(ctx, module = "cli.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [])
 
 rocm_command = rule(
     doc = "The subcommand of rocm-wheels that has this target's name.",
     implementation = _rocm_command_impl,
     executable = True,
-    attrs = DRIVER_ATTRS | {"_code": attr.label(default = Label("//drivers:commands.main"))},
+    attrs = DRIVER_ATTRS | {"_code": attr.label(default = Label("//drivers:cli.main"))},
 )
 
 rocm_s3_command = rule(
@@ -69,7 +69,7 @@ rocm_s3_command = rule(
     implementation = _rocm_command_impl,
     executable = True,
     attrs = DRIVER_ATTRS | {
-        "_code": attr.label(default = Label("//drivers:commands.main")),
+        "_code": attr.label(default = Label("//drivers:cli.main")),
         "_runtime": attr.label(default = Label("//rules_rocm/private/windows:s3_files")),
         "_start": attr.label(default = Label("//rules_rocm/private/windows:s3_start_program"), allow_single_file = True),
     },
@@ -87,7 +87,7 @@ def _wheel_python_impl(ctx):
     }))
     return run_script(
         ctx,
-        module = "drivers.run_python",
+        module = "cli.drivers.run_python",
         arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
         code = ctx.attr._code,
         files = [root_files, wheels, depset([request, ctx.file._host])],
@@ -104,7 +104,7 @@ wheel_python = rule(
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "packages": attr.label_list(allow_files = [".whl"], doc = "Further wheels to install."),
         "wheel": attr.label(mandatory = True),
-        "_code": attr.label(default = Label("//drivers:drivers.run_python")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.run_python")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     },
 )

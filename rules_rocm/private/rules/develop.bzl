@@ -11,7 +11,7 @@ def _kept_build_impl(ctx):
     run_driver(
         ctx,
         step = "request",
-        module = "drivers.develop_wheel",
+        module = "cli.drivers.develop_wheel",
         code = ctx.attr.code,
         request = request,
         inputs = [file for file in inputs.to_list() if file.path != request["build"]["source"]],

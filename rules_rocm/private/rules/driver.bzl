@@ -10,7 +10,7 @@ _LAUNCH = Label("//drivers:launch.py")
 _PYTHON = ["python3", "-I", "-S", "-X", "utf8"]
 
 # The drivers that work in a root, and what does their work on Windows. The others serve both systems.
-_ON_WINDOWS = {"drivers." + name: "drivers.windows_" + name for name in ["build_wheel", "check_imports", "prepare_source"]}
+_ON_WINDOWS = {"cli.drivers." + name: "cli.drivers.windows_" + name for name in ["build_wheel", "check_imports", "prepare_source"]}
 
 # `rocm-wheels reproduce` lays out in this folder the outputs of the steps that it does not test. The
 # variable comes through --action_env, so such a copy never has the key of an ordinary step.

@@ -17,7 +17,7 @@ _COMMON_ATTRS = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
     "checked": attr.string_list(doc = "See settings_checked."),
     "import_deps": attr.label_list(doc = "Further wheels that the import check may install, here and for dependants.", **_WHEELS),
     "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-    "_check_code": attr.label(default = Label("//drivers:drivers.check_imports")),
+    "_check_code": attr.label(default = Label("//drivers:cli.drivers.check_imports")),
     "_develop": attr.label(default = Label("//config:develop")),
     "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     "_import_check": attr.label(default = Label("//config:import_check")),
@@ -56,7 +56,7 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
     run_driver(
         ctx,
         step = "imports",
-        module = "drivers.check_imports",
+        module = "cli.drivers.check_imports",
         code = ctx.attr._check_code,
         request = {
             "foreign_plugins": foreign_plugins,
@@ -98,7 +98,7 @@ def _repair_ahead(ctx, request, inputs):
     run_driver(
         ctx,
         step = "repair",
-        module = "drivers.repair_wheel",
+        module = "cli.drivers.repair_wheel",
         code = ctx.attr._repair_code,
         request = request,
         inputs = inputs,
@@ -117,7 +117,7 @@ def _filled(ctx, built, held):
     run_driver(
         ctx,
         step = "fill",
-        module = "drivers.fill_wheel",
+        module = "cli.drivers.fill_wheel",
         code = ctx.attr._fill_code,
         request = {"held": held.path, "wheel": built[0].path},
         inputs = built + [held],
@@ -161,7 +161,7 @@ def _finished_wheel_impl(ctx):
     # One action both writes and audits the wheel, so a wheel that fails is never there to install.
     run_driver(
         ctx,
-        module = "drivers.finish_wheel",
+        module = "cli.drivers.finish_wheel",
         request = repair | {
             "build_facts": build_facts[0].path if build_facts else None,
             "develop": _is_developing(ctx),
@@ -232,9 +232,9 @@ finished_wheel = rule(
         "requires": attr.string_list(doc = "See rocm_wheel."),
         "sources": attr.label_list(providers = [RocmSourceInfo]),
         "stamp": attr.label(providers = [RocmStampInfo], doc = "Without it, the wheel keeps the version that it was built with."),
-        "_code": attr.label(default = Label("//drivers:drivers.finish_wheel")),
-        "_fill_code": attr.label(default = Label("//drivers:drivers.fill_wheel")),
-        "_repair_code": attr.label(default = Label("//drivers:drivers.repair_wheel")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.finish_wheel")),
+        "_fill_code": attr.label(default = Label("//drivers:cli.drivers.fill_wheel")),
+        "_repair_code": attr.label(default = Label("//drivers:cli.drivers.repair_wheel")),
         "_manylinux": attr.label(default = Label("//rules_rocm/private:manylinux")),
         "_stack": attr.label(default = Label("@rocm_toolchains//:facts")),
     },
@@ -250,7 +250,7 @@ def _wheel_set_impl(ctx):
     folder = ctx.actions.declare_directory(ctx.label.name)
     run_driver(
         ctx,
-        module = "drivers.gather_wheels",
+        module = "cli.drivers.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": [{"folders": _paths(ctx.files.wheels), "python": ctx.attr.python[RocmPythonInfo].version}]},
         # With the check among them, a set that fails it is never gathered.
         inputs = ctx.files.wheels + checks,
@@ -279,6 +279,6 @@ wheel_set = rule(
     attrs = _COMMON_ATTRS | {
         "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean root, with the whole set installed."),
         "wheels": attr.label_list(**_WHEELS),
-        "_code": attr.label(default = Label("//drivers:drivers.gather_wheels")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.gather_wheels")),
     },
 )

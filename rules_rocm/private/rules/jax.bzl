@@ -1,4 +1,4 @@
-"""Rules that decide what JAX's drivers do, and write it down. rocm_wheels/jax/requests.py reads it."""
+"""Rules that decide what JAX's drivers do, and write it down. rocm_wheels/building/jax/requests.py reads it."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
@@ -94,7 +94,7 @@ jax_request = rule(
 def _jax_develop_impl(ctx):
     run_in_worker(
         ctx,
-        module = "drivers.build_jax",
+        module = "cli.drivers.build_jax",
         files = {"host": ctx.file._host, "output": ctx.outputs.outs[0], "request": ctx.file.request},
         inputs = depset([ctx.file.request, ctx.file._host], transitive = [ctx.attr.request[OutputGroupInfo].inputs]),
         outputs = ctx.outputs.outs,
@@ -109,7 +109,7 @@ jax_develop = rule(
     attrs = DRIVER_ATTRS | _HOST | {
         "outs": attr.output_list(mandatory = True),
         "request": attr.label(mandatory = True, allow_single_file = True),
-        "_code": attr.label(default = Label("//drivers:drivers.build_jax")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.build_jax")),
     },
 )
 
@@ -128,7 +128,7 @@ def _jax_lock_impl(ctx):
     })
     return run_script(
         ctx,
-        module = "drivers.lock_jax",
+        module = "cli.drivers.lock_jax",
         arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
         code = ctx.attr._code,
         files = [root_files, depset([request, ctx.file._host, pip, ctx.file._rattler] + ctx.files._checkouts)],
@@ -142,7 +142,7 @@ jax_lock = rule(
     attrs = DRIVER_ATTRS | ROOT_ATTRS | _PYTHON | _HOST | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "_checkouts": attr.label(default = Label("@rocm_jax//:checkouts")),
-        "_code": attr.label(default = Label("//drivers:drivers.lock_jax")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.lock_jax")),
         "_default_python": attr.label(default = Label("@rocm_toolchains//:default_python")),
         "_pip": attr.label(default = Label("@rocm_pip//:files")),
         "_rattler": attr.label(default = Label("@rocm_rattler//:BUILD.bazel"), allow_single_file = True),
@@ -150,11 +150,11 @@ jax_lock = rule(
 )
 
 def _jax_stop_impl(ctx):
-    return run_script(ctx, module = "drivers.stop_jax", arguments = [ctx.file._host.short_path], code = ctx.attr._code, files = [depset([ctx.file._host])])
+    return run_script(ctx, module = "cli.drivers.stop_jax", arguments = [ctx.file._host.short_path], code = ctx.attr._code, files = [depset([ctx.file._host])])
 
 jax_stop = rule(
     doc = "For `bazel run`: ends what the development mode keeps.",
     implementation = _jax_stop_impl,
     executable = True,
-    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:drivers.stop_jax"))},
+    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:cli.drivers.stop_jax"))},
 )

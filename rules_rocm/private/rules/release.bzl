@@ -46,7 +46,7 @@ def _release_folder_impl(ctx):
     sets = [{"folders": [file.path for file in cell.files.to_list()], "python": cell[_CellInfo].python} for cell in ctx.attr.cells]
     run_driver(
         ctx,
-        module = "drivers.gather_wheels",
+        module = "cli.drivers.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": sets},
         inputs = ctx.files.cells,
         outputs = {"output": folder},
@@ -63,7 +63,7 @@ release_folder = rule(
     attrs = DRIVER_ATTRS | _NAMING_ATTRS | {
         "cells": attr.label_list(providers = [_CellInfo]),
         "folder": attr.string(mandatory = True),
-        "_code": attr.label(default = Label("//drivers:drivers.gather_wheels")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.gather_wheels")),
     },
 )
 

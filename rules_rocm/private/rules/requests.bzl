@@ -1,4 +1,4 @@
-"""Rules that decide what a driver does, and write it down. rocm_wheels/requests.py reads it."""
+"""Rules that decide what a driver does, and write it down. rocm_wheels/base/requests.py reads it."""
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
@@ -104,7 +104,7 @@ def _hold_back(ctx, request, inputs, *, reads_checkout):
     run_driver(
         ctx,
         step = "hold",
-        module = "drivers.hold_back",
+        module = "cli.drivers.hold_back",
         request = request,
         inputs = inputs,
         outputs = {"output": held, "rest": rest},
@@ -167,7 +167,7 @@ prepare_request = rule(
         "series": attr.string(),
         "skip_series_patches": attr.string_list(),
         "srcs": attr.label_list(allow_files = True),
-        "_code": attr.label(default = Label("//drivers:drivers.hold_back")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.hold_back")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
         "_placeholders": attr.label(default = Label("//config:placeholders")),
     },

@@ -32,7 +32,7 @@ def _compile_shard(ctx, build, name, common, own):
     run_driver(
         ctx,
         step = name,
-        module = "drivers.compile_shard",
+        module = "cli.drivers.compile_shard",
         request = {"common": common.path, "label": label, "own": own.path, "root": build.fields["root"]},
         inputs = depset([common, own], transitive = [build.root_files]),
         outputs = {"output": output},
@@ -56,7 +56,7 @@ def _sharded_request_impl(ctx):
     run_driver(
         ctx,
         step = "configure",
-        module = "drivers.configure_shards",
+        module = "cli.drivers.configure_shards",
         code = ctx.attr.configure_code,
         request = {"build": build.fields, "shards": {kind: [sources[name].path for name in group] for kind, group in names.items()}},
         inputs = inputs,
@@ -81,7 +81,7 @@ The output groups `configure`, `shards`, and one for each shard, such as `host-0
     attrs = DRIVER_ATTRS | {
         "configure_code": attr.label(mandatory = True, doc = "Lists the driver's files and the recipe's."),
         "request": attr.label(mandatory = True, providers = [RocmRequestInfo]),
-        "_code": attr.label(default = Label("//drivers:drivers.compile_shard")),
+        "_code": attr.label(default = Label("//drivers:cli.drivers.compile_shard")),
         "_count": attr.label(default = Label("//rules_rocm/private:shard_count")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     },

@@ -1,0 +1,1 @@
+"""What every other package uses: errors, files, JSON, HTTP, the machine's settings and the names of GPUs."""

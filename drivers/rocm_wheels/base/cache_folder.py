@@ -1,0 +1,176 @@
+"""Knows which entries of the cache folder are in use, and removes the others.
+
+Whoever uses an entry holds a shared lock on one byte of a file beside it. The lock lasts until that process and
+those that it hands its locks to have ended, however they end.
+"""
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import re
+import struct
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rocm_wheels.base.files import remove_tree
+
+UNUSED_DAYS = 30
+SECONDS_IN_A_DAY = 24 * 3600
+
+# The parts whose entries are listed and removed one by one.
+PARTS = {
+    "builds": "logs, and the trees of failed builds and of the development mode",
+    "downloads": "what `lock` downloaded",
+    "environments": "wheels that `.python` targets installed",
+    "held": "Python files that builds only copy",
+    "packages": "unpacked packages",
+    "roots": "the roots that builds run in",
+    "scratch": "temporary files",
+}
+# ROCM_WHEELS_CACHE may name a folder that holds other things too, so nothing with another name is removed.
+_OWN_NAMES = {
+    "builds": r".*-[0-9a-f]{8}",
+    "downloads": r"[0-9a-f]{64}|partial-\w{8}",
+    "environments": r"([0-9a-f]{8}-)?[0-9a-f]{32}",
+    "held": r"[0-9a-f]{16}",
+    "packages": r"[0-9a-f]{64}(-[\w-]+)?",
+    "roots": r"[0-9a-f]{32}",
+    "scratch": r"[0-9a-f]{16}",
+}
+_ACTION_NAME = re.compile(r"[0-9a-f]{64}")
+# The disk cache of JAX's Bazel is used as a whole, and its files age one by one.
+ACTIONS = "actions"
+
+_IN_USE = ".in-use"
+_TRIMMED = ".trimmed"
+# Files that belong to the entry of the same name.
+_COMPANIONS = (".lock", ".seal")
+# struct flock: type, whence, start, length and process.
+_RANGE = struct.Struct("hhqqi4x")
+
+_descriptors: dict[Path, int] = {}
+
+
+def use(entry: Path) -> None:
+    """Keeps an entry from being removed, from before it is made. It also counts as the entry's last use."""
+    if not importlib.util.find_spec("fcntl"):
+        return  # On Windows, nothing removes entries.
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    if (folder := entry.parent.resolve()) not in _descriptors:
+        _descriptors[folder] = _open_locks(folder)
+        os.set_inheritable(_descriptors[folder], True)
+    _lock(_descriptors[folder], entry, exclusive=False)
+    with contextlib.suppress(FileNotFoundError):
+        os.utime(entry)
+
+
+def held_locks() -> list[int]:
+    """Returns the descriptors to pass to a process that outlives this one."""
+    return list(_descriptors.values())
+
+
+def entries(folder: Path) -> list[Path]:
+    """Returns the most recently used first."""
+    found = (it for it in folder.glob("*") if not it.name.startswith(".") and it.suffix not in _COMPANIONS)
+    return sorted(found, key=last_use, reverse=True)
+
+
+def unused_since(cache: Path, moment: float) -> list[Path]:
+    """Returns the entries that may be freed, if they are not in use now."""
+    return [it for part in PARTS for it in entries(cache / part) if _is_own(it, part) and last_use(it) < moment]
+
+
+def _is_own(entry: Path, part: str) -> bool:
+    name = entry.name.removesuffix(".partial")
+    # A date would pass for the end of a build's name.
+    has_lock = part != "builds" or entry.with_name(f"{name}.lock").exists()
+    return bool(re.fullmatch(_OWN_NAMES[part], name)) and has_lock and not entry.is_symlink()
+
+
+def last_use(entry: Path) -> float:
+    try:
+        return entry.lstat().st_mtime
+    except FileNotFoundError:
+        return 0
+
+
+@contextlib.contextmanager
+def unless_in_use(entry: Path) -> Iterator[bool]:
+    """Yields whether the entry is free. If it is, nobody can start to use it meanwhile."""
+    name = entry.with_name(entry.name.removesuffix(".partial"))
+    with open(_open_locks(entry.parent)) as locks, contextlib.ExitStack() as stack:
+        try:
+            _lock(locks.fileno(), name, exclusive=True)
+            # Steps that work in an entry hold this lock instead.
+            if (own := name.with_name(f"{name.name}.lock")).exists():
+                fcntl = importlib.import_module("fcntl")
+                fcntl.flock(stack.enter_context(own.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        except BlockingIOError:
+            is_free = False
+        yield is_free
+
+
+def free(entry: Path) -> bool:
+    """Removes an entry, unless it is in use."""
+    with unless_in_use(entry) as is_free:
+        if is_free:
+            discard(entry)
+        return is_free
+
+
+def discard(entry: Path) -> None:
+    """The entry loses its name first, so a removal that is cut short leaves nothing that looks whole."""
+    partial = entry.with_name(f"{entry.name.removesuffix('.partial')}.partial")
+    if entry.is_file():
+        entry.unlink()
+    elif entry != partial and entry.exists():
+        remove_tree(partial)
+        entry.rename(partial)
+    remove_tree(partial)
+    entry.with_name(f"{entry.name}.seal").unlink(missing_ok=True)
+
+
+def keep_latest(entry: Path, *, prefix: str, others: int) -> None:
+    """Frees all but the most recently used of an entry's neighbours whose names start with the prefix."""
+    for old in [it for it in entries(entry.parent) if it != entry and it.name.startswith(prefix)][others:]:
+        with unless_in_use(old) as is_free:
+            if is_free:
+                discard(old)
+                # Nobody takes this lock without using the entry first.
+                old.with_name(f"{old.name}.lock").unlink(missing_ok=True)
+
+
+def trim_daily(cache: Path) -> None:
+    """Frees what has not been used for UNUSED_DAYS."""
+    if time.time() - last_use(cache / _TRIMMED) < SECONDS_IN_A_DAY:
+        return
+    (cache / _TRIMMED).touch()
+    before = time.time() - UNUSED_DAYS * SECONDS_IN_A_DAY
+    for entry in unused_since(cache, before):
+        free(entry)
+    free_actions(cache, before)
+
+
+def free_actions(cache: Path, before: float) -> None:
+    """Bazel renews a file's time with each hit."""
+    if not (cache / ACTIONS).exists():
+        return
+    with unless_in_use(cache / ACTIONS) as is_free:
+        for file in (cache / ACTIONS).rglob("*") if is_free else ():
+            if _ACTION_NAME.fullmatch(file.name) and file.is_file() and last_use(file) < before:
+                file.unlink()
+
+
+def _open_locks(folder: Path) -> int:
+    return os.open(folder / _IN_USE, os.O_RDWR | os.O_CREAT, 0o666)
+
+
+def _lock(descriptor: int, entry: Path, *, exclusive: bool) -> None:
+    """An exclusive lock is only tried. These locks belong to the open file, so they pass to child processes."""
+    fcntl = importlib.import_module("fcntl")
+    offset = int.from_bytes(hashlib.sha256(os.fsencode(entry.name)).digest()[:6])
+    kind, command = (fcntl.F_WRLCK, fcntl.F_OFD_SETLK) if exclusive else (fcntl.F_RDLCK, fcntl.F_OFD_SETLKW)
+    fcntl.fcntl(descriptor, command, _RANGE.pack(kind, os.SEEK_SET, offset, 1, 0))

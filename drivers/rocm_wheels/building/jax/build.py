@@ -1,0 +1,114 @@
+"""Builds some of JAX's wheels, and leaves each beside the step's first output."""
+
+import contextlib
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from rocm_wheels.base.build_facts import BuildFacts, facts_file
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.files import GIB, locked
+from rocm_wheels.base.host import Host
+from rocm_wheels.base.records import to_json
+from rocm_wheels.base.requests import name_file
+from rocm_wheels.building.checks import check_sdk_serves_targets
+from rocm_wheels.building.failure import where_to_look
+from rocm_wheels.building.jax.develop import kept_workspace, owner_of
+from rocm_wheels.building.jax.inner_bazel.caches import Caches
+from rocm_wheels.building.jax.inner_bazel.mirror import LockedShelf
+from rocm_wheels.building.jax.inner_bazel.setup import OUTPUT_BASE
+from rocm_wheels.building.jax.inner_build import InnerBuild
+from rocm_wheels.building.jax.requests import JaxRequest
+from rocm_wheels.building.jax.trees import place_trees
+from rocm_wheels.building.runner import carry_out
+from rocm_wheels.building.workspace import Workspace, open_workspace
+from rocm_wheels.compiling.record import read_record
+from rocm_wheels.compiling.report import describe_build
+from rocm_wheels.compiling.toolchain import resolve
+from rocm_wheels.recipes import jax as recipe
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
+
+_GROWTH = 10
+
+
+def build_jax(request: JaxRequest, host: Host, anchor: Path, caches: Caches, output: Path) -> None:
+    """`output` is STEP.WHEEL.zip, for any of the step's wheels."""
+    needs_bazel = "jax" not in request.wheels
+    with contextlib.ExitStack() as stack:
+        if needs_bazel and request.develop:
+            workspace = stack.enter_context(kept_workspace(host, anchor, request.label))
+        else:
+            workspace = stack.enter_context(open_workspace(host.builds, request.label, output))
+        if needs_bazel and not request.develop and caches != Caches():
+            # The wheels share most of XLA. In turn, the later step finds that in the cache.
+            workspace.report("waiting for JAX's other wheels")
+            stack.enter_context(locked(host.builds / f"jax-{owner_of(anchor)}.turn"))
+        workspace.report("setting up")
+        root = open_root(request.root, host, label=request.label, work_gib=_disk_gib(request, workspace))
+        place_trees(request.trees, workspace.work)
+        tree = identify_folder(workspace.source)
+        root = root.plus(writable={layout.WORK: workspace.work})
+        if needs_bazel:
+            check_sdk_serves_targets(request.root.sdk, request.gfx, root)
+            shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
+            set_up = time.time()
+            facts = InnerBuild(request, host, root, workspace, caches).run(tree, shelf)
+            times = {"started": workspace.status().started, "set_up": set_up, "finished": time.time()}
+            print(
+                describe_build(request.label, read_record(workspace.record), **times, expect_hip=False), file=sys.stderr
+            )
+        else:
+            workspace.report("building")
+            plan = recipe.build_python(request.root.sdk)
+            carry_out(plan, root, workspace)
+            facts = BuildFacts(plan.environment)
+        for wheel in [*request.wheels, *request.unbuilt]:
+            place = output.with_suffix("").with_suffix(f".{wheel}.zip")
+            for file in (place, name_file(place), facts_file(place)):
+                file.touch()
+            if wheel in request.wheels:
+                built = _find_wheel(wheel, request, tree, workspace, root)
+                shutil.copyfile(built, place)
+                name_file(place).write_text(built.name, encoding="utf-8")
+                facts_file(place).write_text(to_json(facts), encoding="utf-8")
+
+
+def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:
+    """An estimate: the downloads are mostly sources, which are unpacked and compiled."""
+    if layout.on_host(workspace.work, OUTPUT_BASE).exists():
+        return 1
+    return 1 + _GROWTH * sum(file.stat().st_size for file in request.pinned.downloads.values()) // GIB
+
+
+def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Workspace, root: Sandbox) -> Path:
+    """Outputs that are kept can hold wheels of an earlier version or Python too, and build.py copies those."""
+    project = recipe.project_name(wheel, request.root.sdk, tree)
+    pythons = {"py3", f"cp{request.python.replace('.', '')}"}
+
+    def is_wanted(file: Path) -> bool:
+        try:
+            name, version, _, tags = parse_wheel_filename(file.name)
+        except InvalidWheelFilename:
+            return False
+        suits = any(tag.interpreter in pythons for tag in tags)
+        return suits and (name, version.base_version) == (canonicalize_name(project), tree.version)
+
+    left: set[str] = set()
+    for folder in (layout.DIST, recipe.BAZEL_DIST):
+        files = list(resolve(root, folder).glob("*.whl"))
+        left |= {file.name for file in files}
+        match list(filter(is_wanted, files)):
+            case [only]:
+                return only
+    names = printable(", ".join(sorted(left))) or "none"
+    raise UserError(
+        f"{request.label}: for ROCm {request.root.sdk.rocm_version} and Python {request.python}, the build should have "
+        f"left one wheel of {project} {tree.version}, and left {names}. "
+        f"Use a JAX that supports this ROCm and this Python.\n{where_to_look(workspace)}"
+    )

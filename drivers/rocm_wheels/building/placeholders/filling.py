@@ -1,0 +1,35 @@
+"""Puts the real files in the place of a wheel's placeholders."""
+
+import json
+import zipfile
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.requests import name_file, real_name
+from rocm_wheels.building.placeholders.requests import FillRequest
+from rocm_wheels.building.placeholders.text import placeholder_sha256
+from rocm_wheels.wheel.draft import Draft, Unchanged, refusing_damage
+
+INDEX = "index.json"
+VERSION = 1
+
+
+def fill(draft: Draft, held: zipfile.ZipFile) -> None:
+    """`held` is what holding.py wrote. Its members keep their streams."""
+    index = json.loads(held.read(INDEX))
+    if index["version"] != VERSION:
+        raise UserError(f"{held.filename} is not of version {VERSION}. Build it anew.")
+    real = {placeholder_sha256(name): digest for name, digest in index["files"].items()}
+    for member in draft.members.values():
+        if isinstance(member.content, Unchanged) and (digest := real.get(member.content.sha256.hex())):
+            member.content = Unchanged(held, held.getinfo(digest), bytes.fromhex(digest))
+
+
+def fill_wheel(request: FillRequest, output: Path) -> None:
+    """Writes the wheel as it was built, but whole, for other builds to install."""
+    name = real_name(request.wheel)
+    with refusing_damage(name), zipfile.ZipFile(request.wheel) as built, zipfile.ZipFile(request.held) as held:
+        draft = Draft(built, name, None)
+        fill(draft, held)
+        draft.write_as(output, jobs=1, compress=False)
+    name_file(output).write_text(name, encoding="utf-8")

@@ -1,0 +1,86 @@
+"""Runs upstream's build with compilers that only take notes, and deals the noted passes out to the shards."""
+
+import hashlib
+import json
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
+from rocm_wheels.building.runner import carry_out
+from rocm_wheels.building.sharding.requests import HOST, PASSES_MEMBER, SETTINGS_MEMBER, ConfigureRequest
+from rocm_wheels.building.sharding.tree import Tree, list_files
+from rocm_wheels.building.wheel import set_up_build
+from rocm_wheels.building.workspace import open_workspace
+from rocm_wheels.compiling.launcher.arguments import find_source
+from rocm_wheels.compiling.launcher.recording import Step
+from rocm_wheels.compiling.launcher.replay import RecordedPass
+from rocm_wheels.sandbox import layout
+
+_RECORDING = "recording"
+_NO_PART_OF_THE_TREE = (_RECORDING, "dist", "precompiled", "pycache")
+# These differ between machines or runs, and no compiler reads them.
+_UNSTEADY_VARIABLES = ("MAKEFLAGS", "MFLAGS", "OLDPWD", "_")
+
+
+def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
+    label = request.build.label
+    with open_workspace(host.builds, label, common) as workspace:
+        (recording := workspace.work / _RECORDING).mkdir()
+        build = set_up_build(request.build, host, workspace, recording=f"{layout.WORK}/{_RECORDING}")
+        original = list_files(workspace.work, _NO_PART_OF_THE_TREE)
+        workspace.report("recording its compiles")
+        try:
+            carry_out(build.plan, build.sandbox, workspace)
+        except UserError as error:
+            # A step that reads what was compiled fails here, and the build step reports a real error.
+            print(f"note: {error}\nThe compiles that would follow are left to the build step.", file=sys.stderr)
+
+        workspace.report("packing the shards")
+        tree = Tree(build.sandbox, list_files(workspace.work, _NO_PART_OF_THE_TREE))
+        steps: list[Step] = [json.loads(file.read_bytes()) for file in sorted(recording.glob("*.json"))]
+        dealt = defaultdict(list)
+        for recorded in _passes(steps, build.sandbox.environment):
+            dealt[shard_of(recorded, request.shards)].append(recorded)
+        for shards in request.shards.values():
+            for shard in shards:
+                _pack_shard(tree, dealt.get(shard, []), shard)
+        settings = json.dumps({"header_rules": list(build.plan.header_rules)})
+        written = tree.stand_ins(original) | {SETTINGS_MEMBER: settings.encode()}
+        tree.pack(tree.common_in_reach(original), written, common)
+        files, passes = sum(bool(step["passes"]) for step in steps), sum(map(len, dealt.values()))
+        print(f"{label}: recorded {files} compiles, as {passes} passes in {len(dealt)} shards", file=sys.stderr)
+
+
+def shard_of(recorded: RecordedPass, shards: Mapping[str, Sequence[Path]]) -> Path:
+    """A target that the project added to the list has no shards of its own."""
+    choices = shards.get(recorded["fields"]["target"], shards[HOST])
+    source = os.path.normpath(os.path.join(recorded["folder"], find_source(recorded["fields"]["arguments"])))
+    return choices[int.from_bytes(hashlib.sha256(os.fsencode(source)).digest()[:8]) % len(choices)]
+
+
+def _passes(steps: Sequence[Step], given: Mapping[str, str]) -> Iterator[RecordedPass]:
+    """`given` is this machine's part of the environment, which a shard has its own of."""
+    for step in steps:
+        environment = {
+            name: value
+            for name, value in step["environment"].items()
+            # A variable with the GPU list is for the build system, and a pass has its target as a flag.
+            if given.get(name) != value and name not in _UNSTEADY_VARIABLES and "gfx" not in value
+        }
+        for fields in step["passes"]:
+            yield RecordedPass(folder=step["folder"], environment=environment, fields=fields)
+
+
+def _pack_shard(tree: Tree, passes: Sequence[RecordedPass], output: Path) -> None:
+    if not passes:
+        output.write_bytes(b"")
+        return
+    needs = [tree.needed_by(recorded["folder"], recorded["fields"]["arguments"]) for recorded in passes]
+    texts = [json.dumps(recorded, sort_keys=True) for recorded in passes]
+    largest_first = sorted({(-tree.size(names), text) for names, text in zip(needs, texts, strict=True)})
+    listing = f"[{','.join(text for _, text in largest_first)}]"
+    tree.pack(set().union(*needs), {PASSES_MEMBER: listing.encode()}, output)

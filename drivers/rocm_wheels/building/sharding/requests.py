@@ -1,0 +1,30 @@
+"""The requests that rules/shards.bzl writes, and what configure tells a shard."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_wheels.base.requests import BuildRequest, RootRequest
+
+HOST = "host"
+# In the archives that configure writes, beside the tree. The number is their format's.
+SETTINGS_MEMBER = "shard-1/settings.json"
+PASSES_MEMBER = "shard-1/passes.json"
+
+
+@dataclass(frozen=True)
+class ConfigureRequest:
+    build: BuildRequest
+    # The archives to write, one for each shard, under HOST and under each GPU target.
+    shards: Mapping[str, Sequence[Path]]
+
+
+@dataclass(frozen=True)
+class ShardRequest:
+    """It names no GPU list, so a shard's result serves every list."""
+
+    label: str
+    root: RootRequest
+    common: Path
+    # An empty file if the shard has no pass.
+    own: Path

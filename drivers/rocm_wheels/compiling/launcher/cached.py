@@ -1,0 +1,223 @@
+"""Runs one compile through a cache.
+
+Two kinds of entry are kept. A shortcut leads from a command to its key, while all that its preprocessing read and
+looked for is unchanged. A result leads from a key to an object, while all that the compile used beyond that is.
+"""
+
+import contextlib
+import os
+import re
+import sys
+from collections import Counter
+from typing import NamedTuple, TypeVar
+
+from rocm_wheels.compiling.launcher import facts
+from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, find_sources, object_of
+from rocm_wheels.compiling.launcher.entries import Entry, Store, fill, search
+from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_root
+from rocm_wheels.compiling.launcher.inputs import CHANGED, Inputs, check_untouched, identity_of, inputs_of
+from rocm_wheels.compiling.launcher.key import Command, Scan, command_digest, digest_of, scan
+from rocm_wheels.compiling.launcher.observer import WROTE, Observation, UncacheableError, observe
+from rocm_wheels.compiling.launcher.precompiled import (
+    Header,
+    add_dependencies,
+    compile_uncached,
+    plan_header,
+    with_header,
+)
+from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch
+from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
+
+# An object, bitcode, or a bundle of them. A precompiled header or a module would hold the times of its sources.
+_RESULT_MAGICS = (b"\x7fELF", b"BC\xc0\xde", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
+# clang names a lambda or an unnamed type by its place, and preprocessing does not keep columns.
+_NAMED_BY_COLUMN = re.compile(rb" at ([^\0:]{1,4096}):\d+:\d+\)")
+# The loader reads these before the observer is there.
+_LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
+
+_Value = TypeVar("_Value")
+
+
+class Cache(NamedTuple):
+    results: Store
+    shortcuts: Store | None
+
+
+class _Keyed(NamedTuple):
+    key: str
+    own: Scan
+    header: Header | None
+
+
+class CachedCompile:
+    def __init__(self, settings: Settings, cache: Cache, command: Command, rule: HeaderRule | None) -> None:
+        self._settings, self._cache, self._command, self._rule = settings, cache, command, rule
+        self._output = object_of(command.arguments)
+        self._dependency_file = dependency_file(command.arguments)
+        self._shortcut_vacancy = ""
+
+    def take_shortcut(self) -> Outcome | None:
+        """Starts no compiler. Returns None unless it is a hit."""
+        if not self._cache.shortcuts or self._objection():
+            return None
+        stopwatch = Stopwatch()
+        name = digest_of("shortcut", command_digest(self._settings, self._command), self._rule)
+        shortcut, self._shortcut_vacancy = search(self._cache.shortcuts, name, present := Present())
+        if not shortcut:
+            return None
+        present[facts.COMMAND] = shortcut.details["command"]
+        result = search(self._cache.results, shortcut.details["key"], present).entry
+        if result and (not shortcut.content or _write(self._dependency_file, shortcut.content)) and self._serve(result):
+            return stopwatch.outcome(0, "hit")
+        return None
+
+    def run(self) -> Outcome:
+        stopwatch = Stopwatch()
+        try:
+            if objection := self._objection():
+                raise UncacheableError(objection)
+            keyed = self._key()
+        except UncacheableError as error:
+            status = compile_uncached(self._settings, self._command, self._rule)
+            return stopwatch.outcome(status, "uncacheable", str(error))
+        self._leave_shortcut(keyed)
+        result, vacancy = search(self._cache.results, keyed.key, Present({facts.COMMAND: keyed.own.command}))
+        if result and self._serve(result):
+            return stopwatch.outcome(0, "hit")
+
+        seen = self._compile(keyed.header)
+        _print(seen.stdout, seen.stderr)
+        if seen.outcome.status:
+            return stopwatch.outcome(seen.outcome.status, "uncacheable", "it fails")
+        try:
+            fill(self._cache.results, vacancy, self._result(keyed, seen, stopwatch.started))
+        except UncacheableError as error:
+            return stopwatch.outcome(0, "uncacheable", str(error))
+        except OSError:
+            return stopwatch.outcome(0, "uncacheable", CHANGED)
+        return stopwatch.outcome(0, "miss")
+
+    def _objection(self) -> str:
+        arguments = self._command.arguments
+        if len(find_sources(arguments)) != 1 or not {"-c", "-S"}.intersection(arguments):
+            return "not one source with -c"
+        if self._output.endswith((".pch", ".gch", ".pcm")):
+            return "it writes no object"
+        for path in (self._output, self._dependency_file):
+            if path == "-" or Present()[facts.KIND + path] not in (facts.ABSENT, facts.FILE):
+                return "its output is no file"
+        # Preprocessing would use up what the compile is to read.
+        if any(name in argument for argument in arguments for name in ("/dev/stdin", "/dev/fd/")) or "-" in arguments:
+            return "it reads a pipe or a device"
+        return ""
+
+    def _key(self) -> _Keyed:
+        if self._dependency_file:
+            with contextlib.suppress(OSError):
+                os.unlink(self._dependency_file)
+        own = scan(self._settings, self._command, source=find_source(self._command.arguments))
+        header = plan_header(self._settings, self._command, self._rule)
+        add_dependencies(self._command, header)
+        return _Keyed(digest_of(own.key, header and header.scan.key), own, header)
+
+    def _leave_shortcut(self, keyed: _Keyed) -> None:
+        scans = _scans(keyed)
+        if not self._cache.shortcuts or any(each.reads_clock for each in scans) or (self._rule and not keyed.header):
+            return
+        dependencies = b""
+        with contextlib.suppress(OSError), open(self._dependency_file, "rb") as file:
+            dependencies = file.read()
+        known = {name: value for each in scans for name, value in each.inputs.facts.items()}
+        present = Present()
+        known |= {facts.VARIABLE + name: present[facts.VARIABLE + name] for name in _LOADER_VARIABLES}
+        details = {"key": keyed.key, "command": keyed.own.command}
+        fill(self._cache.shortcuts, self._shortcut_vacancy, Entry(self._lasting(known), details, dependencies))
+
+    def _compile(self, header: Header | None) -> Observation:
+        argv = [self._command.compiler, *self._command.arguments]
+        if header and not (seen := observe(self._settings, with_header(self._settings, header, argv))).outcome.status:
+            add_dependencies(self._command, header)
+            return seen._replace(stderr=b"")
+        return observe(self._settings, argv)
+
+    def _result(self, keyed: _Keyed, seen: Observation, since: float) -> Entry:
+        if os.path.realpath(self._output) not in map(os.path.realpath, seen.names(WROTE)):
+            raise UncacheableError("it writes no object")
+        seen = seen._replace(notes=Counter(self._lasting(seen.notes)))
+        outputs = list(filter(None, [self._output, self._dependency_file]))
+        used = inputs_of(seen, self._command.compiler, outputs, Present())
+        with open(self._output, "rb") as file:
+            content = file.read()
+        if not content.startswith(_RESULT_MAGICS) and ("-S" not in self._command.arguments or b"\0" in content):
+            raise UncacheableError("it writes no object")
+        self._check_key(keyed, since)
+        further = _further_facts(used, [each.inputs for each in _scans(keyed)])
+        # An assembler's files are sought along -I, which the key may leave out. Device bitcode is not.
+        if any(name[0] == facts.CONTENT and not (is_in_root(name[1:]) and name.endswith(".bc")) for name in further):
+            further[facts.COMMAND] = keyed.own.command
+            further |= {name: value for name, value in used.facts.items() if value == facts.ABSENT}
+        for path in set(_NAMED_BY_COLUMN.findall(content)):
+            name = facts.CONTENT + os.fsdecode(path)
+            further[name] = Present()[name]
+        return Entry(further, {"stdout": os.fsdecode(seen.stdout), "stderr": os.fsdecode(seen.stderr)}, content)
+
+    def _check_key(self, keyed: _Keyed, since: float) -> None:
+        """The compile must have seen what the preprocessing did. A build often makes folders meanwhile."""
+        present = Present()
+        check_untouched(keyed.own.inputs.facts, since)
+        if not all(present.holds(each.inputs.facts) for each in _scans(keyed)) and self._key().key != keyed.key:
+            raise UncacheableError(CHANGED)
+
+    def _lasting(self, named: dict[str, _Value]) -> dict[str, _Value]:
+        """Leaves out the launcher's own headers, which a build that only hits never writes."""
+        folder = self._settings["header_folder"]
+        return {name: value for name, value in named.items() if not f"{name[1:]}/".startswith(f"{folder}/")}
+
+    def _serve(self, result: Entry) -> bool:
+        if not _write(self._output, result.content):
+            return False
+        _print(os.fsencode(result.details["stdout"]), os.fsencode(result.details["stderr"]))
+        return True
+
+
+def _scans(keyed: _Keyed) -> list[Scan]:
+    return [keyed.own, keyed.header.scan] if keyed.header else [keyed.own]
+
+
+def _further_facts(used: Inputs, scanned: list[Inputs]) -> Facts:
+    """Returns what only the compile used. A header that it opened once more was not just included."""
+    openings: Counter[str] = Counter()
+    for each in scanned:
+        openings.update(each.openings)
+    further = {}
+    for name, value in used.facts.items():
+        if name[0] == facts.CONTENT:
+            identity = used.identities[name[1:]]
+            is_further = identity not in openings or used.openings[identity] > openings[identity]
+        else:
+            is_further = all(name not in each.facts for each in scanned)
+            if is_further and name[0] == facts.KIND and value == facts.FILE:
+                is_further = identity_of(os.stat(name[1:])) not in openings
+        if is_further:
+            further[name] = value
+    return further
+
+
+def _write(path: str, content: bytes) -> bool:
+    """Returns False where the compiler is to report the error."""
+    partial = f"{path}.{os.getpid()}.tmp"
+    try:
+        with open(partial, "wb") as file:
+            file.write(content)
+        os.replace(partial, path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            os.unlink(partial)
+        return False
+    return True
+
+
+def _print(stdout: bytes, stderr: bytes) -> None:
+    for stream, text in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        stream.buffer.write(text)
+        stream.buffer.flush()

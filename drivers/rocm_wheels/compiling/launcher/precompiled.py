@@ -1,0 +1,115 @@
+"""Precompiles the headers that a recipe names, once for each set of flags that uses them.
+
+Parsing the same headers is most of a PyTorch compile. CMake's own support gives a target one
+header and one set of flags, and knows nothing of HIP's passes.
+
+The headers' key is a part of each compile's. They are compiled only on a miss, so a build that is all hits
+precompiles nothing.
+"""
+
+import contextlib
+import json
+import os
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, shared_flags
+from rocm_wheels.compiling.launcher.facts import Present, is_in_root
+from rocm_wheels.compiling.launcher.inputs import Inputs
+from rocm_wheels.compiling.launcher.key import Command, Scan, digest_of, scan
+from rocm_wheels.compiling.launcher.observer import UncacheableError
+from rocm_wheels.compiling.launcher.process import SCRATCH, first_to_reach, run
+from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
+
+# clang's driver has no mode for a HIP header, so these ask its front end for one.
+_HIP_HEADER = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit-pch", "-x", "hip")
+
+
+class Header(NamedTuple):
+    precompiled: str
+    precompile: list[str]
+    scan: Scan
+
+
+def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -> Header | None:
+    """Returns the rule's headers as this single pass would see them now, or None if they cannot be preprocessed."""
+    if not rule:
+        return None
+    dropped = ["-x", "hip", "c++", *(f"-D{macro}" for macro in rule["harmless_macros"])]
+    flags = shared_flags(command.arguments, find_source(command.arguments))
+    flags = [flag for flag in flags if flag not in dropped and not flag.startswith("-cuid=")]
+    name = digest_of(command.compiler, rule["includes"], flags, command.hip, os.getcwd())[:16]
+    # This name enters the key, so it must not depend on flags that the key leaves out.
+    path = f"{settings['header_folder']}/{digest_of(rule['includes'])[:16]}.hpp"
+    for folder in (settings["header_folder"], SCRATCH):
+        os.makedirs(folder, exist_ok=True)
+    with first_to_reach(f"{SCRATCH}/headers.lock"):
+        # Dependency files name it, so writing it again would make every object old.
+        if not os.path.exists(path):
+            _write(path, "".join(f"#include <{include}>\n" for include in rule["includes"]))
+    with first_to_reach(f"{SCRATCH}/{name}.lock"):
+        if not (found := _recall(remembered := f"{SCRATCH}/{name}.scan")):
+            arguments = [*flags, "-x", "hip" if command.hip else "c++", path]
+            try:
+                found = scan(settings, command._replace(arguments=arguments, object=""), source=path)
+            except UncacheableError:
+                return None
+            _write(remembered, json.dumps(found))
+    precompiled = f"{settings['header_folder']}/{name}.pch"
+    language = _HIP_HEADER if command.hip else ("-x", "c++-header")
+    precompile = [command.compiler, *flags, *language, path, "-fpch-instantiate-templates", "-o", precompiled]
+    return Header(precompiled, precompile, found)
+
+
+def with_header(settings: Settings, header: Header, argv: list[str]) -> list[str]:
+    """A few files clash with names in the extra headers. If this command fails, the ordinary one has the last word."""
+    # clang refuses a precompiled header once the time of a source has changed.
+    version = digest_of(header.scan.key, [_modified(path) for path in header.scan.inputs.identities])
+    with first_to_reach(f"{header.precompiled}.version") as marker:
+        if marker.read() != version:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(header.precompiled)
+            run(settings, header.precompile, quiet=True)
+            marker.truncate(0)
+            marker.write(version)
+    return [*argv, "-include-pch", header.precompiled]
+
+
+def add_dependencies(command: Command, header: Header | None) -> None:
+    """Adds the headers to the compile's dependency file, so that an edit to one rebuilds the object."""
+    if header and os.path.isfile(path := dependency_file(command.arguments)):
+        names = [os.fsencode(name) for name in header.scan.inputs.identities if not is_in_root(name)]
+        words = b"".join(b" " + re.sub(rb"([ #])", rb"\\\1", name).replace(b"$", b"$$") for name in names)
+        with open(path, "r+b") as file:
+            text = re.sub(rb":(?=\s)", lambda _: b":" + words, file.read(), count=1)
+            file.seek(0)
+            file.write(text)
+
+
+def compile_uncached(settings: Settings, command: Command, rule: HeaderRule | None) -> int:
+    argv = [command.compiler, *command.arguments]
+    header = plan_header(settings, command, rule)
+    if header and not run(settings, with_header(settings, header, argv), quiet=True).status:
+        add_dependencies(command, header)
+        return 0
+    return run(settings, argv).status
+
+
+def _recall(path: str) -> Scan | None:
+    """The build may have generated or changed a header since."""
+    try:
+        with open(path, encoding="utf-8") as file:
+            key, (facts, openings, identities), *rest = json.load(file)
+    except (FileNotFoundError, ValueError):
+        return None
+    return Scan(key, Inputs(facts, Counter(openings), identities), *rest) if Present().holds(facts) else None
+
+
+def _modified(path: str) -> int:
+    return os.stat(path).st_mtime_ns if os.path.exists(path) else 0
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "w", encoding="utf-8") as file:
+        file.write(text)

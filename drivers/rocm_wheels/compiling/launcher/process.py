@@ -1,0 +1,141 @@
+"""Starts a compiler, within the machine's job limit, and records how it went."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import resource
+import signal
+import time
+from collections.abc import Iterator
+from typing import NamedTuple, TextIO
+
+from rocm_wheels.compiling.launcher.settings import Settings
+
+# Each of a build's commands has a /tmp of its own.
+SCRATCH = "/tmp/launcher"
+
+_SLOT_POLL_SECONDS = 0.005
+# The passes of one file run in children of one launcher, and share this.
+_CALL = f"{os.getpid()}-{time.time_ns()}"
+
+
+class Outcome(NamedTuple):
+    # As a shell gives it: 128 and more stands for a signal.
+    status: int
+    started: float
+    cpu_seconds: float
+    peak_kib: int
+    result: str = "uncacheable"
+    # Why the cache did not take it.
+    uncached: str = ""
+
+
+class Stopwatch:
+    """Measures this process and the programs that it runs from now on."""
+
+    def __init__(self) -> None:
+        self.started = time.time()
+        self._cpu_seconds = _cpu_seconds()
+
+    def outcome(self, status: int, result: str = "uncacheable", uncached: str = "") -> Outcome:
+        peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+        return Outcome(status, self.started, _cpu_seconds() - self._cpu_seconds, peak_kib, result, uncached)
+
+
+def new_scratch_folder() -> str:
+    """Returns a path that no other call has."""
+    return f"{SCRATCH}/{os.urandom(8).hex()}"
+
+
+def remove_scratch_folder(folder: str) -> None:
+    """shutil would add a tenth to the launcher's start."""
+    with contextlib.suppress(OSError):
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
+        os.rmdir(folder)
+
+
+def _cpu_seconds() -> float:
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(usage.ru_utime + usage.ru_stime for usage in usages)
+
+
+@contextlib.contextmanager
+def first_to_reach(path: str) -> Iterator[TextIO]:
+    """Holds a lock on a file, which is open to be read from its start and to be added to."""
+    with open(path, "a+", encoding="utf-8") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(0)
+        yield file
+
+
+@contextlib.contextmanager
+def job_slot(settings: Settings) -> Iterator[None]:
+    """Holds one of the locks that all builds on this machine share."""
+    # Only the first in line polls. A build with a higher limit has a line of its own.
+    with open(f"{settings['slots']}/line-{settings['jobs']}", "ab") as line:
+        fcntl.flock(line, fcntl.LOCK_EX)
+        while (slot := _free_slot(settings)) is None:
+            time.sleep(_SLOT_POLL_SECONDS)
+    try:
+        yield
+    finally:
+        os.close(slot)
+
+
+def _free_slot(settings: Settings) -> int | None:
+    for number in range(settings["jobs"]):
+        slot = os.open(f"{settings['slots']}/{number}", os.O_CREAT | os.O_RDWR, 0o644)
+        try:
+            fcntl.flock(slot, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(slot)
+        else:
+            return slot
+    return None
+
+
+@contextlib.contextmanager
+def turn_at(settings: Settings, work: str) -> Iterator[None]:
+    """Waits while another process on this machine does work of that name."""
+    offset = int.from_bytes(hashlib.sha256(os.fsencode(work)).digest()[:6], "little")
+    with open(f"{settings['slots']}/turns", "ab") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX, 1, offset)
+        yield
+
+
+def spawn(argv: list[str], environment: dict[str, str], streams: dict[int, int]) -> tuple[int, resource.struct_rusage]:
+    """`streams` gives the open file for each standard stream that is redirected."""
+    actions = [(os.POSIX_SPAWN_DUP2, file, stream) for stream, file in streams.items()]
+    child = os.posix_spawn(argv[0], argv, environment, file_actions=actions, setsigdef=[signal.SIGPIPE])
+    _, status, usage = os.wait4(child, 0)
+    code = os.waitstatus_to_exitcode(status)
+    return 128 - code if code < 0 else code, usage
+
+
+def run(
+    settings: Settings,
+    argv: list[str],
+    environment: dict[str, str] | None = None,
+    *,
+    quiet: bool = False,
+    streams: dict[int, int] | None = None,
+    preload: str = "",
+) -> Outcome:
+    environment = os.environ | (environment or {})
+    if settings["allocator"]:
+        environment |= {"LD_PRELOAD": settings["allocator"], "MIMALLOC_ALLOW_LARGE_OS_PAGES": "1"}
+    if preload:
+        environment["LD_PRELOAD"] = f"{preload} {environment.get('LD_PRELOAD', '')}"
+    started = time.time()
+    with open(os.devnull, "wb") as nowhere:
+        status, usage = spawn(argv, environment, ({2: nowhere.fileno()} if quiet else {}) | (streams or {}))
+    return Outcome(status, started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+
+
+def record(settings: Settings, kind: str, source: str, outcome: Outcome, **details: str) -> None:
+    entry = {"kind": kind, "source": source, **outcome._asdict(), "finished": time.time(), "call": _CALL, **details}
+    with open(settings["record"], "a", encoding="utf-8") as file:
+        file.write(json.dumps(entry) + "\n")

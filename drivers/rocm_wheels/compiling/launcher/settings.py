@@ -1,0 +1,56 @@
+"""What the driver tells the launcher."""
+
+from typing import TypedDict
+
+# In place of a compiler's name: the compiler is the next argument.
+ANY_COMPILER = "--any-compiler"
+# In place of a compiler's name: the next argument is a file with a list of RecordedPass.
+REPLAY = "--replay"
+SCCACHE = "/usr/bin/sccache"
+# Preloaded into a build that has placeholders; see building/placeholders/copies.py.
+COPY_WATCHER = "/build/copy-watcher.so"
+# ccache's namespace for the entries that are no compile's result.
+SHORTCUTS = "shortcuts"
+
+
+class HeaderRule(TypedDict):
+    """Names the headers to precompile for some of a project's files."""
+
+    # A regular expression, searched for in the object's path.
+    objects: str
+    includes: list[str]
+    # A file that defines any other macro above its includes could change what they mean.
+    harmless_macros: list[str]
+
+
+class Settings(TypedDict):
+    # The real compilers, by the names of their wrappers.
+    compilers: dict[str, str]
+    # "ccache", "sccache" or "off", for each kind of compile: "host" and "hip".
+    caches: dict[str, str]
+    # Whether a HIP compile is split into a pass for the host and one for each GPU target.
+    split: bool
+    # Whether a later build runs in the same tree, and so needs true lists of headers.
+    keeps_tree: bool
+    # All that ccache and sccache get of an environment, and the folder of the compiler that they are shown.
+    ccache_environment: dict[str, str]
+    sccache_environment: dict[str, str]
+    stand_in: str
+    # A faster malloc to preload into the compiler, or empty.
+    allocator: str
+    host_fingerprint: str
+    device_fingerprint: str
+    gcc_fingerprint: str
+    # Of the wheel's Python, as 3.13, or empty.
+    python_version: str
+    jobs: int
+    slots: str
+    record: str
+    # The folder in which compiles are noted in place of being run, or empty; see recording.py.
+    recording: str
+    header_rules: list[HeaderRule]
+    header_folder: str
+
+
+def is_gcc(settings: Settings, compiler: str) -> bool:
+    return compiler in (settings["compilers"].get("gcc"), settings["compilers"].get("g++"))

@@ -1,0 +1,49 @@
+"""What finishing knows of the wheels that a wheel was built against."""
+
+import shutil
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_wheels.base.records import read_json
+from rocm_wheels.release.finishing.linking import read_linking
+from rocm_wheels.release.finishing.summary import Summary, summarise
+from rocm_wheels.release.finishing.symbols import read_symbols
+from rocm_wheels.wheel.draft import refusing_damage
+from rocm_wheels.wheel.metadata import installed_path
+
+
+@dataclass(frozen=True)
+class FinishedSummary(Summary):
+    # The symbols that its libraries define, of those that only recent versions of glibc and libstdc++ have.
+    runtime_symbols: Sequence[str] = ()
+
+
+def read_dependency(path: Path) -> Summary:
+    """Takes a .whl file, or the summary of a wheel that these rules finished."""
+    return summarise(path, path.name) if path.suffix == ".whl" else read_json(FinishedSummary, path)
+
+
+def defined_by_dependencies(symbols: Collection[str], dependencies: Sequence[Path], scratch: Path) -> set[str]:
+    """Takes symbols that only recent systems have. No more libraries are unpacked than it takes to find them."""
+    missing = set(symbols)
+    for path in sorted(dependencies, key=lambda it: it.suffix == ".whl"):
+        exports = _exports(path, scratch / "of-a-dependency")
+        while missing and (names := next(exports, None)) is not None:
+            missing.difference_update(names)
+    return set(symbols) - missing
+
+
+def _exports(path: Path, copy: Path) -> Iterator[Collection[str]]:
+    summary = read_dependency(path)
+    if isinstance(summary, FinishedSummary):
+        yield summary.runtime_symbols
+        return
+    libraries = set(summary.libraries.values())
+    with refusing_damage(path.name), zipfile.ZipFile(path) as wheel:
+        for member in (it for it in wheel.namelist() if installed_path(it)[1] in libraries):
+            with wheel.open(member) as content, copy.open("wb") as output:
+                shutil.copyfileobj(content, output)
+            if read_linking(copy):
+                yield read_symbols(copy, f"{member} of {path.name}").exports

@@ -1,0 +1,126 @@
+"""Turns a built wheel into the one that people install, and audits exactly those bytes."""
+
+import contextlib
+import shutil
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host, usable_cores
+from rocm_wheels.base.records import read_json, to_json
+from rocm_wheels.base.requests import name_file, real_name
+from rocm_wheels.building.placeholders.filling import fill
+from rocm_wheels.release.finishing.amd_rocm import version_range
+from rocm_wheels.release.finishing.build_root import BuildRoot
+from rocm_wheels.release.finishing.dependencies import FinishedSummary, read_dependency
+from rocm_wheels.release.finishing.provenance import Provenance, record_provenance
+from rocm_wheels.release.finishing.repair import Repaired, hashed_suppliers, repair
+from rocm_wheels.release.finishing.requests import FinishRequest, RepairRequest
+from rocm_wheels.release.finishing.sbom import SBOM_FILE, sbom_content
+from rocm_wheels.release.finishing.scratch import scratch_folder
+from rocm_wheels.release.finishing.stamp import settle_versions
+from rocm_wheels.release.finishing.summary import summarise
+from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
+from rocm_wheels.wheel.audit.provenance import SOURCE_LINE
+from rocm_wheels.wheel.audit.report import audit_wheel
+from rocm_wheels.wheel.audit.text import as_text
+from rocm_wheels.wheel.draft import Draft, Member, refusing_damage
+
+
+@dataclass(frozen=True)
+class Finished:
+    summary: FinishedSummary
+    report: str
+
+
+def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
+    """Leaves the wheel in `folder`, unless it fails its audit."""
+    built_name = real_name(request.wheel)
+    with scratch_folder(host, folder) as scratch:
+        with _blaming(request.label):
+            with refusing_damage(built_name), contextlib.ExitStack() as files:
+                root = BuildRoot(request.root, host, request.label)
+                if request.repaired and request.held:
+                    archive = files.enter_context(zipfile.ZipFile(request.repaired))
+                    draft = Draft(archive, real_name(request.repaired), None, is_ours=True)
+                    repaired = read_json(Repaired, _result_file(request.repaired))
+                    fill(draft, files.enter_context(zipfile.ZipFile(request.held)))
+                else:
+                    built = files.enter_context(zipfile.ZipFile(request.wheel))
+                    draft, repaired = _repaired(request, built, root, host, scratch)
+                provenance = _edit(draft, request, root, repaired)
+                wheel = draft.write(scratch, jobs=host.jobs or usable_cores(), compress=request.compress)
+            report = audit_wheel(wheel, wheel.name, provenance.expected)
+            if report.faults:
+                raise UserError("\n  ".join([f"{wheel.name} failed its audit.", *report.faults]))
+        folder.mkdir(exist_ok=True)
+        wheel = Path(shutil.move(wheel, folder / wheel.name))
+    if request.notes:
+        # They name the same sources, with the folders that the wheel must not record.
+        report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
+    report = replace(report, provenance=[*request.notes, *_bundled(provenance), *report.provenance])
+    summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
+    return Finished(summary, as_text(report))
+
+
+def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
+    """Does the part of the work that takes long, ahead of finish_wheel."""
+    with (
+        scratch_folder(host, output) as scratch,
+        _blaming(request.label),
+        refusing_damage(real_name(request.wheel)),
+        zipfile.ZipFile(request.wheel) as built,
+    ):
+        draft, repaired = _repaired(request, built, BuildRoot(request.root, host, request.label), host, scratch)
+        draft.write_as(output, jobs=host.jobs or usable_cores(), compress=request.compress)
+    name_file(output).write_text(draft.name, encoding="utf-8")
+    _result_file(output).write_text(to_json(repaired), encoding="utf-8")
+
+
+def _result_file(repaired: Path) -> Path:
+    return repaired.with_suffix(".json")
+
+
+@contextlib.contextmanager
+def _blaming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{label}: {error}") from error
+
+
+def _repaired(
+    request: FinishRequest | RepairRequest, built: zipfile.ZipFile, root: BuildRoot, host: Host, scratch: Path
+) -> tuple[Draft, Repaired]:
+    name = real_name(request.wheel)
+    unpacked = sum(member.file_size for member in built.infolist())
+    host.require_disk(unpacked + request.wheel.stat().st_size, f"finishing {name}")
+    draft = Draft(built, name, scratch)
+    return draft, repair(draft, root, request, scratch)
+
+
+def _edit(draft: Draft, request: FinishRequest, root: BuildRoot, repaired: Repaired) -> Provenance:
+    libraries = repaired.libraries
+    dependencies = [read_dependency(path) for path in request.dependencies]
+    draft.metadata.require(request.requires)
+    # The package `rocm` is never added: only AMD's index has it, and PyPI's project of that name is a placeholder.
+    required = {canonicalize_name(it.name) for it in draft.metadata.requirements_for(request.python)}
+    if repaired.links_rocm and "rocm" not in required:
+        draft.metadata.require_external("ROCm", version_range(root.sdk.rocm_version))
+    siblings = [read_dependency(path) for path in request.siblings]
+    settle_versions(draft, request.stamp, siblings, hashed_suppliers(libraries, dependencies), request.python)
+    provenance = record_provenance(request, draft.project, root, libraries)
+    draft.members[f"{draft.dist_info}/{PROVENANCE_FILE}"] = Member(provenance.content())
+    draft.members[f"{draft.dist_info}/{SBOM_FILE}"] = Member(sbom_content(draft.name, provenance))
+    return provenance
+
+
+def _bundled(provenance: Provenance) -> list[str]:
+    return [
+        f"bundled: {library.soname} from " + (f"{it.name} {it.version}" if (it := library.package) else library.path)
+        for library in provenance.libraries.bundled
+    ]

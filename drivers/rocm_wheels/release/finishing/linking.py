@@ -1,0 +1,107 @@
+"""Reads and changes what an ELF file tells the dynamic loader."""
+
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.dynamic import DynamicSegment
+from elftools.elf.elffile import ELFFile
+
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.release.finishing.elf_tables import DAMAGE
+
+
+@dataclass(frozen=True)
+class Linking:
+    soname: str
+    needed: Sequence[str]
+    rpath: Sequence[str]
+    runpath: Sequence[str]
+    is_program: bool
+    # Whether each segment lies in the file as the loader insists.
+    is_aligned: bool
+
+    @property
+    def search_path(self) -> Sequence[str]:
+        return self.runpath or self.rpath
+
+
+@dataclass(frozen=True)
+class Change:
+    soname: str
+    # The new name of each needed library. An empty one removes it.
+    needed: Mapping[str, str]
+    # At most one of the two, since the loader ignores an RPATH beside a RUNPATH.
+    rpath: Sequence[str] = ()
+    runpath: Sequence[str] = ()
+    # A further library to need.
+    added: str = ""
+
+
+def read_linking(path: Path) -> Linking | None:
+    """Returns None for what no x86-64 loader takes: GPU code, an object file, debug symbols or a damaged file."""
+    with path.open("rb") as file:
+        try:
+            elf = ELFFile(file)
+            if (elf["e_machine"], elf.elfclass) != ("EM_X86_64", 64) or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
+                return None
+            if any(it.name == ".dynamic" for it in elf.iter_sections("SHT_NOBITS")):
+                return None
+            segments = list(elf.iter_segments())
+            tags: list[Any] = [tag for it in segments if isinstance(it, DynamicSegment) for tag in it.iter_tags()]
+        except DAMAGE:
+            return None
+
+    def texts(kind: str) -> list[str]:
+        return [getattr(tag, kind) for tag in tags if tag["d_tag"] == f"DT_{kind.upper()}"]
+
+    loaded = [segment for segment in segments if segment["p_type"] == "PT_LOAD"]
+    return Linking(
+        soname="".join(texts("soname")[:1]),
+        needed=texts("needed"),
+        rpath=[entry for text in texts("rpath") for entry in text.split(":")],
+        runpath=[entry for text in texts("runpath") for entry in text.split(":")],
+        is_program=any(segment["p_type"] == "PT_INTERP" for segment in segments),
+        is_aligned=not any((it["p_vaddr"] - it["p_offset"]) % (it["p_align"] or 1) for it in loaded),
+    )
+
+
+def apply_change(path: Path, name: str, old: Linking, change: Change) -> bool:
+    """Returns False if the file already is as it should be."""
+    options = ["--set-soname", change.soname] if change.soname != old.soname else []
+    for before, after in change.needed.items():
+        if before != after:
+            options += ["--replace-needed", before, after] if after else ["--remove-needed", before]
+    options += ["--add-needed", change.added] if change.added else []
+    paths = (list(change.rpath), list(change.runpath))
+    if (old.rpath, old.runpath) != paths:
+        options += ["--force-rpath"] if change.rpath else []
+        options += ["--set-rpath", ":".join(change.rpath or change.runpath)] if any(paths) else ["--remove-rpath"]
+    if not options:
+        return False
+    if old.rpath and old.runpath:
+        _patchelf(path, name, ["--remove-rpath"])
+    # One call, since each reads and writes the whole file.
+    _patchelf(path, name, options)
+
+    # patchelf has been known to spoil a file and exit with 0.
+    new = read_linking(path)
+    wanted = (change.soname, {*change.needed.values(), change.added} - {""}, *paths)
+    if not new or not new.is_aligned or (new.soname, set(new.needed), new.rpath, new.runpath) != wanted:
+        raise UserError(
+            f"patchelf spoilt {printable(name)}. Link it with -z max-page-size=4096, or lock another patchelf."
+        )
+    return True
+
+
+def _patchelf(path: Path, name: str, options: Sequence[str]) -> None:
+    starter = Path(sys.prefix).resolve().parent / "start_program"
+    command = [*([str(starter)] if starter.is_file() else []), "patchelf", *options, str(path)]
+    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if result.returncode:
+        said = result.stderr.decode(errors="replace").strip()
+        reason = said or f"it was ended, perhaps for want of {(path.stat().st_size >> 19) + 1} MiB of memory"
+        raise UserError(f"patchelf cannot change {printable(name)}: {printable(reason)}.")

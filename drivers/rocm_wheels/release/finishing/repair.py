@@ -1,0 +1,329 @@
+"""Makes a wheel portable: it gets the libraries that nothing else supplies, relative search paths, and its tag.
+
+`auditwheel repair` itself knows no other wheel, no glibc newer than its table, and no way to keep a member's stream.
+"""
+
+import fnmatch
+import functools
+import posixpath
+import re
+import shutil
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.files import sha256_of
+from rocm_wheels.release.finishing import search_paths
+from rocm_wheels.release.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_other_soname, needs_math_package
+from rocm_wheels.release.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, describe
+from rocm_wheels.release.finishing.copies import Library, forwarders
+from rocm_wheels.release.finishing.dependencies import defined_by_dependencies, read_dependency
+from rocm_wheels.release.finishing.dlls import imports_rocm
+from rocm_wheels.release.finishing.finder import finder_content, finder_name
+from rocm_wheels.release.finishing.linking import Change, Linking, apply_change, read_linking
+from rocm_wheels.release.finishing.manylinux import HostFile, oldest_policy
+from rocm_wheels.release.finishing.policy import system_libraries, tag_of_glibc
+from rocm_wheels.release.finishing.requests import FinishRequest, RepairRequest
+from rocm_wheels.release.finishing.search_paths import expanded, folder_of, part_of
+from rocm_wheels.release.finishing.summary import Bundled, Libraries, Summary
+from rocm_wheels.release.finishing.symbols import Symbols, read_symbols
+from rocm_wheels.release.finishing.system_runtime import SystemRuntime
+from rocm_wheels.release.finishing.unversioning import drop_versions
+from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.draft import Draft, Member, Unchanged
+from rocm_wheels.wheel.metadata import SITE, installed_path, name_and_version
+
+_OPENMP = re.compile(r"libomp(target)?\.so")
+_LIBPYTHON = re.compile(r"libpython3[.\d]*t?\.so[.\d]*")
+_HASHED = re.compile(r"[^.]+-[0-9a-f]{8}(\..*)?")
+_STARTER = """\
+#!python
+import os
+import sys
+import sysconfig
+
+os.execv(os.path.join(sysconfig.get_path("platlib"), {program!r}), sys.argv)
+"""
+
+
+@dataclass(frozen=True)
+class Repaired:
+    libraries: Libraries = field(default_factory=Libraries)
+    links_rocm: bool = False
+    # See FinishedSummary.
+    runtime_symbols: Sequence[str] = ()
+
+
+@dataclass
+class _File:
+    member: str
+    copy: Path
+    linking: Linking
+    # For a bundled library: where it lay in the root, and the member that it was first bundled for.
+    path_in_root: str = ""
+    wanted_by: str = ""
+    # The name to ask for in place of each needed one, and the members, of any wheel, that supply them.
+    needed: dict[str, str] = field(default_factory=dict)
+    suppliers: list[str] = field(default_factory=list)
+    # The needed libraries that lie in a ROCm's own folders.
+    from_rocm: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.member)
+
+    @functools.cached_property
+    def symbols(self) -> Symbols:
+        return read_symbols(self.copy, self.member)
+
+
+def repair(draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> Repaired:
+    if draft.name.endswith("-win_amd64.whl"):
+        # Its recipe has added the DLLs, and the audit tells if one is missing.
+        return Repaired(links_rocm=imports_rocm(draft))
+    return _Repair(draft, root, request, scratch).run()
+
+
+def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> list[Summary]:
+    """Returns those that supply a library with a hash in its name, which another build of them may not have."""
+    projects = {project for name, project in libraries.from_dependencies.items() if _HASHED.fullmatch(name)}
+    return [dependency for dependency in dependencies if name_and_version(dependency.name)[0] in projects]
+
+
+class _Repair:
+    def __init__(self, draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> None:
+        self._draft, self._root, self._request, self._scratch = draft, root, request, scratch
+        self._dependencies = [read_dependency(path) for path in request.dependencies]
+        linkings = ((member, copy, read_linking(copy)) for member, copy in sorted(draft.elf_files.items()))
+        self._own = [_File(member, copy, linking) for member, copy, linking in linkings if linking]
+        self._pending = deque(self._own)
+        self._bundled: dict[str, Bundled] = {}
+        self._from_dependencies: dict[str, str] = {}
+        self._from_rocm: set[str] = set()
+        self._external: set[str] = set()
+
+    def run(self) -> Repaired:
+        files = []
+        while self._pending:
+            files.append(file := self._pending.popleft())
+            self._supply_all(file)
+        runtime_symbols = self._set_tag(files) if files or not self._draft.name.endswith("-any.whl") else []
+        forwarding = self._forwarders(files)
+        for file in files:
+            if file.member in forwarding:
+                self._draft.members[file.member].content = forwarding[file.member]
+            else:
+                self._rewrite(file, self._plan(file, files))
+        libraries = Libraries(
+            linked=sorted(installed_path(file.member)[1] for file in files if _is_linked_in_site(file)),
+            bundled=sorted(self._bundled.values(), key=lambda library: library.member),
+            from_dependencies=dict(sorted(self._from_dependencies.items())),
+            from_rocm=sorted(self._from_rocm),
+            external=sorted(self._external),
+        )
+        return Repaired(libraries, any(file.from_rocm for file in files), runtime_symbols)
+
+    def _forwarders(self, files: Sequence[_File]) -> dict[str, bytes]:
+        libraries = [
+            Library(file.member, file.copy, file.linking.soname, content.sha256, file.suppliers)
+            for file in self._own
+            if not file.linking.is_program
+            and isinstance(content := self._draft.members[file.member].content, Unchanged)
+        ]
+        return forwarders(libraries, {member for file in files for member in file.suppliers}, self._draft.members)
+
+    def _set_tag(self, files: Sequence[_File]) -> list[str]:
+        """Returns the symbols for which the wheel can stand in for a newer system."""
+        runtime = SystemRuntime(self._root)
+        bundled = {library.member: library for library in self._bundled.values()}
+        host_files = [HostFile(it.member, [*it.needed.values()], it.symbols, bundled.get(it.member)) for it in files]
+        minor = oldest_policy(host_files, runtime, self._defined_by_others, self._request.manylinux)
+        self._draft.set_platform(tag_of_glibc(minor))
+        return sorted(runtime.recent_among(symbol for file in files for symbol in file.symbols.exports))
+
+    def _defined_by_others(self, symbols: Collection[str]) -> set[str]:
+        """ROCm's libraries do not count: what they export of the C++ library differs from one build to the next."""
+        found = defined_by_dependencies(symbols, self._request.dependencies, self._scratch)
+        for name in self._external if symbols else ():
+            path = self._root.find(name, SYSTEM_LIBRARY_FOLDERS)
+            if path and read_linking(library := self._root.sandbox.on_host(path)):
+                found |= read_symbols(library, path).exports.keys() & symbols
+        return found
+
+    def _plan(self, file: _File, files: Sequence[_File]) -> Change:
+        # A bundled library's own entries spoke of its place in the root.
+        entries = [] if file.path_in_root else search_paths.relative_entries(file.linking.search_path)
+        entries = search_paths.leading_to(file.suppliers, file.member, entries)
+        change = Change(file.name if file.path_in_root else file.linking.soname, file.needed)
+        if not file.from_rocm:
+            return replace(change, rpath=entries)
+        with_math = needs_math_package(self._from_rocm)
+        to_rocm = functools.partial(
+            search_paths.rocm_search_path, file.from_rocm, file.member, entries, with_math=with_math
+        )
+        if not self._reaches_a_wheels_library(file, entries, files):
+            return replace(change, runpath=to_rocm(origin=folder_of(file.member)))
+
+        folder = f"{self._draft.project}.libs" if part_of(file.member) == SITE else posixpath.dirname(file.member)
+        runpath = to_rocm(origin=folder_of(f"{folder}/finder"))
+        finder = f"{folder}/{(name := finder_name(file.from_rocm, runpath))}"
+        self._draft.members[finder] = Member(finder_content(file.from_rocm, runpath), executable=True)
+        # ROCm's libraries inherit an RPATH, and would find each other through it whatever LD_LIBRARY_PATH chose.
+        entries = [entry for entry in entries if not search_paths.leads_to_amds_packages(entry)]
+        needed = {old: "" if new in file.from_rocm else new for old, new in file.needed.items()}
+        return replace(change, needed=needed, rpath=search_paths.leading_to([finder], file.member, entries), added=name)
+
+    def _reaches_a_wheels_library(self, file: _File, entries: Sequence[str], files: Sequence[_File]) -> bool:
+        """Even one that the file does not need counts, as it may be opened with dlopen."""
+        libraries = [other.member for other in files if other is not file]
+        libraries += [path for dependency in self._dependencies for path in dependency.libraries.values()]
+        searched = {expanded(entry, folder_of(file.member)) for entry in entries}
+        return bool(file.suppliers) or not searched.isdisjoint(map(folder_of, libraries))
+
+    def _rewrite(self, file: _File, change: Change) -> None:
+        versioned = {it.library for it in file.symbols.imports} & UNVERSIONED_LIBRARIES.intersection(file.from_rocm)
+        is_changed = apply_change(file.copy, file.member, file.linking, change)
+        if versioned:
+            drop_versions(file.copy, file.member, versioned)
+        if is_changed or versioned:
+            self._draft.members[file.member].content = file.copy
+
+    def _supply_all(self, file: _File) -> None:
+        for name in file.linking.needed:
+            file.needed[name], supplier = self._supply(file, name)
+            file.suppliers += [supplier] if supplier else []
+        if file.from_rocm and file.linking.is_program:
+            self._move_to_site(file)
+        for supplier in file.suppliers:
+            self._bring_within_reach(file, supplier)
+
+    def _supply(self, file: _File, needed: str) -> tuple[str, str]:
+        """Returns the name to ask for, and the member of this wheel or of a dependency that has it, if one does."""
+        name = posixpath.basename(needed)
+        if name in system_libraries():
+            return name, ""
+        is_external = any(fnmatch.fnmatchcase(name, pattern) for pattern in self._request.external_libraries)
+        if (member := self._own_member(file, name)) and (not is_external or part_of(member) == part_of(file.member)):
+            return posixpath.basename(member), member
+        if _LIBPYTHON.fullmatch(name) and not is_external:
+            # The interpreter has these symbols, and many have no such library.
+            return name if file.linking.is_program else "", ""
+        if self._is_rocms(name):
+            if not is_external:
+                self._check_soname(file, name)
+            self._from_rocm.add(name)
+            # libdrm comes with the system, or with AMD's kernel driver.
+            file.from_rocm += [] if name.startswith("libdrm") else [name]
+            return name, ""
+        if is_external:
+            self._external.add(name)
+            return name, ""
+        for dependency in self._dependencies:
+            if path := dependency.libraries.get(name):
+                self._from_dependencies[posixpath.basename(path)] = name_and_version(dependency.name)[0]
+                return posixpath.basename(path), path
+        if name not in self._bundled:
+            path = self._find_in_root(file, needed)
+            if (is_in_sdk := self._is_in_sdk(name, path)) or self._is_loaded_by_rocm(name):
+                self._from_rocm.add(name)
+                file.from_rocm += [name] if is_in_sdk else []
+                return name, ""
+            self._bundled[name] = self._bundle(file, name, path)
+        return posixpath.basename(self._bundled[name].member), self._bundled[name].member
+
+    def _is_rocms(self, name: str) -> bool:
+        """Outside AMD's SDK, OpenMP is a library like any other."""
+        return is_rocm_library(name) and (self._root.has_amds_sdk or not _OPENMP.fullmatch(name))
+
+    def _check_soname(self, file: _File, name: str) -> None:
+        if not self._root.has_amds_sdk and (amds := amds_other_soname(name, self._root.sdk.rocm_version)):
+            raise UserError(
+                f"{printable(file.wanted_by or file.member)} needs {name}, and AMD's own ROCm has {amds} instead, so "
+                "the wheel would not load there. Build without that library, or with AMD's SDK. For a wheel that is "
+                f'only for Debian\'s ROCm, give external_libraries = ["{name}"].'
+            )
+
+    def _is_in_sdk(self, name: str, path: str | None) -> bool:
+        return bool(self._root.find(name, self._root.sdk_library_folders) or (path and self._root.is_in_sdk(path)))
+
+    def _is_loaded_by_rocm(self, name: str) -> bool:
+        # Two copies in one process call each other's functions, even before those are set up.
+        links_rocm = any(self._is_rocms(needed) for file in self._own for needed in file.linking.needed)
+        return links_rocm and name in self._runtime_needs
+
+    @functools.cached_property
+    def _runtime_needs(self) -> Sequence[str]:
+        """The sonames that ROCm's runtime links, which are therefore in every process that uses ROCm."""
+        path = self._root.find("libhsa-runtime64.so.1", [*self._root.sdk_library_folders, *SYSTEM_LIBRARY_FOLDERS])
+        linking = read_linking(self._root.sandbox.on_host(path)) if path else None
+        return linking.needed if linking else []
+
+    def _own_member(self, file: _File, name: str) -> str | None:
+        """Of several copies, that one is meant which the search path leads to, or else the nearest."""
+        here = folder_of(file.member)
+        searched = [expanded(entry, here) for entry in file.linking.search_path]
+
+        def distance(other: _File) -> tuple[bool, int, int]:
+            folder = folder_of(other.member)
+            rank = searched.index(folder) if folder in searched else len(searched)
+            return other.name != name, rank, posixpath.relpath(folder, f"{here}/{file.name}").count("/")
+
+        candidates = [other for other in self._own if name in (other.name, other.linking.soname)]
+        return min(candidates, key=distance).member if candidates else None
+
+    def _move_to_site(self, file: _File) -> None:
+        """From the scripts' folder, there is no fixed way to the packages."""
+        part, path = installed_path(file.member)
+        if part == "scripts" and not self._needs_its_neighbours(file):
+            path = f"{self._draft.project}.scripts/{path}"
+            self._draft.members[path] = Member(file.copy, executable=True)
+            self._draft.members[file.member] = Member(_STARTER.format(program=path).encode(), executable=True)
+            file.member = path
+
+    def _bring_within_reach(self, file: _File, supplier: str) -> None:
+        if part_of(supplier) == SITE:
+            self._move_to_site(file)
+        if part_of(file.member) != part_of(supplier):
+            raise UserError(
+                f"{printable(file.member)} needs {printable(supplier)}, and pip installs the two in unrelated folders. "
+                "Install both inside the package, or name the library in `external_libraries`."
+            )
+
+    def _needs_its_neighbours(self, file: _File) -> bool:
+        members = (self._own_member(file, posixpath.basename(name)) for name in file.linking.needed)
+        return any(member and part_of(member) == part_of(file.member) for member in members)
+
+    def _find_in_root(self, file: _File, needed: str) -> str | None:
+        folder, name = posixpath.split(needed)
+        searched = [expanded(entry, posixpath.dirname(file.path_in_root)) for entry in file.linking.search_path]
+        # The compiler's folder is last, as it may have a libgomp.so.1 that is not GCC's.
+        folders = (folder, *searched, *SYSTEM_LIBRARY_FOLDERS, *self._root.compiler_library_folders)
+        return self._root.find(name, [it for it in folders if it.startswith("/")])
+
+    def _bundle(self, file: _File, name: str, path: str | None) -> Bundled:
+        linking = read_linking(self._root.sandbox.on_host(path)) if path else None
+        if not path or not linking:
+            through = f", through {file.path_in_root}," if file.path_in_root else ""
+            raise UserError(
+                f"{printable(file.wanted_by or file.member)} needs{through} {printable(name)}, which is not in the "
+                "wheel, its dependencies or the stack. Have the build install it in the wheel, or leave it to the "
+                f'user\'s system with external_libraries = ["{printable(name)}"].'
+            )
+        # As auditwheel names it, so that no other version of the library is taken for it.
+        source = self._root.sandbox.on_host(path)
+        stem, dot, rest = posixpath.basename(path).partition(".")
+        member = f"{self._draft.project}.libs/{stem}-{(digest := sha256_of(source))[:8]}{dot}{rest}"
+        if member not in self._draft.members:
+            copy = Path(shutil.copyfile(source, self._scratch / f"bundled-{len(self._bundled)}"))
+            self._draft.members[member] = Member(copy, executable=True)
+            self._pending.append(_File(member, copy, linking, path, file.wanted_by or file.member))
+        if owner := self._root.owner(path):
+            for licence, text in self._root.licences(owner).items():
+                self._draft.members[f"{self._draft.dist_info}/licenses/bundled/{licence}"] = Member(text)
+        return Bundled(name, member, path, digest, describe(owner) if owner else None)
+
+
+def _is_linked_in_site(file: _File) -> bool:
+    return bool(file.linking.needed) and installed_path(file.member)[0] == SITE

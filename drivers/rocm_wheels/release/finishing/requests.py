@@ -1,0 +1,122 @@
+"""The requests of the steps that follow a build. No build depends on this module."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_wheels.base.build_facts import Feature
+from rocm_wheels.base.requests import RootRequest
+
+
+@dataclass(frozen=True)
+class Stamp:
+    # The local version, without its plus sign.
+    local: str = ""
+    build_number: int = 1
+    channel: str = "release"
+    # YYYYMMDD and a commit's first digits, where the channel uses them.
+    date: str = ""
+    commit: str = ""
+
+
+@dataclass(frozen=True)
+class SourceFacts:
+    name: str
+    description: str
+    version: str = ""
+    commit: str = ""
+    # Whether a checkout differs from its commit.
+    dirty: bool = False
+
+
+@dataclass(frozen=True)
+class Source(SourceFacts):
+    # A checkout's list of its files' hashes, where that stands for it.
+    manifest: Path | None = None
+
+
+@dataclass(frozen=True)
+class RepairRequest:
+    """A part of FinishRequest."""
+
+    label: str
+    wheel: Path
+    root: RootRequest
+    external_libraries: Sequence[str]
+    dependencies: Sequence[Path]
+    compress: bool
+    manylinux: int | None = None
+
+
+@dataclass(frozen=True)
+class FinishRequest:
+    label: str
+    wheel: Path
+    root: RootRequest
+    stack: str
+    gfx: Sequence[str]
+    gpu_libraries: Sequence[str]
+    # Such as 3.13. It decides the requirements' markers.
+    python: str
+    # Members in which upstream builds some kernels for some targets only.
+    partial_gpu_libraries: Sequence[str] = ()
+    # Those whose AOTriton images the wheel must hold.
+    image_processors: Sequence[str] = ()
+    # Patterns for the sonames that are left to the user's system.
+    external_libraries: Sequence[str] = ()
+    # N, of the newest manylinux_2_N that the wheel may need. None sets no limit.
+    manylinux: int | None = None
+    # Requirements to add to the wheel's own.
+    requires: Sequence[str] = ()
+    # Without one, the wheel keeps the version that it was built with.
+    stamp: Stamp | None = None
+    # The summaries of the stamped wheels that this one was built against. A stamped wheel pins them.
+    siblings: Sequence[Path] = ()
+    # The summaries, or the .whl files, of all that it was built against, direct or not.
+    dependencies: Sequence[Path] = ()
+    sources: Sequence[Source] = ()
+    # The PrepareRequest of the first source, and any patches that it does not name.
+    prepared: Path | None = None
+    patches: Sequence[Path] = ()
+    # What the build wrote of itself, and what the rules decided for it.
+    build_facts: Path | None = None
+    features: Sequence[Feature] = ()
+    # Lines for the report alone. They may name this machine's folders.
+    notes: Sequence[str] = ()
+    compress: bool = True
+    develop: bool = False
+    # For a wheel with placeholders: what came of its RepairRequest, and the files that they stand for.
+    repaired: Path | None = None
+    held: Path | None = None
+
+
+@dataclass(frozen=True)
+class WheelSet:
+    folders: Sequence[Path]
+    python: str
+
+
+@dataclass(frozen=True)
+class GatherRequest:
+    label: str
+    sets: Sequence[WheelSet]
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    label: str
+    root: RootRequest
+    # Such as 3.13.
+    python: str
+    # Here and in `offered`: .whl files, or folders that hold them.
+    wheels: Sequence[Path]
+    # Of these, only those are installed that `wheels` require, directly or not.
+    offered: Sequence[Path] = ()
+    # None stands for the wheels' own packages.
+    modules: Sequence[str] | None = None
+    # Run after the imports.
+    script: Path | None = None
+    # Patterns for the libraries whose symbols come from a program that the check does not have.
+    foreign_plugins: Sequence[str] = ()
+    # A folder for copies of `wheels`, which are made only if they pass.
+    passed: Path | None = None

@@ -1,0 +1,30 @@
+"""Checks that wheels can be installed together."""
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from packaging.utils import NormalizedName, canonicalize_name
+from packaging.version import Version
+
+from rocm_wheels.wheel.metadata import Metadata, name_and_version
+
+
+def unmet_pins(metadata: Metadata, versions: Mapping[NormalizedName, Version], python: str) -> list[str]:
+    """Returns a sentence for each requirement of a wheel that one of these versions fails."""
+    faults = []
+    for requirement in metadata.requirements_for(python):
+        version = versions.get(canonicalize_name(requirement.name))
+        if version and not requirement.specifier.contains(version, prereleases=True):
+            faults.append(f"{metadata.file_name} requires {requirement}, and {requirement.name} is {version}.")
+    return faults
+
+
+def conflicts(wheels: Mapping[str, Path], python: str) -> list[str]:
+    """Returns the unmet pins among wheels, which are given by their real names."""
+    versions = dict(map(name_and_version, wheels))
+    faults = []
+    for name, wheel in wheels.items():
+        with zipfile.ZipFile(wheel) as archive:
+            faults += unmet_pins(Metadata(archive, name), versions, python)
+    return faults

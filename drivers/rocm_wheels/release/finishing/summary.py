@@ -1,0 +1,87 @@
+"""The little that dependants need to know of a finished wheel, so that most edits to it do not rerun their steps."""
+
+import json
+import posixpath
+import re
+import zipfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import MAX_TEXT_BYTES, from_plain
+from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
+from rocm_wheels.wheel.draft import refusing_damage
+from rocm_wheels.wheel.metadata import SITE, installed_path
+
+PROVENANCE_VERSION = 1
+# No Debian package can have these names.
+FROM_CONDA_FORGE = "(conda-forge)"
+FROM_SOURCE = "(built from source)"
+
+_LIBRARY = re.compile(r"[^/]+\.so(\.[^/]+)?")
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    architecture: str
+    # Debian's source package, or FROM_CONDA_FORGE or FROM_SOURCE.
+    source: str
+
+
+@dataclass(frozen=True)
+class Bundled:
+    soname: str
+    member: str
+    # The file in the build's root, and its hash there.
+    path: str
+    sha256: str
+    # None for a file that no package owns.
+    package: Package | None
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """Where a wheel's libraries come from. It is a part of the provenance."""
+
+    # The members that the dynamic loader links.
+    linked: Sequence[str] = ()
+    bundled: Sequence[Bundled] = ()
+    # The project that supplies each.
+    from_dependencies: Mapping[str, str] = field(default_factory=dict)
+    from_rocm: Sequence[str] = ()
+    # Those that the declaration leaves to the user's system.
+    external: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    built_name: str
+    # Paths in site-packages, by the names under which a library may be asked for.
+    libraries: Mapping[str, str]
+
+
+def recorded_libraries(wheel: zipfile.ZipFile, name: str) -> Libraries:
+    """Returns nothing for a wheel that was finished elsewhere."""
+    for member in wheel.infolist():
+        if re.fullmatch(rf"[^/]+\.dist-info/{PROVENANCE_FILE}", member.filename):
+            try:
+                with wheel.open(member) as file:
+                    provenance = json.loads(file.read(MAX_TEXT_BYTES))
+                if provenance["version"] == PROVENANCE_VERSION:
+                    return from_plain(Libraries, provenance["libraries"], f"{name}: {PROVENANCE_FILE}")
+            except (KeyError, RecursionError, TypeError, ValueError):
+                pass
+            raise UserError(f"the {PROVENANCE_FILE} of {name} is not of version {PROVENANCE_VERSION}. Build it anew.")
+    return Libraries()
+
+
+def summarise(wheel: Path, built_name: str) -> Summary:
+    with refusing_damage(wheel.name), zipfile.ZipFile(wheel) as archive:
+        paths = sorted(path for part, path in map(installed_path, archive.namelist()) if part == SITE)
+        bundled = recorded_libraries(archive, wheel.name).bundled
+    libraries = {name: path for path in paths if _LIBRARY.fullmatch(name := posixpath.basename(path))}
+    return Summary(wheel.name, built_name, libraries | {library.soname: library.member for library in bundled})

@@ -1,0 +1,60 @@
+"""Knows since when glibc and the C++ runtime have each symbol, from the root's own copies of them."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+from rocm_wheels.release.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
+from rocm_wheels.release.finishing.policy import LOADER, oldest_with_version
+from rocm_wheels.release.finishing.symbols import Import, read_symbols
+from rocm_wheels.sandbox import baseline
+
+_LIBRARIES = (
+    *(LOADER, "libc.so.6", "libdl.so.2", "libm.so.6", "libmvec.so.1", "libpthread.so.0", "libresolv.so.2"),
+    *("librt.so.1", "libutil.so.1", "libgcc_s.so.1", "libstdc++.so.6"),
+)
+# No limit can be lower, so only a symbol that came later can be too new.
+_LOWEST_LIMIT = 28
+
+
+class SystemRuntime:
+    def __init__(self, root: BuildRoot) -> None:
+        self._root = root
+
+    def oldest_with(self, version: str) -> int:
+        """Of a version that no policy has, it is known only that the root has it."""
+        return oldest_with_version(version) or self.glibc_minor
+
+    def first_definition(self, symbol: str) -> Import | None:
+        """Returns what it comes to if a file asks for this symbol with no version."""
+        first = self._current.get(symbol)
+        if first and self.oldest_with(first.version) > _LOWEST_LIMIT and (old := self._baseline.get(symbol)):
+            # Every system that the wheel is for has what the baseline has, even under a version of no policy.
+            return old if oldest_with_version(old.version) else None
+        return first
+
+    def recent_among(self, symbols: Iterable[str]) -> set[str]:
+        """Returns those that only a newer system than the lowest limit's has."""
+        found = filter(None, map(self.first_definition, self._current.keys() & symbols))
+        return {it.symbol for it in found if self.oldest_with(it.version) > _LOWEST_LIMIT}
+
+    @functools.cached_property
+    def glibc_minor(self) -> int:
+        return self._root.glibc_minor()
+
+    @functools.cached_property
+    def _current(self) -> dict[str, Import]:
+        return self._first_definitions(SYSTEM_LIBRARY_FOLDERS)
+
+    @functools.cached_property
+    def _baseline(self) -> dict[str, Import]:
+        return self._first_definitions(baseline.LIBRARY_FOLDERS)
+
+    def _first_definitions(self, folders: Sequence[str]) -> dict[str, Import]:
+        newest_first = sorted(self._exports(folders), key=lambda it: -self.oldest_with(it.version))
+        return {it.symbol: it for it in newest_first}
+
+    def _exports(self, folders: Sequence[str]) -> Iterable[Import]:
+        for library in _LIBRARIES:
+            if path := self._root.find(library, folders):
+                for symbol, versions in read_symbols(self._root.sandbox.on_host(path), path).exports.items():
+                    yield from (Import(symbol, version, library) for version in versions)

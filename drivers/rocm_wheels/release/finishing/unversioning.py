@@ -1,0 +1,75 @@
+"""Makes an ELF file ask for a library's symbols with no version.
+
+patchelf's --clear-symbol-version leaves the version's record, for which the loader still warns or refuses.
+"""
+
+import struct
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.release.finishing import elf_tables as elf
+from rocm_wheels.release.finishing.elf_tables import ElfTables, VersionedLibrary, open_tables
+from rocm_wheels.release.finishing.symbols import Import, read_symbols
+
+_SHT_PROGBITS, _SHT_VERNEED, _SHT_VERSYM = 1, 0x6FFFFFFE, 0x6FFFFFFF
+# Offsets in an Elf64_Shdr.
+_NAME_AND_TYPE, _SIZE, _INFO = 0, 32, 44
+
+
+def drop_versions(path: Path, name: str, libraries: Collection[str]) -> None:
+    """Changes the file in place. Nothing in it moves, as the tables only shrink."""
+    before = read_symbols(path, name)
+    with open_tables(path, name, writable=True) as tables:
+        old = tables.versioned_libraries()
+        kept = [library for library in old if tables.string(library.name_offset) not in libraries]
+        dropped = {version.number for library in old if library not in kept for version in library.versions}
+        entries = [elf.UNVERSIONED if it & elf.VERSION_NUMBER in dropped else it for it in tables.symbol_versions()]
+        struct.pack_into(f"<{len(entries)}H", tables.content, tables.offset_of(elf.DT_VERSYM), *entries)
+        _write_records(tables, old, kept)
+
+    after = read_symbols(path, name)
+    others = {it for it in before.imports if it.library not in libraries}
+    loosened = {Import(it.symbol) for it in before.imports if it.library in libraries}
+    if not others <= set(after.imports) <= others | loosened:
+        raise UserError(
+            f"the symbol versions of {', '.join(sorted(libraries))} could not be removed from {printable(name)}. "
+            "Link it with lld or GNU ld."
+        )
+
+
+def _write_records(tables: ElfTables, old: Sequence[VersionedLibrary], kept: Sequence[VersionedLibrary]) -> None:
+    records, start = _packed(kept), tables.offset_of(elf.DT_VERNEED)
+    room = len(_packed(old))
+    tables.content[start : start + room] = records.ljust(room, b"\0")
+
+    # The loader crashes on an empty list of records, and on version numbers with no version at all behind them.
+    tags, sections = set[int](), set[int]()
+    if not kept:
+        tags, sections = {elf.DT_VERNEED, elf.DT_VERNEEDNUM}, {_SHT_VERNEED}
+        if elf.DT_VERDEF not in tables.values:
+            tags, sections = tags | {elf.DT_VERSYM}, sections | {_SHT_VERSYM}
+    entries = [(tag, len(kept) if tag == elf.DT_VERNEEDNUM else it) for tag, it in tables.entries if tag not in tags]
+    for index, entry in enumerate([*entries, *[(0, 0)] * len(tags)]):
+        elf.DYNAMIC.pack_into(tables.content, tables.entries_offset + index * elf.DYNAMIC.size, *entry)
+
+    # Linkers read the section headers instead.
+    for header, kind, _ in tables.sections:
+        if kind in sections:
+            struct.pack_into("<II", tables.content, header + _NAME_AND_TYPE, 0, _SHT_PROGBITS)
+            struct.pack_into("<I", tables.content, header + _INFO, 0)
+        elif kind == _SHT_VERNEED:
+            struct.pack_into("<Q", tables.content, header + _SIZE, len(records))
+            struct.pack_into("<I", tables.content, header + _INFO, len(kept))
+
+
+def _packed(libraries: Sequence[VersionedLibrary]) -> bytes:
+    records = b""
+    for library in libraries:
+        size = elf.VERNEED.size + len(library.versions) * elf.VERNAUX.size
+        to_next = 0 if library is libraries[-1] else size
+        records += elf.VERNEED.pack(1, len(library.versions), library.name_offset, elf.VERNEED.size, to_next)
+        for version in library.versions:
+            to_next = 0 if version is library.versions[-1] else elf.VERNAUX.size
+            records += elf.VERNAUX.pack(version.hash_and_flags, version.number, version.name_offset, to_next)
+    return records

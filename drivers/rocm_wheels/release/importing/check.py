@@ -1,0 +1,174 @@
+"""Installs wheels with what they require, has the loader link their libraries, and imports their modules."""
+
+import fnmatch
+import re
+import signal
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.host import Host
+from rocm_wheels.release.finishing.build_root import BuildRoot
+from rocm_wheels.release.finishing.policy import LOADER
+from rocm_wheels.release.finishing.requests import ImportRequest
+from rocm_wheels.release.finishing.scratch import scratch_folder
+from rocm_wheels.release.importing.clean_root import clean_root
+from rocm_wheels.release.importing.needs import Needs, Wheel, declared_needs
+from rocm_wheels.release.importing.symbols import defined_nowhere, libraries_in
+from rocm_wheels.sandbox import layout
+from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.venv import make_venv
+from rocm_wheels.wheel.metadata import wheels_in
+
+TIMEOUT_SECONDS = 900
+
+# AMD's package, which the SDK supplies where it came as wheels.
+_ROCM = "rocm"
+_LINES_SHOWN = 20
+_SCRIPT = f"{layout.INPUTS}/script.py"
+_IMPORT = "import sys\nfor name in sys.argv[1:]: __import__(name)"
+# The loader lists what it would link, and runs none of it.
+_TRACE = f'for file; do echo "$file"; LD_TRACE_LOADED_OBJECTS=1 {{}} /lib64/{LOADER} "$file" || echo "status $?"; done'
+_WITH_SYMBOLS = "LD_WARN=1 LD_BIND_NOW=1"
+_UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)(?:, version \S+)?\t\((.*)\)")
+_UNRESOLVED = re.compile(r"\t(\S+) => not found")
+
+
+def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
+    """Returns a report of what passed."""
+    tested = [Wheel.read(path) for path in wheels_in(request.wheels)]
+    modules = _modules(request, tested)
+    needs = declared_needs(tested, wheels_in(request.offered), request.python)
+    external = {name for wheel in needs.wheels for name in wheel.libraries.external}
+    root = BuildRoot(request.root, host, request.label)
+    sdk = root.sdk if _ROCM in needs.unmet else replace(root.sdk, site_packages="")
+    needs = replace(needs, unmet=[name for name in needs.unmet if not (name == _ROCM and sdk.site_packages)])
+    # This runs after every edit, so what can go side by side does.
+    with scratch_folder(host, output) as scratch, ThreadPoolExecutor(1) as beside:
+        work, empty = scratch / "work", scratch / "empty"
+        layout.on_host(work, layout.BASE_ENVIRONMENT["HOME"]).mkdir(parents=True)
+        empty.mkdir()
+        full = root.sandbox.plus(writable={layout.WORK: work})
+        installed = beside.submit(make_venv, full, sdk, [wheel.path for wheel in needs.wheels])
+        bare, folders = clean_root(root, external, empty)
+        installed.result()
+        bare = bare.plus(writable={layout.WORK: work})
+        with_rocm = bare.plus(environment={"LD_LIBRARY_PATH": ":".join(folders)} if folders else {})
+        site = f"{layout.VENV}/lib/python{request.python}/site-packages"
+        linked = [f"{site}/{path}" for wheel in tested for path in wheel.libraries.linked]
+
+        # A wheel that requires AMD's package promises to find ROCm by itself.
+        promised = any(it.name == _ROCM for wheel in tested for it in wheel.metadata.requirements_for(request.python))
+        sandbox = bare if promised and sdk.site_packages else with_rocm
+        faults = _link_faults(with_rocm, linked, external)
+        if not faults:
+            plugins = [f"{site}/{pattern}" for pattern in request.foreign_plugins]
+            files = [file for file in linked if not any(fnmatch.fnmatchcase(file, pattern) for pattern in plugins)]
+            symbols = beside.submit(_symbol_faults, with_rocm, files, _definers(root, with_rocm, site, folders))
+            if modules:
+                faults = _python_faults(sandbox, f"import {', '.join(modules)}", ["-c", _IMPORT, *modules])
+            faults = symbols.result() or faults
+        if request.script and not faults:
+            faults = _python_faults(sandbox.plus(read_only={_SCRIPT: request.script}), request.script.name, [_SCRIPT])
+    names = ", ".join(wheel.path.name for wheel in tested)
+    if faults:
+        lines = [printable(line.replace(f"{site}/", "")) for line in [*faults, *_hints(needs)]]
+        raise UserError("\n  ".join([f"{request.label}: the import check of {names} failed.", *lines]))
+    lines = [f"installed: {wheel.path.name}" for wheel in needs.wheels] + list(needs.mismatches)
+    lines += [f"linked: {len(linked)} files", *(f"imported: {module}" for module in modules)]
+    return "".join(f"{line}\n" for line in [*lines, *([f"ran: {request.script.name}"] if request.script else [])])
+
+
+def _modules(request: ImportRequest, tested: Sequence[Wheel]) -> Sequence[str]:
+    if request.modules is not None:
+        return request.modules
+    if modules := [module for wheel in tested for module in wheel.default_modules()]:
+        return modules
+    raise UserError(
+        f"{request.label}: {', '.join(wheel.path.name for wheel in tested)} holds no Python module to import. Did the "
+        "build leave its package out? If not, name the modules in `imports`, or give imports = []."
+    )
+
+
+def _run(sandbox: Sandbox, argv: Sequence[str]) -> tuple[int | None, list[str]]:
+    """Returns the exit status, or None if time ran out, and the lines of output."""
+    command = sandbox.command(argv, layout.BASE_ENVIRONMENT["HOME"])
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    try:
+        result = subprocess.run(command, timeout=TIMEOUT_SECONDS, check=False, **pipes)  # type: ignore[call-overload]
+    except subprocess.TimeoutExpired as expired:
+        return None, (expired.stdout or b"").decode(errors="replace").splitlines()
+    return result.returncode, result.stdout.decode(errors="replace").splitlines()
+
+
+def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> list[str]:
+    status, lines = _run(sandbox, ["sh", "-c", _TRACE.format(""), "sh", *files])
+    faults, file, known = [], "", set(files)
+    for line in lines:
+        if line in known:
+            file = line
+        elif unresolved := _UNRESOLVED.fullmatch(line):
+            # What is left to the user's system need not be in any root.
+            faults += [] if unresolved[1] in external else [f"{file} needs {unresolved[1]}, which is not there."]
+        elif not line.startswith("\t") and "no version information available" not in line:
+            faults.append(f"{file} cannot be linked: {line}")
+    faults += [] if status == 0 else ["The dynamic loader did not finish."]
+    return list(dict.fromkeys(faults))[:_LINES_SHOWN]
+
+
+def _definers(root: BuildRoot, sandbox: Sandbox, site: str, sdk_folders: Sequence[str]) -> Iterator[Path]:
+    """Yields all that a process may have loaded before a library, the likeliest first."""
+    yield sandbox.on_host(root.resolve(root.sdk.python))
+    yield from libraries_in(map(sandbox.on_host, [site, *sdk_folders, "/usr/lib"]))
+
+
+def _symbol_faults(sandbox: Sandbox, files: Sequence[str], definers: Iterable[Path]) -> list[str]:
+    """A library may count on symbols of files that it does not name, so only those are missing that none defines."""
+    status, lines = _run(sandbox, ["sh", "-c", _TRACE.format(_WITH_SYMBOLS), "sh", *files])
+    if status != 0:
+        return ["The dynamic loader did not finish."]
+    wanted: dict[str, set[str]] = {file: set() for file in files}
+    file, incomplete = "", set()
+    for line in lines:
+        if line in wanted:
+            file = line
+        elif _UNRESOLVED.fullmatch(line):
+            # An external library that is absent may define anything.
+            incomplete.add(file)
+        elif (undefined := _UNDEFINED.fullmatch(line)) and undefined[2] == file:
+            wanted[file].add(undefined[1])
+    wanted = {file: names for file, names in wanted.items() if file not in incomplete}
+    missing = defined_nowhere(set().union(*wanted.values()), definers)
+    faults = [
+        f"{file} needs the symbol {name}, which nothing defines."
+        for file, names in wanted.items()
+        for name in sorted(names & missing)
+    ]
+    way_out = "Link what defines it. If a program elsewhere loads the library and does, name it in `foreign_plugins`."
+    return [*faults[:_LINES_SHOWN], way_out] if faults else []
+
+
+def _python_faults(sandbox: Sandbox, subject: str, arguments: Sequence[str]) -> list[str]:
+    status, lines = _run(sandbox, [layout.PYTHON, "-I", "-B", "-X", "faulthandler", *arguments])
+    if status is None:
+        ending = f"did not finish in {TIMEOUT_SECONDS} s"
+    elif status - 128 in signal.valid_signals():
+        ending = f"was ended by a signal ({signal.strsignal(status - 128)})"
+    else:
+        ending = f"ended with the status {status}"
+    return [] if status == 0 else [f"`{subject}` {ending}:", *(f"  {line}" for line in lines[-_LINES_SHOWN:])]
+
+
+def _hints(needs: Needs) -> list[str]:
+    hints = [
+        "The check has only Python, ROCm's run-time libraries, manylinux's libraries and what the metadata requires.",
+        *needs.mismatches,
+    ]
+    if needs.undeclared:
+        hints.append(f"Nothing requires these, so they were left out: {', '.join(needs.undeclared)}. See `requires`.")
+    if needs.unmet:
+        hints.append(f"These are required, and are not in `deps` or `import_deps`: {', '.join(needs.unmet)}.")
+    return [*hints, "If a module cannot be imported without a GPU, name others in `imports`."]

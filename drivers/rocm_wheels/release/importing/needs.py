@@ -1,0 +1,76 @@
+"""What wheels say that they need, and what they offer to import."""
+
+import re
+import zipfile
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import NormalizedName, canonicalize_name
+
+from rocm_wheels.release.finishing.summary import Libraries, recorded_libraries
+from rocm_wheels.wheel.draft import refusing_damage
+from rocm_wheels.wheel.metadata import SITE, Metadata, installed_path, name_and_version
+
+# A bare .so is as likely to be a plain library.
+_MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so|(?:\.cp\w+-win_amd64)?\.pyd)")
+
+
+@dataclass(frozen=True)
+class Wheel:
+    path: Path
+    project: NormalizedName
+    metadata: Metadata
+    libraries: Libraries
+    members: Sequence[str]
+
+    @classmethod
+    def read(cls, path: Path) -> "Wheel":
+        with refusing_damage(path.name), zipfile.ZipFile(path) as archive:
+            metadata, libraries = Metadata(archive, path.name), recorded_libraries(archive, path.name)
+            return cls(path, name_and_version(path.name)[0], metadata, libraries, archive.namelist())
+
+    def default_modules(self) -> list[str]:
+        """Those that the metadata lists, or else the one named as the project is, or else every public one."""
+        paths = (path for part, path in map(installed_path, self.members) if part == SITE)
+        found = {match[1].removesuffix("/__init__").replace("/", ".") for p in paths if (match := _MODULE.fullmatch(p))}
+        # In a namespace package, the outermost modules lie below the top.
+        outermost = sorted(it for it in found if not any(it[: dot.start()] in found for dot in re.finditer(r"\.", it)))
+        public = [name for name in outermost if not name.startswith("_")]
+        namesakes = [name for name in outermost if canonicalize_name(name) == self.project]
+        return self.metadata.import_names() or namesakes or public or outermost
+
+
+@dataclass(frozen=True)
+class Needs:
+    # The wheels under test, and then those that they require.
+    wheels: Sequence[Wheel]
+    # Requirements that no wheel on offer is for, and wheels on offer that nothing requires.
+    unmet: Sequence[NormalizedName]
+    undeclared: Sequence[NormalizedName]
+    # A sentence for each wheel that is installed though a requirement rules out its version.
+    mismatches: Sequence[str]
+
+
+def declared_needs(tested: Sequence[Wheel], offered: Sequence[Path], python: str) -> Needs:
+    """Of two wheels on offer for one project, the first is taken."""
+    on_offer = {name_and_version(path.name)[0]: path for path in reversed(offered)}
+    chosen = {wheel.project: wheel for wheel in tested}
+    pending = deque((project, "") for project in chosen)
+    seen, unmet, mismatches = set(pending), set(), set()
+    while pending:
+        dependant, extra = pending.popleft()
+        for requirement in chosen[dependant].metadata.requirements_for(python, extra):
+            project = canonicalize_name(requirement.name)
+            if project not in chosen and project not in on_offer:
+                unmet.add(project)
+                continue
+            if project not in chosen:
+                chosen[project] = Wheel.read(on_offer[project])
+            if not requirement.specifier.contains(version := chosen[project].metadata.version, prereleases=True):
+                mismatches.add(f"{dependant} requires {project}{requirement.specifier}, and was tried with {version}.")
+            fresh = {(project, name) for name in ("", *requirement.extras)} - seen
+            seen |= fresh
+            pending += sorted(fresh)
+    return Needs(list(chosen.values()), sorted(unmet), sorted(on_offer.keys() - chosen.keys()), sorted(mismatches))

@@ -1,0 +1,1 @@
+"""What goes into a build: the locks, the SDKs and the sources."""

@@ -1,0 +1,88 @@
+"""Finds the files that make up a checkout."""
+
+import itertools
+import os
+import re
+import shutil
+import stat
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError
+
+MAX_FILES = 1_000_000
+MAX_DEPTH = 100
+
+_LEFT_OUT = (".git", "__pycache__")
+# Those of Vim and Emacs come and go, and each time a kept tree would be lost. In git, the user's rules decide.
+_OF_AN_EDITOR = re.compile(r"\..+\.sw[m-p]|\.#.+|#.+#|.+~")
+
+# A file's status, or the target of a link that stays inside the checkout.
+Entry = os.stat_result | str
+
+
+def is_git(folder: Path) -> bool:
+    return (folder / ".git").exists() and shutil.which("git") is not None
+
+
+def git(folder: Path, *arguments: str, may_fail: bool = False) -> str:
+    # Without --no-optional-locks, git refreshes the checkout's index as it reads it.
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
+    # In a git hook, these name another repository.
+    foreign = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+    environment = {name: value for name, value in os.environ.items() if name not in foreign}
+    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if result.returncode and not may_fail:
+        raise UserError(f"git cannot read {folder}: {result.stderr.decode(errors='replace').strip()}")
+    return "" if result.returncode else os.fsdecode(result.stdout)
+
+
+def _stays_inside(link: Path, top: Path) -> bool:
+    target = link.readlink()
+    lexical = Path(os.path.normpath(link.parent / target))
+    is_inside = lexical.is_relative_to(top) and Path(os.path.realpath(link)).is_relative_to(top)
+    return is_inside and not target.is_absolute()
+
+
+def list_files(top: Path) -> dict[str, Entry]:
+    """Returns the files and inner links by sorted name, but for what git ignores. Links to outside are followed."""
+    files = dict(itertools.islice(_files("", top), MAX_FILES + 1))
+    if len(files) > MAX_FILES:
+        raise UserError(f"{top} holds over {MAX_FILES} files. Is it the right folder?")
+    if not files:
+        raise UserError(f"{top} is empty. Name the top of the project's source.")
+    return {name: files[name] for name in sorted(files)}
+
+
+def _files(prefix: str, top: Path) -> Iterator[tuple[str, Entry]]:
+    """This runs with every command, so it spends one system call and no Path on a plain file."""
+    folder = top / prefix
+    if prefix.count("/") > MAX_DEPTH:
+        raise UserError(f"{folder} lies over {MAX_DEPTH} folders deep. Remove it, or have git ignore it.")
+    if is_git(folder):
+        names = git(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard").split("\0")[:-1]
+    else:
+        names = list(itertools.filterfalse(_OF_AN_EDITOR.fullmatch, os.listdir(folder)))
+    base = f"{top}/"
+    for name in (prefix + name.rstrip("/") for name in names):
+        last = name.rpartition("/")[2]
+        if last in _LEFT_OUT:
+            continue
+        try:
+            status = os.lstat(base + name)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if stat.S_ISLNK(status.st_mode):
+            if last.startswith("bazel-"):
+                continue
+            if _stays_inside(top / name, top):
+                yield name, os.readlink(base + name)
+                continue
+            if not os.path.exists(base + name):
+                continue
+            status = os.stat(base + name)
+        if stat.S_ISREG(status.st_mode):
+            yield name, status
+        elif stat.S_ISDIR(status.st_mode) and not folder.resolve().is_relative_to((top / name).resolve()):
+            yield from _files(f"{name}/", top)

@@ -1,0 +1,106 @@
+"""Finds conda-forge, and solves for its packages with py-rattler.
+
+py-rattler is large, so only the steps that need it have it, and it is imported late.
+"""
+
+import asyncio
+import functools
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.web import shown
+
+CHANNEL_VARIABLE = "ROCM_WHEELS_CONDA_CHANNEL"
+
+_CLIENTS = ("micromamba", "mamba", "conda")
+
+
+class UnsolvableError(UserError):
+    """The channel has no packages that meet the specifications together."""
+
+
+@dataclass(frozen=True, order=True)
+class Package:
+    # Below the channel.
+    path: str
+    name: str
+    version: str
+    sha256: str
+    size: int
+
+
+@functools.cache
+def channel() -> str:
+    """Returns the place that the user's variable names, else that of their conda settings, else py-rattler's own."""
+    if named := os.environ.get(CHANNEL_VARIABLE, "").strip() or _channel_of_client():
+        return named
+    from rattler import Channel  # noqa: PLC0415
+
+    return str(Channel("conda-forge").base_url).rstrip("/")
+
+
+def _channel_of_client() -> str:
+    """Only a conda client can tell what its settings, such as a site's mirror, come to."""
+    client = next(filter(None, map(shutil.which, _CLIENTS)), None)
+    if client is None:
+        return ""
+    environment = os.environ | {"CONDA_CHANNELS": "conda-forge"}
+    command = [client, "info", "--json"]
+    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    try:
+        channels = json.loads(result.stdout).get("channels", [])
+    except ValueError:
+        reason = shown(result.stderr.decode(errors="replace").strip()).rpartition("\n")[2]
+        raise UserError(f"`{client} info` failed: {reason}. Check its settings, or set {CHANNEL_VARIABLE}.") from None
+    urls = (re.fullmatch(r"(.*/conda-forge)/linux-64/?", url) for url in channels)
+    return next((url[1] for url in urls if url), "")
+
+
+def solve(specs: Sequence[str], *, glibc: str, cache: Path | None = None) -> list[Package]:
+    """Returns the packages for an x86-64 Linux with that glibc. `cache` keeps the channel's index."""
+    import rattler  # noqa: PLC0415
+    from rattler.exceptions import GatewayError, SolverError  # noqa: PLC0415
+
+    system = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in {"__glibc": glibc, "__linux": "4.18", "__unix": "0"}.items()
+    ]
+    gateway = rattler.Gateway(cache_dir=cache, client=rattler.Client.authenticated_client())
+    platforms = [rattler.Platform("linux-64"), rattler.Platform("noarch")]
+    try:
+        records = asyncio.run(rattler.solve([channel()], specs, gateway, platforms, virtual_packages=system))
+    except SolverError as error:
+        raise UnsolvableError(f"conda-forge cannot supply {', '.join(specs)}: {shown(str(error))}") from None
+    except GatewayError as error:
+        reason = shown(str(error)).partition("\n")[0]
+        raise UserError(f"cannot read conda-forge's index: {reason}. Name a mirror in {CHANNEL_VARIABLE}.") from None
+    return sorted(
+        Package(f"{it.subdir}/{it.file_name}", it.name.normalized, str(it.version), it.sha256.hex(), it.size or 0)
+        for it in records
+        if it.sha256
+    )
+
+
+def bazel_packages(version: str, cache: Path) -> tuple[str, list[Package]]:
+    """Returns the version that was found, and the packages of that Bazel and its Java."""
+    major = int(version.partition(".")[0])
+    # Bazel 6 does not start on a newer Java.
+    java = "openjdk 11.*" if major < 7 else "openjdk 21.*"
+    for bazel in (f"bazel =={version}", f"bazel >={version},<{major + 1}"):
+        try:
+            # They run in a root, whose glibc is Debian 13's or newer.
+            packages = solve([bazel, java], glibc="2.41", cache=cache)
+        except UnsolvableError:
+            continue
+        return next(package.version for package in packages if package.name == "bazel"), packages
+    raise UserError(
+        f"conda-forge has no Bazel {version} or later {major}.x that can be installed. "
+        "Name one that it has with --bazel-version."
+    )

@@ -1,0 +1,118 @@
+"""Makes the `sources` of a lock."""
+
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from rocm_wheels.base.errors import UserError
+from rocm_wheels.stacks.locking.downloads import Downloads, base_of
+from rocm_wheels.stacks.locking.git import Commit, Entry, for_the_lock, open_commit
+from rocm_wheels.stacks.locking.index import Link, as_url, below
+from rocm_wheels.stacks.locking.pins import (
+    AOTRITON_ON_WINDOWS,
+    REPOSITORIES,
+    Pin,
+    aotriton_clones,
+    pin_in_torch,
+    triton_downloads,
+    version_of,
+)
+from rocm_wheels.stacks.locking.systems import WINDOWS, System
+from rocm_wheels.stacks.source_versions import stated_obstacle
+
+_PARALLEL_FETCHES = 4
+_AOTRITONS_TRITON = "third_party/triton"
+
+
+def lock_sources(
+    by_hand: Mapping[str, Pin], skipped: Collection[str], downloads: Downloads, system: System
+) -> dict[str, object]:
+    """Locks the sources given by hand, and, if torch is among them, those that its tree pins."""
+    pins = dict(by_hand)
+    sources = {}
+    for name in REPOSITORIES:
+        if name not in pins:
+            continue
+        with open_commit(pins[name].repository, pins[name].ref) as tree:
+            if name == "pytorch":
+                pins |= _companions(tree, pins[name].ref, {*pins, *skipped, *system.lacks}, system)
+            sources[name] = _source(name, pins[name], tree, downloads, system)
+    return dict(sources)
+
+
+def _companions(torch: Commit, ref: str, settled: Collection[str], system: System) -> dict[str, Pin]:
+    pins = {}
+    for name in REPOSITORIES:
+        if name in settled:
+            continue
+        # torch's pins are commits of the usual repositories.
+        if name not in system.repositories and (pin := pin_in_torch(torch, ref, name)):
+            pins[name] = pin
+        else:
+            print(f"Leaving out {name}: torch's tree has no pin for it. To add it, pass --source {name}=REF.")
+    return pins
+
+
+def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads, system: System) -> dict[str, object]:
+    version = version_of(name, tree, pin.version)
+    print(f"{name} {version}: {for_the_lock(pin.repository)} at {tree.id}", flush=True)
+    if obstacle := stated_obstacle(name, tree.text):
+        print(f"This {name} {obstacle['obstacle']}. torch will have no flash attention.")
+    # On Windows only AOTriton's library is built, and that needs no Triton.
+    is_library_alone = name == "aotriton" and system == WINDOWS
+    submodules = _submodules(tree, "", without=_AOTRITONS_TRITON if is_library_alone else "")
+    files: dict[str, dict[str, str]] = {}
+    if name == "triton":
+        files = _downloads(name, tree, downloads, system)
+    elif name == "aotriton":
+        # Upstream clones these without their own submodules.
+        for path, clone in (AOTRITON_ON_WINDOWS if is_library_alone else aotriton_clones(tree)).items():
+            with open_commit(clone.repository, clone.ref) as commit:
+                submodules.append({"path": path, "repository": clone.repository, "commit": commit.id})
+        for entry, repository in tree.submodules():
+            if entry.path == _AOTRITONS_TRITON and not is_library_alone:
+                with open_commit(repository, entry.object) as triton:
+                    files = _downloads(name, triton, downloads, system)
+    return {
+        "repository": for_the_lock(pin.repository),
+        "ref": pin.ref,
+        "commit": tree.id,
+        "version": version,
+        "submodules": submodules,
+        "downloads": files,
+        **obstacle,
+    }
+
+
+def _submodules(tree: Commit, prefix: str, without: str = "") -> list[dict[str, str]]:
+    def with_its_own(submodule: tuple[Entry, str]) -> list[dict[str, str]]:
+        entry, repository = submodule
+        path = prefix + entry.path
+        try:
+            with open_commit(repository, entry.object) as inner:
+                row = {"path": path, "repository": for_the_lock(repository), "commit": inner.id}
+                return [row, *_submodules(inner, f"{path}/")]
+        except UserError as error:
+            raise UserError(f"the submodule {entry.path}: {error}") from error
+
+    with ThreadPoolExecutor(1 if prefix else _PARALLEL_FETCHES) as pool:
+        wanted = (submodule for submodule in tree.submodules() if submodule[0].path != without)
+        return [row for rows in pool.map(with_its_own, wanted) for row in rows]
+
+
+def _downloads(name: str, triton: Commit, downloads: Downloads, system: System) -> dict[str, dict[str, str]]:
+    pinned = triton_downloads(triton, system.llvm_platform)
+    files: dict[str, dict[str, str]] = {}
+    for kind in ("llvm", "json"):
+        if kind not in pinned:
+            print(f"Leaving out the {kind} download of {name}: Triton's tree has no pin for it.")
+            continue
+        path, sha256 = pinned[kind]
+        variable, base = base_of(kind)
+        link = Link(below(as_url(base, variable), path), path.rpartition("/")[2], sha256)
+        try:
+            files[kind] = {"file": link.name, "kind": kind, "path": path, "sha256": downloads.get(link).name}
+        except UserError as error:
+            raise UserError(
+                f"{error}\nName a place that has {path} in {variable}, or pass --skip-source {name}."
+            ) from error
+    return files

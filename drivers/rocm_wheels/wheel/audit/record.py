@@ -1,0 +1,66 @@
+"""Holds a wheel's members to its RECORD."""
+
+import base64
+import hashlib
+import zipfile
+from collections.abc import Iterable, Iterator
+
+from rocm_wheels.wheel.audit.dist_info import DistInfo, record_rows
+from rocm_wheels.wheel.audit.findings import Code, Finding, listed
+from rocm_wheels.wheel.audit.zips import Archive, observed
+
+# The wheel format asks for SHA-256 or better.
+_ALGORITHMS = {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}
+_BAD_SIZE = "has a size that is no number, which uv refuses, for"
+_UNHASHED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+
+
+class Record:
+    def __init__(self, archive: Archive, info: DistInfo) -> None:
+        self._member = info.files.get("RECORD")
+        self._exempt = {f"{folder}/{name}" for folder in info.folders[:1] for name in _UNHASHED}
+        # The hash and the size as RECORD writes them, by the very strings that name the members.
+        self._claims: dict[str, str | None] = dict.fromkeys(info.members)
+        self._problems: dict[str, list[str]] = {}
+        for name, *facts in record_rows(archive, self._member) if self._member else ():
+            if len(facts) > 1 and facts[1] and not facts[1].isdecimal():
+                self._note(_BAD_SIZE, name)
+            if name in self._claims:
+                self._claims[name] = ",".join(facts)
+            elif not name.endswith("/"):
+                self._note("lists files that the wheel lacks", name)
+
+    def checked(self, member: zipfile.ZipInfo, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Passes a member's content through, and judges it at its end."""
+        name = member.filename
+        claim = self._claims[name]
+        stated_hash, _, size = (claim or "").partition(",")
+        algorithm, _, stated = stated_hash.partition("=")
+        if algorithm not in _ALGORITHMS or name in self._exempt:
+            if name not in self._exempt:
+                self._note("does not list" if claim is None else "has no SHA-256 or stronger hash for", name)
+            yield from chunks
+            return
+        digest = hashlib.new(algorithm)
+        yield from observed(chunks, digest.update)
+        if base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode() != stated.rstrip("="):
+            self._note("has another hash for", name)
+        elif size.partition(",")[0].isdecimal() and size != str(member.file_size):
+            self._note("has another size for", name)
+
+    def findings(self) -> list[Finding]:
+        if not self._member:
+            return [Finding(Code.RECORD, "It has no .dist-info/RECORD, so pip refuses it.")]
+        way_out = "Whatever changed the wheel after its build must write RECORD again, as `wheel pack` does."
+        return [
+            Finding(
+                Code.RECORD,
+                f"RECORD {problem}: {listed(sorted(names))}. {way_out}",
+                min(names),
+                is_fatal=problem == _BAD_SIZE,
+            )
+            for problem, names in sorted(self._problems.items())
+        ]
+
+    def _note(self, problem: str, name: str) -> None:
+        self._problems.setdefault(problem, []).append(name)

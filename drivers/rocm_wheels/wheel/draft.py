@@ -1,0 +1,153 @@
+"""A built wheel while it is being changed."""
+
+import base64
+import contextlib
+import csv
+import hashlib
+import io
+import lzma
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.tags import parse_tag
+from packaging.version import Version
+
+from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.wheel.metadata import Metadata
+from rocm_wheels.wheel.zips import ZipWriter
+
+_ELF_MAGIC = b"\x7fELF"
+_READ_BYTES = 1 << 20
+# RECORD is written anew, and a signature of the old one would be void.
+_RECORDS = ("RECORD", "RECORD.jws", "RECORD.p7s")
+# RuntimeError is zipfile's word for an encrypted member or an unknown compression.
+_DAMAGE = (EOFError, RuntimeError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    archive: zipfile.ZipFile
+    info: zipfile.ZipInfo
+    sha256: bytes
+
+
+@dataclass
+class Member:
+    content: Unchanged | Path | bytes
+    executable: bool = False
+
+
+class Draft:
+    def __init__(self, built: zipfile.ZipFile, name: str, scratch: Path | None, *, is_ours: bool = False) -> None:
+        """Without `scratch`, it has no `elf_files`. Of a wheel that a draft wrote, which `is_ours`, little is read."""
+        self._built = built
+        self.name = name
+        self.metadata = Metadata(built, name)
+        self.dist_info = self.metadata.member.removesuffix("/METADATA")
+        self.members: dict[str, Member] = {}
+        # Copies of the ELF members as they were built, which may be changed and put in their place.
+        self.elf_files: dict[str, Path] = {}
+        recorded = self._recorded_hashes() if is_ours else {}
+        for number, info in enumerate(built.infolist()):
+            if info.filename in self.members:
+                raise UserError(f"{name} holds {printable(info.filename)} twice. Make the build add it once.")
+            if not info.is_dir():
+                digest = recorded.get(info.filename) or self._take(info, scratch and scratch / f"member-{number}")
+                is_executable = bool(info.external_attr >> 16 & 0o100)
+                self.members[info.filename] = Member(Unchanged(built, info, digest), is_executable)
+        self._check_whole()
+
+    def _recorded_hashes(self) -> dict[str, bytes]:
+        rows = csv.reader(io.StringIO(self._built.read(f"{self.dist_info}/RECORD").decode(), newline=""))
+        return {name: base64.urlsafe_b64decode(f"{text.partition('=')[2]}=") for name, text, _ in rows if text}
+
+    def _take(self, info: zipfile.ZipInfo, copy: Path | None) -> bytes:
+        """Returns the member's hash."""
+        with self._built.open(info) as content, contextlib.ExitStack() as files:
+            digest = hashlib.sha256(chunk := content.read(_READ_BYTES))
+            if copy and chunk.startswith(_ELF_MAGIC):
+                self.elf_files[info.filename] = copy
+                (output := files.enter_context(copy.open("wb"))).write(chunk)
+            while chunk := content.read(_READ_BYTES):
+                digest.update(chunk)
+                if info.filename in self.elf_files:
+                    output.write(chunk)
+        return digest.digest()
+
+    def _check_whole(self) -> None:
+        record = f"{self.dist_info}/RECORD"
+        text = self.read(record).decode(errors="replace") if record in self.members else ""
+        listed = {row[0] for row in csv.reader(io.StringIO(text, newline="")) if row and not row[0].endswith("/")}
+        if missing := sorted({*listed, f"{self.dist_info}/WHEEL"} - self.members.keys()):
+            raise UserError(f"{self.name} lacks {printable(', '.join(missing[:5]))}. Correct the project's build.")
+        for name in _RECORDS:
+            self.members.pop(f"{self.dist_info}/{name}", None)
+
+    @property
+    def project(self) -> str:
+        """As the file's name spells it."""
+        return self.name.partition("-")[0]
+
+    def read(self, name: str) -> bytes:
+        content = self.members[name].content
+        if isinstance(content, Unchanged):
+            return content.archive.read(content.info)
+        return content.read_bytes() if isinstance(content, Path) else content
+
+    def set_version(self, version: Version) -> None:
+        """Renames the wheel and its two versioned folders."""
+        old, new = self.dist_info.removesuffix(".dist-info"), f"{self.project}-{version}"
+        versioned = re.compile(rf"^{re.escape(old)}(?=\.(dist-info|data)/)")
+        self.members = {versioned.sub(new, name): member for name, member in self.members.items()}
+        self.name, self.dist_info = f"{new}-{self.name.split('-', 2)[2]}", f"{new}.dist-info"
+
+    def set_platform(self, platform: str) -> None:
+        self.name = f"{self.name.rpartition('-')[0]}-{platform}.whl"
+
+    def write(self, folder: Path, *, jobs: int, compress: bool) -> Path:
+        self.write_as(folder / self.name, jobs=jobs, compress=compress)
+        return folder / self.name
+
+    def write_as(self, path: Path, *, jobs: int, compress: bool) -> None:
+        self.members[f"{self.dist_info}/METADATA"] = Member(self.metadata.content())
+        self.members[f"{self.dist_info}/WHEEL"] = Member(self._wheel_file())
+        names = sorted(self.members, key=lambda name: (name.startswith(f"{self.dist_info}/"), name))
+        rows = csv.writer(record := io.StringIO(), lineterminator="\n")
+        with zipfile.ZipFile(path, "w") as archive, ZipWriter(archive, jobs=jobs, compress=compress) as writer:
+            for name in names:
+                digest, size = self._write(writer, name, self.members[name])
+                rows.writerow([name, f"sha256={base64.urlsafe_b64encode(digest).decode().rstrip('=')}", size])
+            rows.writerow([last := f"{self.dist_info}/RECORD", "", ""])
+            self._write(writer, last, Member(record.getvalue().encode()))
+
+    def _write(self, writer: ZipWriter, name: str, member: Member) -> tuple[bytes, int]:
+        content = member.content
+        if isinstance(content, Unchanged):
+            writer.copy(name, content.archive, content.info, executable=member.executable)
+            return content.sha256, content.info.file_size
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as file:
+            digest, size = hashlib.file_digest(file, "sha256").digest(), file.seek(0, io.SEEK_END)
+            file.seek(0)
+            writer.add(name, file, size, executable=member.executable)
+        return digest, size
+
+    def _wheel_file(self) -> bytes:
+        tags = sorted(map(str, parse_tag("-".join(self.name.removesuffix(".whl").split("-")[-3:]))))
+        lines = self.read(f"{self.dist_info}/WHEEL").decode(errors="replace").splitlines()
+        lines = [line for line in lines if line and not line.lower().startswith("tag:")]
+        if not self.name.endswith("-any.whl"):
+            # Libraries find each other by relative paths, so all of them must go to one folder.
+            lines = [re.sub(r"(?i)^(Root-Is-Purelib:).*", r"\1 false", line) for line in lines]
+        return "".join(f"{line}\n" for line in [*lines, *(f"Tag: {tag}" for tag in tags)]).encode()
+
+
+@contextlib.contextmanager
+def refusing_damage(name: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UserError(f"{name} is not a sound zip file: {printable(str(error))}. Build or fetch it anew.") from error
