@@ -38,16 +38,16 @@ def _for_recipe(recipe, value_of):
 def _recipe_code(recipe):
     return _for_recipe(recipe, lambda module: [Label("//drivers:recipes." + module)])
 
-def _step(name, *, request_rule, driver, recipe, outs, message, common, attributes, shards = None, local_if = []):
+def _step(name, *, request_rule, function, recipe, outs, message, common, attributes, shards = None, local_if = []):
     request_rule(name = name + "_request", recipe = _for_recipe(recipe, str), **(common | attributes))
     recipe_code = _recipe_code(recipe)
     if shards:
-        native.filegroup(name = shards + ".code", srcs = [Label("//drivers:cli.drivers.configure_shards")] + recipe_code, **common)
+        native.filegroup(name = shards + ".code", srcs = [Label("//drivers:building.sharding.configure")] + recipe_code, **common)
         sharded_request(name = shards, configure_code = shards + ".code", request = name + "_request", **common)
     driver_genrule(
         name = name,
-        module = "cli.drivers." + driver,
-        code = [Label("//drivers:cli.drivers." + driver)] + recipe_code,
+        function = function,
+        code = [Label("//drivers:" + function.rpartition(".")[0])] + recipe_code,
         request = shards or name + "_request",
         outs = outs,
         message = message,
@@ -70,7 +70,7 @@ def prepare_step(name, *, recipe, common, locked_source = None, **attributes):
     _step(
         name + ".prepare",
         request_rule = prepare_request,
-        driver = "prepare_source",
+        function = "building.source.prepare_source",
         recipe = recipe,
         outs = [name + ".source.tar"],
         message = "Preparing the source of",
@@ -85,7 +85,7 @@ def build_step(name, *, recipe, outs, common, sharded = False, **attributes):
     _step(
         name + ".build",
         request_rule = build_request,
-        driver = "build_wheel",
+        function = "building.wheel.build_wheel",
         recipe = recipe,
         outs = [name + suffix for suffix in outs],
         message = "Compiling (watch with `run //:progress`)",
@@ -96,7 +96,7 @@ def build_step(name, *, recipe, outs, common, sharded = False, **attributes):
 
 def develop_step(name, *, recipe, common):
     """Declares NAME.develop, which does the work of NAME.prepare and NAME.build in a kept tree."""
-    native.filegroup(name = name + ".develop.code", srcs = [Label("//drivers:cli.drivers.develop_wheel")] + _recipe_code(recipe), **common)
+    native.filegroup(name = name + ".develop.code", srcs = [Label("//drivers:building.develop")] + _recipe_code(recipe), **common)
     kept_build(
         name = name + ".develop",
         build = name + ".build_request",

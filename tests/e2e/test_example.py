@@ -90,14 +90,18 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
         with (checkout.workspace / "examples/hip_extension" / name).open("a") as file:
             file.write(line)
         log = checkout.run("build", EXAMPLE, GFX942, "--subcommands", *flags).stderr
-        return sorted(re.findall(r"rocm_wheels\.drivers\.(\w+)", log)), log
+        return sorted(re.findall(r"--step=[\w.]+\.(\w+)", log)), log
 
     def python(script):
         return checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, "--", "-c", f"import os; {script}").stdout
 
     checkout.run("build", EXAMPLE, GFX942)
     python("os.mkdir(os.path.expanduser('~/saved'))")
-    assert edit("hip_extension/__init__.py", "EDITED = 1\n")[0] == ["check_imports", "finish_wheel", "hold_back"]
+    assert edit("hip_extension/__init__.py", "EDITED = 1\n")[0] == [
+        "check_and_report",
+        "finish_and_report",
+        "hold_back",
+    ]
     edited = digests(checkout.wheels(OUTPUT))
     assert "saved" in python("print(os.listdir(os.path.expanduser('~')))")
     assert "compiles:" in checkout.run("build", EXAMPLE, GFX942, "--//config:placeholders=false").stderr
@@ -105,7 +109,7 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
 
     develop = "--//config:develop"
     checkout.run("build", EXAMPLE, GFX942, develop)
-    assert edit("hip_extension/__init__.py", "EDITED = 2\n", develop)[0] == ["finish_wheel", "hold_back"]
+    assert edit("hip_extension/__init__.py", "EDITED = 2\n", develop)[0] == ["finish_and_report", "hold_back"]
     log = edit("src/square.hip", "int edited_again;\n", develop)[1]
     assert "HIP compiles: 1 (hits 0, misses 1, uncacheable 0); C and C++ compiles: 0" in log
     assert members_of(*checkout.wheels(OUTPUT))["hip_extension/__init__.py"].endswith(b"EDITED = 2\n")

@@ -197,7 +197,7 @@ def test_a_wheel_that_cannot_be_imported_fails_the_build_and_mending_its_declara
     log = outside.run("build", "//needy:wheel", fails=True).stderr
     assert "//needy:wheel: the import check of tiny-1.0-py3-none-any.whl failed" in log
     assert "No module named 'helper'" in log
-    assert not outside.wheels("needy/wheel")
+    assert not list((outside.workspace / "bazel-bin/needy").rglob("*.whl"))
     declare(outside, "needy", script, f'{attributes}, requires = ["helper"]')
     assert "compiles:" not in outside.run("build", "//needy:wheel").stderr
     declare(outside, "needy", script, f'{attributes}, imports = ["needy.py/a"]')

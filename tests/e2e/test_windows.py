@@ -104,14 +104,14 @@ def test_no_action_needs_a_shell_or_anything_of_linux(bazel, lock, tmp_path):
     for mnemonic, argv in commands:
         assert argv[0] == "cmd.exe" if mnemonic == "Genrule" else argv[0].startswith(PYTHON), argv
         assert not re.search(r"\b(bash|sh|bwrap)\b|\$", " ".join(argv))
-    drivers = [re.search(r"rocm_wheels\.drivers\.(\w+)", " ".join(argv))[1] for _, argv in commands]
+    drivers = [re.search(r"--step=([\w.]+)", " ".join(argv))[1] for _, argv in commands]
     assert {name: drivers.count(name) for name in drivers} == {
-        "windows_prepare_source": 5,
-        "windows_build_wheel": 5,
-        "merge_prefix": 1,
-        "finish_wheel": 4,
-        "windows_check_imports": 4,
-        "gather_wheels": 1,
+        "building.windows.source.prepare_source": 5,
+        "building.windows.wheel.build_wheel": 5,
+        "building.aotriton.prefix.merge_prefix": 1,
+        "release.finishing.finish.finish_and_report": 4,
+        "release.importing.windows.check_and_report": 4,
+        "release.finishing.gather.gather_wheels": 1,
     }
     names = {fragment["label"] for fragment in graph["pathFragments"]}
     assert not [name for name in names if re.search(r"debian_layer|rocm_(repair_)?runtime|linux.*whl|\.deb$", name)]

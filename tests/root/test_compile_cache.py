@@ -193,7 +193,12 @@ def test_a_killed_build_resumes_where_it_stopped(builder):
     script = "cc -c a.c; hipcc -nogpuinc -c kernel.hip; touch waiting; sleep $PAUSE; cc -c b.c; cc -c c.c"
     request = builder.folder / "request.json"
     request.write_text(to_json(builder.request(script, files, env={"PAUSE": "600"})))
-    driver = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.drivers.build_wheel"]
+    driver = [
+        sys.executable,
+        REPOSITORY / "drivers/launch.py",
+        "rocm_wheels.cli.step",
+        "--step=building.wheel.build_wheel",
+    ]
     environment = os.environ | {"ROCM_WHEELS_CACHE": str(builder.host.cache)}
     with subprocess.Popen([*driver, f"--request={request}", f"--output={builder.output}"], env=environment) as process:
         wait_until(lambda: any(builder.host.builds.glob("*/work/src/waiting")) or process.poll() is not None)

@@ -93,7 +93,15 @@ def test_a_python_target_finds_the_libraries_of_amds_compiler(amd_finisher, tmp_
     assert bundled(wheel) == []
     request = PythonRequest(label="//:a", root=amd_finisher.root, wheels=[wheel])
     write_tree(tmp_path, {"request.json": to_json(request)})
-    command = [sys.executable, "-m", "rocm_wheels.cli.drivers.run_python", "--request=request.json", "--", "-c"]
+    command = [
+        sys.executable,
+        "-m",
+        "rocm_wheels.cli.step",
+        "--step=sandbox.interpreter.run_python",
+        "--request=request.json",
+        "--",
+        "-c",
+    ]
     settings = {"PYTHONPATH": f"{REPOSITORY}/drivers", "ROCM_WHEELS_CACHE": str(amd_finisher.host.cache)}
     environment = os.environ | settings | {"OMP_NUM_THREADS": "5"}
     assert subprocess.check_output([*command, "import a; print(a.answer())"], cwd=tmp_path, env=environment) == b"5\n"

@@ -66,8 +66,8 @@ def finish(machine, built, library, gfx=GFX, *, fails=False, **changes):
     changes |= {"build_facts": built.with_suffix(".json"), "stamp": Stamp(f"rocm{VERSION}")}
     request = FinishRequest("//:wheel", built, machine.root, "therock", gfx, [library], "3.13", **changes)
     folder = machine.new_file("")
-    outputs = {"output": folder, "report": folder.with_suffix(".txt"), "summary": folder.with_suffix(".json")}
-    printed = machine.drive("finish_wheel", request, fails=fails, **outputs)
+    outputs = [folder, folder.with_suffix(".txt"), folder.with_suffix(".json")]
+    printed = machine.drive("release.finishing.finish.finish_and_report", request, *outputs, fails=fails)
     return printed if fails else next(folder.iterdir())
 
 
@@ -101,10 +101,10 @@ def test_vision_builds_against_torch_pins_it_and_both_import(machine, torch, fin
     (metadata,) = (content for name, content in members_of(wheel).items() if name.endswith("/METADATA"))
     assert f"Requires-Dist: torch==2.9.1+rocm{VERSION}\n" in metadata.decode()
     request = ImportRequest("//:vision", machine.root, "3.13", [wheel], [finished_torch])
-    machine.drive("windows_check_imports", request, report=(report := machine.new_file(".txt")))
+    machine.drive("release.importing.windows.check_and_report", request, (report := machine.new_file(".txt")))
     assert report.read_text() == f"installed: {wheel.name}\ninstalled: {finished_torch.name}\nimported: torchvision\n"
     request = ImportRequest("//:vision", machine.root, "3.13", [wheel], [finished_torch], ["torchvision.absent"])
-    assert "No module named" in machine.drive("windows_check_imports", request, report=report, fails=True)
+    assert "No module named" in machine.drive("release.importing.windows.check_and_report", request, report, fails=True)
 
 
 def ccache_counts(machine):

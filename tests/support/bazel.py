@@ -72,7 +72,7 @@ class Bazel:
         """Counts, by file name, the configurations whose output some action of the target reads. Nothing is built."""
         inputs = re.findall(r"^  Inputs: \[(.*)\]$", self.run("aquery", f"deps({target})", *flags).stdout, re.M)
         paths = {path for line in inputs for path in line.split(", ") if path.startswith("bazel-out/")}
-        return collections.Counter(os.path.basename(path) for path in paths if "/.unchecked/" not in path)
+        return collections.Counter(os.path.basename(path) for path in paths)
 
     def wheels(self, folder):
         return sorted((self.workspace / "bazel-bin" / folder).glob("*.whl"))

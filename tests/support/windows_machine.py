@@ -146,23 +146,23 @@ class WindowsMachine:
     def new_file(self, suffix):
         return self.deep / f"{next(self._numbers)}{suffix}"
 
-    def drive(self, driver, request, *, fails=False, env=None, **outputs):
+    def drive(self, step, request, *outputs, fails=False, env=None):
         (file := self.new_file(".request")).write_text(to_json(request))
-        flags = [f"--{name}={path}" for name, path in {"request": file, **outputs}.items()]
-        argv = [sys.executable, "-P", like_windows.__file__, f"rocm_wheels.cli.drivers.{driver}", *flags]
+        flags = [f"--step={step}", f"--request={file}", *(f"--output={output}" for output in outputs)]
+        argv = [sys.executable, "-P", like_windows.__file__, "rocm_wheels.cli.step", *flags]
         return self.run(argv, fails=fails, env=env)
 
     def prepare(self, recipe, files):
         (archive := self.new_file(".tar.xz")).write_bytes(tar_bytes({f"top/{name}": it for name, it in files.items()}))
         request = PrepareRequest(f"//:{recipe}", recipe, self.root, [archive], {}, "", [], [])
-        self.drive("windows_prepare_source", request, output=(source := self.new_file(".tar")))
+        self.drive("building.windows.source.prepare_source", request, source := self.new_file(".tar"))
         return source
 
     def build(self, recipe, source, gfx, *, wheels=(), fails=False, env=None, **changes):
         """Returns the output, or the error."""
         request = BuildRequest(f"//:{recipe}", recipe, self.root, source, gfx, {}, {}, wheels, "ccache", **changes)
         printed = self.drive(
-            "windows_build_wheel", request, output=(built := self.new_file(".zip")), fails=fails, env=env
+            "building.windows.wheel.build_wheel", request, built := self.new_file(".zip"), fails=fails, env=env
         )
         return printed if fails else built
 

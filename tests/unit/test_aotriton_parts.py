@@ -132,8 +132,8 @@ def test_the_driver_writes_the_same_prefix_in_any_locale(tmp_path):
     merge_prefix(parts, tmp_path / "first", tmp_path / "first.tar")
     (tmp_path / "request.json").write_text(to_json(parts))
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": f"{REPOSITORY}/drivers"}
-    flags = ["--request=request.json", "--output=second", "--archive=second.tar"]
-    command = [sys.executable, "-m", "rocm_wheels.cli.drivers.merge_prefix", *flags]
+    flags = ["--request=request.json", "--output=second", "--output=second.tar"]
+    command = [sys.executable, "-m", "rocm_wheels.cli.step", "--step=building.aotriton.prefix.merge_prefix", *flags]
     subprocess.run(command, cwd=tmp_path, env=os.environ | ascii_only, check=True)
 
     assert (tmp_path / "second.tar").read_bytes() == (tmp_path / "first.tar").read_bytes()

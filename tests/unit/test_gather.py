@@ -11,7 +11,7 @@ def gather(tmp_path, sets):
     request = {"label": "//:set", "sets": [{"folders": list(map(str, it)), "python": "3.13"} for it in sets]}
     (tmp_path / "request.json").write_text(json.dumps(request))
     flags = [f"--request={tmp_path}/request.json", f"--output={tmp_path}/out"]
-    command = [sys.executable, "-m", "rocm_wheels.cli.drivers.gather_wheels", *flags]
+    command = [sys.executable, "-m", "rocm_wheels.cli.step", "--step=release.finishing.gather.gather_wheels", *flags]
     return subprocess.run(command, cwd=REPOSITORY / "drivers", capture_output=True, text=True, check=False)
 
 

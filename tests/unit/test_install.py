@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from rocm_wheels.base.errors import EXIT_FAILED, EXIT_INTERRUPTED, report_failures
-from rocm_wheels.cli.drivers import install_wheels
+from rocm_wheels.cli import install_wheels
 from rocm_wheels.release.installing import install
 from rocm_wheels.release.installing.environment import describe, find_prefix
 from rocm_wheels.release.installing.journal import WORK_FOLDER, transaction
@@ -62,7 +62,7 @@ class Place:
         return [None, *(write_wheel(self.wheels, *wheel) for wheel in wheels)][-1]
 
     def command(self, *arguments):
-        driver = [REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.drivers.install_wheels"]
+        driver = [REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.install_wheels"]
         return [sys.executable, *driver, f"--request={self.request}", *(arguments or ["--venv", self.prefix])]
 
     def install(self, *wheels, flags=(), env=None):

@@ -8,19 +8,17 @@ from rocm_wheels.base.host import Host
 from tests.support.files import REPOSITORY
 
 ON_WINDOWS = [
-    "sandbox.archives",
-    "building.failure",
-    "building.workspace",
-    "stacks.checkouts.main",
-    "cli.main",
-    "cli.drivers.finish_wheel",
-    "cli.drivers.gather_wheels",
-    "cli.drivers.merge_prefix",
-    "cli.drivers.windows_build_wheel",
-    "cli.drivers.windows_check_imports",
-    "cli.drivers.windows_prepare_source",
-    "stacks.locking.fetch",
     "building.aotriton.hand_over",
+    "building.aotriton.prefix",
+    "building.windows.source",
+    "building.windows.wheel",
+    "cli.main",
+    "cli.step",
+    "release.finishing.finish",
+    "release.finishing.gather",
+    "release.importing.windows",
+    "stacks.checkouts.main",
+    "stacks.locking.fetch",
 ]
 
 
@@ -34,15 +32,7 @@ def start(code, *arguments):
 
 def test_the_drivers_import_without_what_windows_lacks():
     """If this fails, move the import of the Linux-only module into the function that uses it."""
-    # Each driver is a program of its own, and several define the same flags.
-    code = """
-import importlib
-from absl import flags
-for name in sys.argv[1:]:
-    importlib.import_module("rocm_wheels." + name)
-    for flag in {"archive", "output", "report", "summary"} & set(flags.FLAGS):
-        delattr(flags.FLAGS, flag)
-"""
+    code = "for name in sys.argv[1:]: __import__('rocm_wheels.' + name)"
     with start(code, *ON_WINDOWS) as python:
         assert python.wait() == 0
 

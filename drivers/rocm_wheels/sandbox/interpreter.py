@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -31,9 +32,7 @@ MAX_RUNFILES = 2500
 _ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "opt", "proc", "sys", layout.WORK.lstrip("/"))
 
 
-def run_python(
-    request: PythonRequest, host: Host, arguments: Sequence[str], environment: Mapping[str, str]
-) -> NoReturn:
+def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> NoReturn:
     if host.cache.exists() and not os.access(host.cache, os.W_OK):
         raise UserError(
             f"{request.label} cannot write to the cache folder {host.cache}. If a test or a build step runs it, "
@@ -44,7 +43,7 @@ def run_python(
     parts = [_INSTALL_VERSION, sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]
     identity = hashlib.sha256(" ".join(parts).encode())
     # Each edit gives another install, which for torch is over half a gigabyte.
-    target = hashlib.sha256(f"{environment.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
+    target = hashlib.sha256(f"{os.environ.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
     use(installed := host.cache / "environments" / f"{target}-{identity.hexdigest()[:32]}")
     keep_latest(installed, prefix=target, others=1)
     with created_once(installed) as partial:
@@ -59,10 +58,13 @@ def run_python(
     # What a script saves there must outlast the install.
     (home := host.cache / "homes" / target).mkdir(parents=True, exist_ok=True)
     settings = {**_compilers(request.root.sdk), **blas.environment}
+    # AMD's OpenMP lies with its compiler. Builds go without that folder, which may hide GCC's libgomp.so.1.
+    if path := sandbox.environment.get("LD_LIBRARY_PATH"):
+        settings["LD_LIBRARY_PATH"] = f"{path}:{posixpath.dirname(request.root.sdk.llvm_bin)}/lib"
     sandbox = sandbox.plus(
         writable={layout.WORK: installed, layout.BASE_ENVIRONMENT["HOME"]: home}, environment=settings
     )
-    command = python_command(sandbox, arguments, environment, GPU_DEVICES)
+    command = python_command(sandbox, arguments, os.environ, GPU_DEVICES)
     # Ctrl-C is for Python. It would kill bubblewrap, and Python with it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.execv(command[0], command)

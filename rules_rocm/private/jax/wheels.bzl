@@ -39,7 +39,7 @@ def _step(name, wheels, *, wheel, develop = False, **attributes):
     else:
         # JAX's own Bazel keeps its files on this machine, and reads this Bazel's flags.
         step["tags"] = step["tags"] + ["no-remote-exec"]
-        driver_genrule(module = "cli.drivers.build_jax", code = [Label("//drivers:cli.drivers.build_jax")], message = "Compiling (watch with `run //:progress`)", **step)
+        driver_genrule(function = "building.jax.build.build_jax", code = [Label("//drivers:building.jax.build")], message = "Compiling (watch with `run //:progress`)", **step)
 
 def _declare_builds(name):
     """Declares NAME.WHEEL.built for each wheel."""

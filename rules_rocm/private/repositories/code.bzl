@@ -26,7 +26,7 @@ def _imported(text):
         paths += [folder] + [folder + "/" + name.strip().partition(" ")[0] for name in names.split(",")]
     return paths
 
-def direct_needs(name, text, files):
+def _direct_needs(name, text, files):
     """Returns those of `files` that a module needs directly, given its path and its text."""
     folder, _, base = name.rpartition("/")
     package = folder.rpartition("/")[0] if base == "__init__.py" else folder
@@ -34,7 +34,7 @@ def direct_needs(name, text, files):
     candidates += [folder + "/" + part for part in text.split('"') if part.endswith(_SUFFIXES)]
     return [path for path in candidates if path in files]
 
-def all_needs(name, needs):
+def _all_needs(name, needs):
     """Returns a file and all that it needs, given the direct needs of each module."""
     found, pending = {name: None}, [name]
     for _ in needs:
@@ -47,9 +47,9 @@ def all_needs(name, needs):
 
 def _code_repository_impl(ctx):
     files = _list_files(ctx.path(Label("//drivers:BUILD.bazel")).dirname.get_child(_PACKAGE))
-    needs = {name: direct_needs(name, ctx.read(path, watch = "yes"), files) for name, path in files.items() if name.endswith(".py")}
+    needs = {name: _direct_needs(name, ctx.read(path, watch = "yes"), files) for name, path in files.items() if name.endswith(".py")}
     modules = [name for name in sorted(needs) if not name.endswith("/__init__.py")]
-    code = {name[len(_PACKAGE) + 1:-len(".py")].replace("/", "."): all_needs(name, needs) for name in modules}
+    code = {name[len(_PACKAGE) + 1:-len(".py")].replace("/", "."): _all_needs(name, needs) for name in modules}
     ctx.file("code.bzl", "CODE = {}\n".format(json.encode(code)))
     ctx.file("BUILD.bazel", "")
 

@@ -79,14 +79,14 @@ def _aotriton_prefix_impl(ctx):
     images = ctx.files.images * len(processors) if is_windows(ctx) else ctx.files.images
     run_driver(
         ctx,
-        module = "cli.drivers.merge_prefix",
+        function = "building.aotriton.prefix.merge_prefix",
         request = {
             "images": {processor: file.path for processor, file in zip(processors, images)},
             "label": ctx.attr.wheel,
             "library": ctx.file.library.path,
         },
         inputs = [ctx.file.library] + ctx.files.images,
-        outputs = {"archive": archive, "output": folder},
+        outputs = [folder, archive],
         mnemonic = "RocmMergePrefix",
         progress_message = "Joining %{label} for " + ", ".join(processors),
     )
@@ -103,7 +103,7 @@ aotriton_prefix = rule(
         "library": attr.label(mandatory = True, allow_single_file = True),
         "name_suffix": attr.string(),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.merge_prefix")),
+        "_code": attr.label(default = Label("//drivers:building.aotriton.prefix")),
     },
 )
 
@@ -113,7 +113,7 @@ def _aotriton_images_impl(ctx):
     facts = ctx.attr.aotriton[RocmSourceInfo]
     run_driver(
         ctx,
-        module = "cli.drivers.hand_over_images",
+        function = "building.aotriton.hand_over.hand_over",
         request = {
             "commit": facts.commit,
             "images": {processor: file.path for processor, file in zip(processors, ctx.files.images)},
@@ -121,7 +121,7 @@ def _aotriton_images_impl(ctx):
             "version": facts.version,
         },
         inputs = ctx.files.images,
-        outputs = {"archive": archive},
+        outputs = [archive],
         mnemonic = "RocmHandOverImages",
         progress_message = "Packing %{label} for " + (", ".join(processors) or "no GPU"),
     )
@@ -136,7 +136,7 @@ aotriton_images = rule(
         "gpu_targets": attr.label(providers = [GpuTargetsInfo], doc = "Without it, the archive holds no image."),
         "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order."),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.hand_over_images")),
+        "_code": attr.label(default = Label("//drivers:building.aotriton.hand_over")),
     },
 )
 

@@ -3,7 +3,7 @@
 load("@bazel_skylib//lib:shell.bzl", "shell")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
-load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "driver_argv", "driver_files", "windows_argv")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "driver_argv", "driver_files", "step_flags", "windows_argv")
 load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
@@ -87,8 +87,8 @@ def _wheel_python_impl(ctx):
     }))
     return run_script(
         ctx,
-        module = "cli.drivers.run_python",
-        arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
+        module = STEP_PROGRAM,
+        arguments = step_flags("sandbox.interpreter.run_python", request.short_path, ctx.file._host.short_path) + ["--"],
         code = ctx.attr._code,
         files = [root_files, wheels, depset([request, ctx.file._host])],
     )
@@ -104,7 +104,7 @@ wheel_python = rule(
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "packages": attr.label_list(allow_files = [".whl"], doc = "Further wheels to install."),
         "wheel": attr.label(mandatory = True),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.run_python")),
+        "_code": attr.label(default = Label("//drivers:sandbox.interpreter")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     },
 )

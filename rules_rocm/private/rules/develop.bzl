@@ -11,11 +11,11 @@ def _kept_build_impl(ctx):
     run_driver(
         ctx,
         step = "request",
-        module = "cli.drivers.develop_wheel",
+        function = "building.develop.develop_wheel",
         code = ctx.attr.code,
         request = request,
         inputs = [file for file in inputs.to_list() if file.path != request["build"]["source"]],
-        outputs = {"output": outputs[0]},
+        outputs = [outputs[0]],
         named_outputs = outputs[1:],
         host = ctx.file._host,
         # The result is only as right as the project's own incremental build, so nobody else may get it.

@@ -9,8 +9,15 @@ _WINDOWS_CODE = Label("//rules_rocm/private/windows:code")
 _LAUNCH = Label("//drivers:launch.py")
 _PYTHON = ["python3", "-I", "-S", "-X", "utf8"]
 
-# The drivers that work in a root, and what does their work on Windows. The others serve both systems.
-_ON_WINDOWS = {"cli.drivers." + name: "cli.drivers.windows_" + name for name in ["build_wheel", "check_imports", "prepare_source"]}
+STEP_PROGRAM = "cli.step"
+_STEP_CODE = Label("//drivers:" + STEP_PROGRAM)
+
+# The steps that work in a root, and what does their work on Windows. The others serve both systems.
+_ON_WINDOWS = {
+    "building.source.prepare_source": "building.windows.source.prepare_source",
+    "building.wheel.build_wheel": "building.windows.wheel.build_wheel",
+    "release.importing.check.check_and_report": "release.importing.windows.check_and_report",
+}
 
 # `rocm-wheels reproduce` lays out in this folder the outputs of the steps that it does not test. The
 # variable comes through --action_env, so such a copy never has the key of an ordinary step.
@@ -31,12 +38,12 @@ DRIVER_ATTRS = SYSTEM_ATTRS | {
     "_runtime": attr.label(default = _RUNTIME),
     "_stack_name": attr.label(default = Label("//config:stack")),
     "_start": attr.label(default = _START, allow_single_file = True),
-    "_windows_code": attr.label(default = _WINDOWS_CODE),
+    "_step_code": attr.label(default = _STEP_CODE),
 }
 
 def driver_files(ctx, code):
     """Returns the files that a driver needs, given the target that lists its own code."""
-    return depset([ctx.file._start, ctx.file._launch], transitive = [ctx.attr._runtime.files, code.files])
+    return depset([ctx.file._start, ctx.file._launch], transitive = [ctx.attr._runtime.files, ctx.attr._step_code.files, code.files])
 
 def driver_argv(start, launch, module, bytecode = "bazel-out/rocm-wheels-bytecode"):
     """Returns the command for a module of rocm_wheels, given the paths of the two starters.
@@ -47,24 +54,27 @@ def driver_argv(start, launch, module, bytecode = "bazel-out/rocm-wheels-bytecod
 
 def windows_argv(python, launch, module):
     """Returns what driver_argv does, for Windows. Its Python is a virtual environment, with bytecode of its own."""
-    return [python, "-I", "-B", "-X", "utf8", launch, "rocm_wheels." + _ON_WINDOWS.get(module, module)]
+    return [python, "-I", "-B", "-X", "utf8", launch, "rocm_wheels." + module]
 
-def run_in_worker(ctx, *, module, files, inputs, outputs, code, **kwargs):
+def step_flags(function, request, host = None, outputs = []):
+    """Returns the flags of STEP_PROGRAM, given a function of rocm_wheels and the paths of its files."""
+    return ["--step=" + function, "--request=" + request] + (["--host=" + host] if host else []) + ["--output=" + path for path in outputs]
+
+def run_in_worker(ctx, *, flags, inputs, outputs, code, **kwargs):
     """Runs a driver of the development mode as a persistent worker. No cache sees the result.
 
     Args:
       ctx: of a rule with DRIVER_ATTRS.
-      module: the driver, as a module of rocm_wheels.
-      files: {the driver's flag: File}.
+      flags: see step_flags.
       inputs: a depset.
       outputs: a list.
       code: the target that lists the driver's files.
       **kwargs: further arguments of ctx.actions.run.
     """
-    flags = ctx.actions.args().use_param_file("--flagfile=%s", use_always = True).set_param_file_format("multiline")
+    flag_file = ctx.actions.args().use_param_file("--flagfile=%s", use_always = True).set_param_file_format("multiline")
     ctx.actions.run(
         executable = ctx.file._start,
-        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, module)[1:] + [flags.add_all(_flags(files))],
+        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, STEP_PROGRAM)[1:] + [flag_file.add_all(flags)],
         inputs = inputs,
         tools = driver_files(ctx, code),
         outputs = outputs,
@@ -73,18 +83,15 @@ def run_in_worker(ctx, *, module, files, inputs, outputs, code, **kwargs):
         **kwargs
     )
 
-def _flags(files):
-    return ["--{}={}".format(flag, file.path) for flag, file in files.items()]
-
-def run_driver(ctx, *, module, request, inputs, outputs, named_outputs = [], step = "finish", code = None, host = None, in_worker = False, execution_requirements = {}, **kwargs):
+def run_driver(ctx, *, function, request, inputs, outputs, named_outputs = [], step = "finish", code = None, host = None, in_worker = False, execution_requirements = {}, **kwargs):
     """Hands a request to a driver, in an action of the rule's own.
 
     Args:
       ctx: of a rule with DRIVER_ATTRS.
-      module: the driver, as a module of rocm_wheels.
+      function: of rocm_wheels, which carries the request out.
       request: a dict.
       inputs: the files that the request names, as a list or a depset.
-      outputs: {the driver's flag: File}.
+      outputs: the files whose paths the function takes, in its order.
       named_outputs: further files to write, which the request names.
       step: tells the requests of one target apart.
       code: the target that lists the driver's files, if not the rule's `_code`.
@@ -95,11 +102,12 @@ def run_driver(ctx, *, module, request, inputs, outputs, named_outputs = [], ste
     """
     request_file = ctx.actions.declare_file("{}.{}.json".format(ctx.label.name, step))
     ctx.actions.write(request_file, json.encode_indent(request))
-    files = {"request": request_file} | ({"host": host} if host else {})
-    inputs = depset(files.values(), transitive = [depset(inputs) if type(inputs) == "list" else inputs])
+    function = _ON_WINDOWS.get(function, function) if is_windows(ctx) else function
+    flags = step_flags(function, request_file.path, host.path if host else None, [file.path for file in outputs])
+    inputs = depset([request_file] + ([host] if host else []), transitive = [depset(inputs) if type(inputs) == "list" else inputs])
     code = code or ctx.attr._code
     if in_worker:
-        run_in_worker(ctx, module = module, files = files | outputs, inputs = inputs, outputs = outputs.values(), code = code, **kwargs)
+        run_in_worker(ctx, flags = flags, inputs = inputs, outputs = outputs + named_outputs, code = code, **kwargs)
         return
     if host:
         # Bazel's sandbox would hide the cache folder.
@@ -108,20 +116,20 @@ def run_driver(ctx, *, module, request, inputs, outputs, named_outputs = [], ste
     argv = windows_argv if is_windows(ctx) else driver_argv
     ctx.actions.run(
         executable = ctx.file._start,
-        arguments = argv(ctx.file._start.path, ctx.file._launch.path, module)[1:] + _flags(files | outputs),
-        inputs = depset(ctx.files._windows_code if module in _ON_WINDOWS else [], transitive = [inputs, driver_files(ctx, code)]),
-        outputs = outputs.values() + named_outputs,
+        arguments = argv(ctx.file._start.path, ctx.file._launch.path, STEP_PROGRAM)[1:] + flags,
+        inputs = depset(transitive = [inputs, driver_files(ctx, code)]),
+        outputs = outputs + named_outputs,
         execution_requirements = execution_requirements,
         use_default_shell_env = True,
         **kwargs
     )
 
-def driver_genrule(name, *, module, code, request, outs, message, local_if = [], **kwargs):
+def driver_genrule(name, *, function, code, request, outs, message, local_if = [], **kwargs):
     """Hands a request to a driver that works inside the root.
 
     Args:
       name: the genrule's name.
-      module: the driver, as a module of rocm_wheels.
+      function: of rocm_wheels, which carries the request out.
       code: the targets that list the driver's files.
       request: a target whose default output is the request, and whose output group `inputs` holds
         the files that the request names.
@@ -132,15 +140,15 @@ def driver_genrule(name, *, module, code, request, outs, message, local_if = [],
     """
     native.filegroup(name = name + ".inputs", srcs = [request], output_group = "inputs", **kwargs)
     path = lambda label: "$(execpath {})".format(label)
-    flags = ["--request=" + path(request), "--host=" + path(HOST_ANCHOR), "--output=" + path(outs[0])]
+    flags = lambda function: step_flags(function, path(request), path(HOST_ANCHOR), [path(outs[0])])
     where = select({condition: ON_THIS_MACHINE for condition in [Label("//rules_rocm/private:stack_is_local")] + local_if} | {"//conditions:default": {}})
     native.genrule(
         name = name,
-        srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, _RUNTIME, _WINDOWS_CODE] + code,
+        srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, _RUNTIME, _STEP_CODE, _WINDOWS_CODE] + code,
         outs = outs,
-        cmd = _REUSE_OR_RUN.format(first_output = path(outs[0]), command = " ".join(driver_argv(path(_START), path(_LAUNCH), module) + flags)),
+        cmd = _REUSE_OR_RUN.format(first_output = path(outs[0]), command = " ".join(driver_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags(function))),
         # Bazel takes this one where the action runs on Windows.
-        cmd_bat = " ".join(windows_argv(path(_START), path(_LAUNCH), module) + flags),
+        cmd_bat = " ".join(windows_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags(_ON_WINDOWS.get(function, function))),
         message = message,
         # bubblewrap isolates the build, and Bazel's own sandbox would hide the cache folder.
         **(kwargs | {"exec_properties": kwargs.get("exec_properties", {}) | where, "tags": kwargs["tags"] + ["no-sandbox"]})

@@ -17,7 +17,7 @@ _COMMON_ATTRS = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
     "checked": attr.string_list(doc = "See settings_checked."),
     "import_deps": attr.label_list(doc = "Further wheels that the import check may install, here and for dependants.", **_WHEELS),
     "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-    "_check_code": attr.label(default = Label("//drivers:cli.drivers.check_imports")),
+    "_check_code": attr.label(default = Label("//rules_rocm/private/windows:import_check_code")),
     "_develop": attr.label(default = Label("//config:develop")),
     "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     "_import_check": attr.label(default = Label("//config:import_check")),
@@ -56,7 +56,7 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
     run_driver(
         ctx,
         step = "imports",
-        module = "cli.drivers.check_imports",
+        function = "release.importing.check.check_and_report",
         code = ctx.attr._check_code,
         request = {
             "foreign_plugins": foreign_plugins,
@@ -67,10 +67,10 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
             "python": ctx.attr.python[RocmPythonInfo].version,
             "root": root,
             "script": script.path if script else None,
-            "wheels": _paths(wheels),
+            "wheels": [file.path for file in wheels if file.is_directory or file.extension != "name"],
         },
         inputs = depset(wheels + ([script] if script else []), transitive = [offered, root_files]),
-        outputs = {"report": report},
+        outputs = [report],
         named_outputs = [passed] if passed else [],
         host = ctx.file._host,
         mnemonic = "RocmCheckImports",
@@ -98,11 +98,10 @@ def _repair_ahead(ctx, request, inputs):
     run_driver(
         ctx,
         step = "repair",
-        module = "cli.drivers.repair_wheel",
-        code = ctx.attr._repair_code,
+        function = "release.finishing.finish.repair_wheel",
         request = request,
         inputs = inputs,
-        outputs = {"output": outputs[0]},
+        outputs = [outputs[0]],
         named_outputs = outputs[1:],
         host = ctx.file._host,
         execution_requirements = _kept_local(ctx),
@@ -117,11 +116,11 @@ def _filled(ctx, built, held):
     run_driver(
         ctx,
         step = "fill",
-        module = "cli.drivers.fill_wheel",
+        function = "building.placeholders.filling.fill_wheel",
         code = ctx.attr._fill_code,
         request = {"held": held.path, "wheel": built[0].path},
         inputs = built + [held],
-        outputs = {"output": outputs[0]},
+        outputs = [outputs[0]],
         named_outputs = outputs[1:],
         execution_requirements = _kept_local(ctx),
         mnemonic = "RocmFillWheel",
@@ -153,16 +152,17 @@ def _finished_wheel_impl(ctx):
 
     folder = ctx.actions.declare_directory(ctx.label.name)
 
-    # Until it has been imported, the wheel lies where no pattern of a shell finds it.
-    audited = ctx.actions.declare_directory(".unchecked/" + ctx.label.name) if _checks_imports(ctx) else folder
+    # Until it has been imported, the wheel is not named .whl, so no search of the outputs finds it.
+    unchecked = [ctx.actions.declare_file(ctx.label.name + ".unchecked" + suffix) for suffix in [".zip", ".name"]] if _checks_imports(ctx) else []
     report = ctx.actions.declare_file(ctx.label.name + ".audit.txt")
     summary = ctx.actions.declare_file(ctx.label.name + ".summary.json")
 
     # One action both writes and audits the wheel, so a wheel that fails is never there to install.
     run_driver(
         ctx,
-        module = "cli.drivers.finish_wheel",
+        function = "release.finishing.finish.finish_and_report",
         request = repair | {
+            "awaits_import_check": bool(unchecked),
             "build_facts": build_facts[0].path if build_facts else None,
             "develop": _is_developing(ctx),
             "features": attention.features,
@@ -183,7 +183,8 @@ def _finished_wheel_impl(ctx):
             "stamp": stamp,
         },
         inputs = depset(build_facts + repaired + ctx.files.patches + [file for file in manifests + [prepared.held] if file], transitive = [repair_inputs, prepared.files]),
-        outputs = {"output": audited, "report": report, "summary": summary},
+        outputs = [unchecked[0] if unchecked else folder, report, summary],
+        named_outputs = unchecked[1:],
         host = ctx.file._host,
         in_worker = _is_developing(ctx),
         mnemonic = "RocmFinishWheel",
@@ -196,7 +197,7 @@ def _finished_wheel_impl(ctx):
     checks = []
     if _checks_imports(ctx):
         offered = depset(transitive = [finished, for_imports])
-        checks = [_check_imports(ctx, ctx.attr.deps, [audited], offered, modules = modules, foreign_plugins = ctx.attr.foreign_plugins, passed = folder)]
+        checks = [_check_imports(ctx, ctx.attr.deps, unchecked, offered, modules = modules, foreign_plugins = ctx.attr.foreign_plugins, passed = folder)]
     return [
         DefaultInfo(files = depset([folder])),
         # Dependants build against the unaudited wheel and need not wait, but cannot pass without these.
@@ -232,9 +233,8 @@ finished_wheel = rule(
         "requires": attr.string_list(doc = "See rocm_wheel."),
         "sources": attr.label_list(providers = [RocmSourceInfo]),
         "stamp": attr.label(providers = [RocmStampInfo], doc = "Without it, the wheel keeps the version that it was built with."),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.finish_wheel")),
-        "_fill_code": attr.label(default = Label("//drivers:cli.drivers.fill_wheel")),
-        "_repair_code": attr.label(default = Label("//drivers:cli.drivers.repair_wheel")),
+        "_code": attr.label(default = Label("//drivers:release.finishing.finish")),
+        "_fill_code": attr.label(default = Label("//drivers:building.placeholders.filling")),
         "_manylinux": attr.label(default = Label("//rules_rocm/private:manylinux")),
         "_stack": attr.label(default = Label("@rocm_toolchains//:facts")),
     },
@@ -250,11 +250,11 @@ def _wheel_set_impl(ctx):
     folder = ctx.actions.declare_directory(ctx.label.name)
     run_driver(
         ctx,
-        module = "cli.drivers.gather_wheels",
+        function = "release.finishing.gather.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": [{"folders": _paths(ctx.files.wheels), "python": ctx.attr.python[RocmPythonInfo].version}]},
         # With the check among them, a set that fails it is never gathered.
         inputs = ctx.files.wheels + checks,
-        outputs = {"output": folder},
+        outputs = [folder],
         execution_requirements = _kept_local(ctx),
         mnemonic = "RocmGatherWheels",
         progress_message = "Gathering the wheels of %{label}",
@@ -279,6 +279,6 @@ wheel_set = rule(
     attrs = _COMMON_ATTRS | {
         "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean root, with the whole set installed."),
         "wheels": attr.label_list(**_WHEELS),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.gather_wheels")),
+        "_code": attr.label(default = Label("//drivers:release.finishing.gather")),
     },
 )

@@ -19,7 +19,7 @@ def _wheel_install_impl(ctx):
     library = {paths.normalize(paths.join(drivers, file.path.partition("/dist-packages/")[2])): file for file in ctx.files._installer}
     return run_script(
         ctx,
-        module = "cli.drivers.install_wheels",
+        module = "cli.install_wheels",
         arguments = ["--request=" + request.short_path],
         code = ctx.attr._code,
         files = [depset([request] + ctx.files.wheel)],
@@ -34,7 +34,7 @@ wheel_install = rule(
         "checked": attr.string_list(doc = "See settings_checked."),
         "replaces": attr.string_list(doc = "Projects that go, besides those of the wheels' own names. * and ? are wildcards."),
         "wheel": attr.label(mandatory = True, allow_files = True, doc = "A set, or any target whose files are wheels or folders of them."),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.install_wheels")),
+        "_code": attr.label(default = Label("//drivers:cli.install_wheels")),
         "_installer": attr.label(default = Label("@rocm_installer//:files")),
     },
 )

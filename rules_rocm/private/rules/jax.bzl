@@ -3,7 +3,7 @@
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
 load(":command.bzl", "run_script")
-load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_in_worker")
+load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "run_in_worker", "step_flags")
 load(":requests.bzl", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
@@ -94,8 +94,7 @@ jax_request = rule(
 def _jax_develop_impl(ctx):
     run_in_worker(
         ctx,
-        module = "cli.drivers.build_jax",
-        files = {"host": ctx.file._host, "output": ctx.outputs.outs[0], "request": ctx.file.request},
+        flags = step_flags("building.jax.build.build_jax", ctx.file.request.path, ctx.file._host.path, [ctx.outputs.outs[0].path]),
         inputs = depset([ctx.file.request, ctx.file._host], transitive = [ctx.attr.request[OutputGroupInfo].inputs]),
         outputs = ctx.outputs.outs,
         code = ctx.attr._code,
@@ -109,7 +108,7 @@ jax_develop = rule(
     attrs = DRIVER_ATTRS | _HOST | {
         "outs": attr.output_list(mandatory = True),
         "request": attr.label(mandatory = True, allow_single_file = True),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.build_jax")),
+        "_code": attr.label(default = Label("//drivers:building.jax.build")),
     },
 )
 
@@ -128,8 +127,8 @@ def _jax_lock_impl(ctx):
     })
     return run_script(
         ctx,
-        module = "cli.drivers.lock_jax",
-        arguments = ["--request=" + request.short_path, "--host=" + ctx.file._host.short_path, "--"],
+        module = STEP_PROGRAM,
+        arguments = step_flags("cli.lock_jax.lock_jax", request.short_path, ctx.file._host.short_path) + ["--"],
         code = ctx.attr._code,
         files = [root_files, depset([request, ctx.file._host, pip, ctx.file._rattler] + ctx.files._checkouts)],
     )
@@ -142,7 +141,7 @@ jax_lock = rule(
     attrs = DRIVER_ATTRS | ROOT_ATTRS | _PYTHON | _HOST | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "_checkouts": attr.label(default = Label("@rocm_jax//:checkouts")),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.lock_jax")),
+        "_code": attr.label(default = Label("//drivers:cli.lock_jax")),
         "_default_python": attr.label(default = Label("@rocm_toolchains//:default_python")),
         "_pip": attr.label(default = Label("@rocm_pip//:files")),
         "_rattler": attr.label(default = Label("@rocm_rattler//:BUILD.bazel"), allow_single_file = True),
@@ -150,11 +149,11 @@ jax_lock = rule(
 )
 
 def _jax_stop_impl(ctx):
-    return run_script(ctx, module = "cli.drivers.stop_jax", arguments = [ctx.file._host.short_path], code = ctx.attr._code, files = [depset([ctx.file._host])])
+    return run_script(ctx, module = "cli.stop_jax", arguments = [ctx.file._host.short_path], code = ctx.attr._code, files = [depset([ctx.file._host])])
 
 jax_stop = rule(
     doc = "For `bazel run`: ends what the development mode keeps.",
     implementation = _jax_stop_impl,
     executable = True,
-    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:cli.drivers.stop_jax"))},
+    attrs = DRIVER_ATTRS | _HOST | {"_code": attr.label(default = Label("//drivers:cli.stop_jax"))},
 )

@@ -10,10 +10,10 @@ def _built_layer_impl(ctx):
     run_driver(
         ctx,
         step = "describe",
-        module = "cli.drivers.describe_layer",
+        function = "building.layer.describe_layer",
         request = {"archive": ctx.file.prefix.path, "name": source.project, "version": source.version},
         inputs = [ctx.file.prefix],
-        outputs = {"output": manifest},
+        outputs = [manifest],
         mnemonic = "RocmDescribeLayer",
         progress_message = "Making a layer of %{label}",
     )
@@ -34,6 +34,6 @@ built_layer = rule(
         "needs": attr.label_list(providers = [RocmLayerInfo], doc = "The layers that it was built on."),
         "prefix": attr.label(mandatory = True, allow_single_file = [".tar"], doc = "A build step of the same package."),
         "source": attr.label(mandatory = True, providers = [RocmSourceInfo]),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.describe_layer")),
+        "_code": attr.label(default = Label("//drivers:building.layer")),
     },
 )

@@ -46,10 +46,10 @@ def _release_folder_impl(ctx):
     sets = [{"folders": [file.path for file in cell.files.to_list()], "python": cell[_CellInfo].python} for cell in ctx.attr.cells]
     run_driver(
         ctx,
-        module = "cli.drivers.gather_wheels",
+        function = "release.finishing.gather.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": sets},
         inputs = ctx.files.cells,
-        outputs = {"output": folder},
+        outputs = [folder],
         # A copy is quicker than a download, and the caches hold each wheel already.
         execution_requirements = {"no-cache": "1", "no-remote": "1"},
         mnemonic = "RocmGatherWheels",
@@ -63,7 +63,7 @@ release_folder = rule(
     attrs = DRIVER_ATTRS | _NAMING_ATTRS | {
         "cells": attr.label_list(providers = [_CellInfo]),
         "folder": attr.string(mandatory = True),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.gather_wheels")),
+        "_code": attr.label(default = Label("//drivers:release.finishing.gather")),
     },
 )
 

@@ -104,10 +104,10 @@ def _hold_back(ctx, request, inputs, *, reads_checkout):
     run_driver(
         ctx,
         step = "hold",
-        module = "cli.drivers.hold_back",
+        function = "building.placeholders.holding.hold_back",
         request = request,
         inputs = inputs,
-        outputs = {"output": held, "rest": rest},
+        outputs = [held, rest],
         host = ctx.file._host,
         # It is quicker than a cache, which would also gain a copy with each edit.
         execution_requirements = ON_THIS_MACHINE | {"no-cache": "1"} if reads_checkout else {},
@@ -167,7 +167,7 @@ prepare_request = rule(
         "series": attr.string(),
         "skip_series_patches": attr.string_list(),
         "srcs": attr.label_list(allow_files = True),
-        "_code": attr.label(default = Label("//drivers:cli.drivers.hold_back")),
+        "_code": attr.label(default = Label("//drivers:building.placeholders.holding")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
         "_placeholders": attr.label(default = Label("//config:placeholders")),
     },

@@ -17,7 +17,7 @@ from rocm_wheels.base.requests import name_file
 from rocm_wheels.building.checks import check_sdk_serves_targets
 from rocm_wheels.building.failure import where_to_look
 from rocm_wheels.building.jax.develop import kept_workspace, owner_of
-from rocm_wheels.building.jax.inner_bazel.caches import Caches
+from rocm_wheels.building.jax.inner_bazel.caches import Caches, outer_caches
 from rocm_wheels.building.jax.inner_bazel.mirror import LockedShelf
 from rocm_wheels.building.jax.inner_bazel.setup import OUTPUT_BASE
 from rocm_wheels.building.jax.inner_build import InnerBuild
@@ -37,8 +37,9 @@ from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
 _GROWTH = 10
 
 
-def build_jax(request: JaxRequest, host: Host, anchor: Path, caches: Caches, output: Path) -> None:
+def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> None:
     """`output` is STEP.WHEEL.zip, for any of the step's wheels."""
+    caches = Caches() if request.compile_cache == "off" else outer_caches(host)
     needs_bazel = "jax" not in request.wheels
     with contextlib.ExitStack() as stack:
         if needs_bazel and request.develop:

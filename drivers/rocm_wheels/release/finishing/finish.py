@@ -37,10 +37,16 @@ class Finished:
     report: str
 
 
-def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
-    """Leaves the wheel in `folder`, unless it fails its audit."""
+def finish_and_report(request: FinishRequest, host: Host, output: Path, report: Path, summary: Path) -> None:
+    finished = finish_wheel(request, host, output)
+    report.write_text(finished.report, encoding="utf-8")
+    summary.write_text(to_json(finished.summary), encoding="utf-8")
+
+
+def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
+    """A wheel that passes its audit goes into the folder `output`, or to that file if it awaits its import check."""
     built_name = real_name(request.wheel)
-    with scratch_folder(host, folder) as scratch:
+    with scratch_folder(host, output) as scratch:
         with _blaming(request.label):
             with refusing_damage(built_name), contextlib.ExitStack() as files:
                 root = BuildRoot(request.root, host, request.label)
@@ -57,13 +63,17 @@ def finish_wheel(request: FinishRequest, host: Host, folder: Path) -> Finished:
             report = audit_wheel(wheel, wheel.name, provenance.expected)
             if report.faults:
                 raise UserError("\n  ".join([f"{wheel.name} failed its audit.", *report.faults]))
-        folder.mkdir(exist_ok=True)
-        wheel = Path(shutil.move(wheel, folder / wheel.name))
+        summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
+        if request.awaits_import_check:
+            name_file(output).write_text(wheel.name, encoding="utf-8")
+            shutil.move(wheel, output)
+        else:
+            output.mkdir(exist_ok=True)
+            shutil.move(wheel, output / wheel.name)
     if request.notes:
         # They name the same sources, with the folders that the wheel must not record.
         report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
     report = replace(report, provenance=[*request.notes, *_bundled(provenance), *report.provenance])
-    summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
     return Finished(summary, as_text(report))
 
 

@@ -85,6 +85,8 @@ class FinishRequest:
     notes: Sequence[str] = ()
     compress: bool = True
     develop: bool = False
+    # The wheel is then not named .whl, so that nothing can install or publish it yet.
+    awaits_import_check: bool = False
     # For a wheel with placeholders: what came of its RepairRequest, and the files that they stand for.
     repaired: Path | None = None
     held: Path | None = None

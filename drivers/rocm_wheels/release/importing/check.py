@@ -17,6 +17,7 @@ from rocm_wheels.release.finishing.requests import ImportRequest
 from rocm_wheels.release.finishing.scratch import scratch_folder
 from rocm_wheels.release.importing.clean_root import clean_root
 from rocm_wheels.release.importing.needs import Needs, Wheel, declared_needs
+from rocm_wheels.release.importing.passing import record_pass
 from rocm_wheels.release.importing.symbols import defined_nowhere, libraries_in
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
@@ -35,6 +36,10 @@ _TRACE = f'for file; do echo "$file"; LD_TRACE_LOADED_OBJECTS=1 {{}} /lib64/{LOA
 _WITH_SYMBOLS = "LD_WARN=1 LD_BIND_NOW=1"
 _UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)(?:, version \S+)?\t\((.*)\)")
 _UNRESOLVED = re.compile(r"\t(\S+) => not found")
+
+
+def check_and_report(request: ImportRequest, host: Host, report: Path) -> None:
+    record_pass(request, report, check_imports(request, host, report))
 
 
 def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
@@ -73,11 +78,11 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
             faults = symbols.result() or faults
         if request.script and not faults:
             faults = _python_faults(sandbox.plus(read_only={_SCRIPT: request.script}), request.script.name, [_SCRIPT])
-    names = ", ".join(wheel.path.name for wheel in tested)
+    names = ", ".join(wheel.name for wheel in tested)
     if faults:
         lines = [printable(line.replace(f"{site}/", "")) for line in [*faults, *_hints(needs)]]
         raise UserError("\n  ".join([f"{request.label}: the import check of {names} failed.", *lines]))
-    lines = [f"installed: {wheel.path.name}" for wheel in needs.wheels] + list(needs.mismatches)
+    lines = [f"installed: {wheel.name}" for wheel in needs.wheels] + list(needs.mismatches)
     lines += [f"linked: {len(linked)} files", *(f"imported: {module}" for module in modules)]
     return "".join(f"{line}\n" for line in [*lines, *([f"ran: {request.script.name}"] if request.script else [])])
 
@@ -88,7 +93,7 @@ def _modules(request: ImportRequest, tested: Sequence[Wheel]) -> Sequence[str]:
     if modules := [module for wheel in tested for module in wheel.default_modules()]:
         return modules
     raise UserError(
-        f"{request.label}: {', '.join(wheel.path.name for wheel in tested)} holds no Python module to import. Did the "
+        f"{request.label}: {', '.join(wheel.name for wheel in tested)} holds no Python module to import. Did the "
         "build leave its package out? If not, name the modules in `imports`, or give imports = []."
     )
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from packaging.utils import NormalizedName, canonicalize_name
 
+from rocm_wheels.base.requests import real_name
 from rocm_wheels.release.finishing.summary import Libraries, recorded_libraries
 from rocm_wheels.wheel.draft import refusing_damage
 from rocm_wheels.wheel.metadata import SITE, Metadata, installed_path, name_and_version
@@ -20,6 +21,7 @@ _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so|(?:\.
 @dataclass(frozen=True)
 class Wheel:
     path: Path
+    name: str
     project: NormalizedName
     metadata: Metadata
     libraries: Libraries
@@ -27,9 +29,9 @@ class Wheel:
 
     @classmethod
     def read(cls, path: Path) -> "Wheel":
-        with refusing_damage(path.name), zipfile.ZipFile(path) as archive:
-            metadata, libraries = Metadata(archive, path.name), recorded_libraries(archive, path.name)
-            return cls(path, name_and_version(path.name)[0], metadata, libraries, archive.namelist())
+        with refusing_damage(name := real_name(path)), zipfile.ZipFile(path) as archive:
+            metadata, libraries = Metadata(archive, name), recorded_libraries(archive, name)
+            return cls(path, name, name_and_version(name)[0], metadata, libraries, archive.namelist())
 
     def default_modules(self) -> list[str]:
         """Those that the metadata lists, or else the one named as the project is, or else every public one."""

@@ -8,12 +8,17 @@ from rocm_wheels.building.windows.step import open_step
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.release.finishing.requests import ImportRequest
 from rocm_wheels.release.importing.needs import Wheel, declared_needs
+from rocm_wheels.release.importing.passing import record_pass
 from rocm_wheels.sandbox.windows.sdk_folder import unpacked_sdk
 from rocm_wheels.sandbox.windows.venv import Venv
 from rocm_wheels.wheel.metadata import wheels_in
 
 _IMPORT = "import sys\nfor name in sys.argv[2:]: __import__(name)"
 _WITH_ROCM = "import os, sys; os.add_dll_directory(sys.argv[1])\n"
+
+
+def check_and_report(request: ImportRequest, host: Host, report: Path) -> None:
+    record_pass(request, report, check_imports(request, host, report))
 
 
 def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
@@ -36,5 +41,5 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
         venv.add_folders("rocm-sdk", [sdk.parent] if promised else [])
         script = _IMPORT if promised else _WITH_ROCM + _IMPORT
         step.carry_out(Plan([[str(venv.python), "-I", "-B", "-c", script, str(sdk / "bin"), *modules]]), environment)
-    lines = [f"installed: {wheel.path.name}" for wheel in needs.wheels] + list(needs.mismatches)
+    lines = [f"installed: {wheel.name}" for wheel in needs.wheels] + list(needs.mismatches)
     return "".join(f"{line}\n" for line in [*lines, *(f"imported: {module}" for module in modules)])

@@ -3,26 +3,21 @@
 import shutil
 from pathlib import Path
 
-from absl import flags
-
 from rocm_wheels.base.errors import UserError
-from rocm_wheels.cli.drivers.program import run_driver
 from rocm_wheels.release.finishing.requests import GatherRequest, WheelSet
 from rocm_wheels.release.finishing.sets import conflicts
 from rocm_wheels.wheel.metadata import name_and_version, wheels_in
 
-_OUTPUT = flags.DEFINE_string("output", None, "The folder for the wheels.", required=True)
 
-
-def main(request: GatherRequest, _: list[str]) -> None:
+def gather_wheels(request: GatherRequest, folder: Path) -> None:
     gathered: dict[str, Path] = {}
     for wheel_set in request.sets:
         for wheel in _checked(wheel_set, request.label):
             # A wheel whose tags serve several Pythons is taken from the first.
             gathered.setdefault(wheel.name, wheel)
-    Path(_OUTPUT.value).mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
     for name, wheel in gathered.items():
-        shutil.copyfile(wheel, Path(_OUTPUT.value, name))
+        shutil.copyfile(wheel, folder / name)
 
 
 def _checked(wheel_set: WheelSet, label: str) -> list[Path]:
@@ -36,7 +31,3 @@ def _checked(wheel_set: WheelSet, label: str) -> list[Path]:
         way_out = "Use sources that go together. A wheel's pins follow its `deps`, so list the other wheel there."
         raise UserError("\n  ".join([f"{label}: pip could not install these together.", *faults, way_out]))
     return wheels
-
-
-if __name__ == "__main__":
-    run_driver(GatherRequest, main)

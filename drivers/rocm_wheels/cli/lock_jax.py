@@ -8,11 +8,10 @@ import sys
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.host import Host
 from rocm_wheels.building.jax.lock import Order, make_lock
 from rocm_wheels.building.jax.lock_file import JaxLock, read_lock
 from rocm_wheels.building.jax.requests import LockRequest
-from rocm_wheels.cli.drivers.host_flag import current_host
-from rocm_wheels.cli.drivers.program import run_driver
 from rocm_wheels.stacks.locking.git import check_ref, repository_name
 from rocm_wheels.stacks.locking.pins import Pin
 from rocm_wheels.stacks.locking.text import write_lock
@@ -50,9 +49,8 @@ def _old_lock(output: Path, *, is_needed: bool) -> JaxLock:
         return JaxLock()
 
 
-def main(request: LockRequest, arguments: list[str]) -> None:
+def lock_jax(request: LockRequest, host: Host, arguments: list[str]) -> None:
     options = _parse(arguments, request.label)
-    host = current_host()
     request = dataclasses.replace(
         request,
         root=dataclasses.replace(request.root, layers=[layer.absolute() for layer in request.root.layers]),
@@ -72,7 +70,3 @@ def main(request: LockRequest, arguments: list[str]) -> None:
     pin = _pin(options)
     lock = make_lock(request, Order(pin, version, workspace), _old_lock(output, is_needed=pin is None), host)
     write_lock(output, lock.text())
-
-
-if __name__ == "__main__":
-    run_driver(LockRequest, main)

@@ -4,12 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from absl import flags
-
 from rocm_wheels.base.files import sha256_of
-from rocm_wheels.cli.drivers.program import run_driver
-
-_OUTPUT = flags.DEFINE_string("output", None, "The manifest to write, in the archive's folder.", required=True)
 
 
 @dataclass(frozen=True)
@@ -20,7 +15,8 @@ class LayerRequest:
     version: str
 
 
-def main(request: LayerRequest, _: list[str]) -> None:
+def describe_layer(request: LayerRequest, output: Path) -> None:
+    """The manifest must lie in the archive's folder."""
     archive = {
         "file": request.archive.name,
         "kind": "prefix",
@@ -29,8 +25,4 @@ def main(request: LayerRequest, _: list[str]) -> None:
         "unpacked_kib": request.archive.stat().st_size >> 10,
     }
     manifest = {"archives": [archive], "files": {}, "links": {}}
-    Path(_OUTPUT.value).write_text(json.dumps(manifest, indent=2), encoding="utf-8")
-
-
-if __name__ == "__main__":
-    run_driver(LayerRequest, main)
+    output.write_text(json.dumps(manifest, indent=2), encoding="utf-8")
