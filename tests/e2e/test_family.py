@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 
+from rocm_wheels.base.aotriton_images import missing_images
 from rocm_wheels.building.aotriton.hand_over import describe
-from rocm_wheels.wheel.audit.images import missing_images
 from tests.stand_ins import torch, vision
 from tests.support.amd_tree import VERSION
 from tests.support.bazel import GFX942, bazel_in, copy_repository, fresh_cache

@@ -10,13 +10,13 @@ import zipfile
 
 import pytest
 
+from rocm_wheels.base.aotriton_images import missing_images
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.records import to_json
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.building.aotriton.prefix import MergeRequest, merge_prefix
 from rocm_wheels.recipes import aotriton
 from rocm_wheels.recipes.plan import Project, Wheel
-from rocm_wheels.wheel.audit.images import missing_images
 from tests.stand_ins.aotriton import aotriton_tree
 from tests.support.files import REPOSITORY, write_tree
 

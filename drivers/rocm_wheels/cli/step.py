@@ -64,13 +64,14 @@ def _serve_as_worker() -> None:
     for line in sys.stdin:
         with contextlib.redirect_stderr(output := io.StringIO()), contextlib.redirect_stdout(output):
             flags.FLAGS.unparse_flags()
-            flags.FLAGS([sys.argv[0], *json.loads(line)["arguments"]])
+            flags.FLAGS([*sys.argv, *json.loads(line)["arguments"]])
             status = report_failures(lambda: _run_step([]))
         print(json.dumps({"exitCode": status, "output": output.getvalue()}), file=answers, flush=True)
 
 
 if __name__ == "__main__":
     if _WORKER_FLAG in sys.argv:
+        sys.argv.remove(_WORKER_FLAG)
         _serve_as_worker()
     else:
         threading.Thread(target=_end_with_bazel, daemon=True).start()

@@ -65,7 +65,7 @@ def run_in_worker(ctx, *, flags, inputs, outputs, code, **kwargs):
 
     Args:
       ctx: of a rule with DRIVER_ATTRS.
-      flags: see step_flags.
+      flags: see step_flags. The first names the step, and each step has a worker of its own.
       inputs: a depset.
       outputs: a list.
       code: the target that lists the driver's files.
@@ -74,7 +74,7 @@ def run_in_worker(ctx, *, flags, inputs, outputs, code, **kwargs):
     flag_file = ctx.actions.args().use_param_file("--flagfile=%s", use_always = True).set_param_file_format("multiline")
     ctx.actions.run(
         executable = ctx.file._start,
-        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, STEP_PROGRAM)[1:] + [flag_file.add_all(flags)],
+        arguments = driver_argv(ctx.file._start.path, ctx.file._launch.path, STEP_PROGRAM)[1:] + [flags[0], flag_file.add_all(flags[1:])],
         inputs = inputs,
         tools = driver_files(ctx, code),
         outputs = outputs,

@@ -11,10 +11,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from rocm_wheels.base.aotriton_images import missing_images
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.building.aotriton.images import CannotJoin, join_files
 from rocm_wheels.sandbox import layout
-from rocm_wheels.wheel.audit.images import missing_images
 
 _LIBRARY = re.compile(r"lib/(libaotriton\w*_v2\.so|aotriton\w*_v2\.dll)")
 _LIBRARY_PART = "the library"
