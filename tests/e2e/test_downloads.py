@@ -1,4 +1,4 @@
-"""What is downloaded, when and from where (field cases 8 and 18)."""
+"""What is downloaded, when and from where."""
 
 import base64
 import hashlib

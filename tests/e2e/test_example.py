@@ -53,7 +53,7 @@ def test_ctrl_c_reaches_python_with_the_hosts_bubblewrap(checkout):
 
 
 def test_spelling_jobs_and_the_environment_change_no_action(checkout):
-    """Field cases 5, 9 and 17."""
+    """Only the GPUs that the flag names decide what is built, however the list is written."""
     checkout.run("build", EXAMPLE, GFX942)
     environment = {"ROCM_WHEELS_JOBS": "1", "PYTORCH_ROCM_ARCH": "gfx1100", "GPU_TARGETS": "gfx1100"}
     for spelling in ("GFX942,,gfx942;", "AMD Instinct MI300X", "gfx94X-dcgpu"):

@@ -68,7 +68,6 @@ def report(bazel, wheel):
 
 
 def test_the_set_is_built_stamped_pinned_and_imported(therock):
-    """Field cases 2 and 15."""
     therock.run("build", "//wheels:pytorch", GFX942)
     wheels = {wheel.name.partition("-")[0]: wheel for wheel in therock.wheels("wheels/pytorch")}
     triton_version = f"3.5.1+git89abcdef.rocm{VERSION}"
@@ -164,7 +163,7 @@ rocm_release(name = "matrix", wheels = ["//wheels:pytorch"], pythons = ["3.11", 
 
 
 def test_attention_is_decided_per_target_before_anything_compiles(therock):
-    """Field case 14."""
+    """A GPU that AOTriton does not support must not stop torch's build (ROCm/TheRock#1925)."""
     unserved = "--//config:gfx=gfx10-3-generic"
     log = therock.run("build", "--nobuild", "//wheels:torch", f"{unserved},gfx942").stderr
     assert "gfx10-3-generic: no flash and memory-efficient attention" in log
@@ -201,7 +200,6 @@ rocm_aotriton(name = "own", name_suffix = "_lab", python_bindings = True, triton
 
 
 def test_a_plain_checkout_is_built_watched_and_left_alone(therock, tmp_path):
-    """Field case 10."""
     tree = vision.tree() | {"csrc/vision.cpp": "#error from the checkout\n"}
     checkout = write_tree(tmp_path / "my vision", tree | {"deleted/file": ""})
     command = ("build", "//wheels:torchvision", GFX942, f"--override_repository=vision={checkout}")
@@ -225,7 +223,7 @@ def test_a_plain_checkout_is_built_watched_and_left_alone(therock, tmp_path):
 
 
 def test_bazels_own_flag_takes_a_checkout_with_bazel_files(therock, tmp_path):
-    """Field case 10. bazelw does not see the flags of an rc file."""
+    """The override is in an rc file, where bazelw does not see it."""
     foreign = {"BUILD.bazel": 'load("@absent//:rules.bzl", "rule")\n', "WORKSPACE": "", "torch/BUILD": "!"}
     checkout = write_tree(tmp_path / "pytorch", torch.tree("scikit-build-core", version="2.10.0a0") | foreign)
     with (therock.workspace / "user.bazelrc").open("a") as rc:
@@ -258,7 +256,6 @@ def test_bazels_own_flag_takes_a_checkout_with_bazel_files(therock, tmp_path):
     ],
 )
 def test_an_override_that_would_not_be_used_is_an_error(therock, tmp_path, override, message):
-    """Field case 10."""
     (tmp_path / "README").touch()
     flag = f"--override_repository={override.format(tmp_path)}"
     assert message in therock.run("build", "//wheels:torch", GFX942, flag, fails=True).stderr

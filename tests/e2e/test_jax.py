@@ -113,7 +113,7 @@ def stored(folder):
 
 
 def test_the_set_is_built_for_the_flags_targets_alone_from_the_lock_alone(bazel, upstream):
-    """Field cases 5 and 15."""
+    """GPU targets in the environment are ignored, and the plugin pins the PJRT wheel that was built with it."""
     shutil.rmtree(bazel.cache / "downloads")
     bazel.run("fetch", JAX, GFX942)
     upstream.site.requests.clear()
@@ -153,7 +153,7 @@ def test_jax_and_the_example_share_one_toolchain(bazel):
 
 
 def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, xla):
-    """Field case 10."""
+    """The wheels must hold the checkout's code, not the pinned XLA's (ROCm/xla#1149)."""
     bazel.run("build", JAX, GFX942)
     pinned = {name: wheel.read_bytes() for name, wheel in built(bazel).items()}
     override = f"--override_repository=xla={xla}"
@@ -200,7 +200,6 @@ def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, 
     ],
 )
 def test_a_wrong_flag_is_refused_before_anything_builds(bazel, xla, flag, message):
-    """Field case 10."""
     assert message in bazel.run("build", "--nobuild", JAX, GFX942, flag.format(xla), fails=True).stderr
 
 
@@ -337,7 +336,7 @@ def test_the_inner_bazel_shares_the_remote_cache_and_obeys_read_only(bazel, upst
 
 
 def test_an_override_that_the_inner_bazel_ignores_is_an_error(bazel, upstream, xla, tmp_path):
-    """Field case 10. This JAX knows XLA's module under another name."""
+    """This JAX names XLA's module through a variable, so the override misses it (compare ROCm/xla#1149)."""
     tree = jax_tree("current", upstream.xla, pip=upstream.pip)
     tree["MODULE.bazel"] = tree["MODULE.bazel"].replace(
         'bazel_dep(name = "xla")', 'NAME = "xla"\nbazel_dep(name = NAME)'
@@ -385,7 +384,7 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
 
 
 def test_names_follow_the_sdk_and_a_loader_that_does_not_know_them_fails_the_set(bazel, upstream, amd_sdk, tmp_path):
-    """Field case 16, on the oldest generation and an installed ROCm in AMD's layout."""
+    """ROCm 10 renames the plugin (ROCm/jax#822). This uses the oldest JAX and an installed ROCm in AMD's layout."""
     rocm = shutil.copytree(amd_sdk.folder(), tmp_path / "rocm", symlinks=True)
     versions = {".info/version": "10.0.0\n", "include/rocm-core/rocm_version.h": "#define ROCM_VERSION_MAJOR 10\n"}
     local = ["--//config:stack=local", f"--repo_env=ROCM_PATH={write_tree(rocm, versions)}"]

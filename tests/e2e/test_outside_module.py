@@ -134,7 +134,7 @@ setuptools.setup(name=name, version="1.0" + (f"+git{head.read_text()}" if head.e
 
 
 def test_siblings_pin_the_versions_that_were_built_or_the_release_fails_with_both(outside, tmp_path):
-    """Field case 15."""
+    """One sibling adds a git suffix to its own version, as Triton did in ROCm/triton#957."""
     settings = ["channel=nightly", "date=2026-01-31", "version_suffix=+devrocm7.10.0.dev0-efed3c", "import_check=false"]
     build = ["build", "//siblings:set", *(f"--@rules_rocm//config:{it}" for it in settings)]
     declare_siblings(outside)
@@ -161,7 +161,7 @@ def test_a_source_that_is_chosen_by_python_is_not_shared(outside):
 
 
 def test_a_wheel_that_fails_its_audit_is_not_left_and_fails_its_dependants(outside):
-    """Field case 1."""
+    """The build succeeds without compiling any GPU code, which only the audit notices."""
     attributes = 'gpu_libraries = ["gpu.so"], imports = [], visibility = ["//visibility:public"]'
     declare(outside, "gated", LIBRARY, attributes)
     declare(outside, "user", "touch out/user.py", 'gpu_libraries = [], deps = ["//gated:wheel"]')
@@ -205,7 +205,6 @@ def test_a_wheel_that_cannot_be_imported_fails_the_build_and_mending_its_declara
 
 
 def test_a_project_gets_its_declared_download_patch_and_wheel_with_the_server_stopped(outside):
-    """Field case 8."""
     write_tree(
         outside.workspace, {"uses/p/fix.diff": "--- a/vendor/data\n+++ b/vendor/data\n@@ -1 +1 @@\n-old\n+new\n"}
     )

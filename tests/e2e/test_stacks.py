@@ -103,7 +103,7 @@ def test_the_example_builds_on_an_installed_rocm(bazel, amd_sdk):
 
 
 def test_an_installed_rocm_is_known_by_its_content(bazel, amd_sdk, tmp_path):
-    """Field case 12."""
+    """A copy in another folder rebuilds nothing, but a changed linker, compiler or device library does."""
 
     def build(rocm):
         log = bazel.run("build", "//tiny", GFX942, LOCAL, f"--repo_env=ROCM_PATH={rocm}").stderr
@@ -169,7 +169,6 @@ def test_what_a_stack_lacks_is_refused_in_analysis(bazel, arguments, message):
 
 
 def test_a_checkout_that_could_not_be_built_or_would_go_unused_is_refused(bazel, tmp_path):
-    """Field case 10."""
     flag = f"--override_repository=triton={write_tree(tmp_path, triton.tree())}"
     assert "A checkout alone is not enough" in refusal(bazel, "--nobuild", "//wheels:triton", flag)
     log = bazel.run(
@@ -179,7 +178,6 @@ def test_a_checkout_that_could_not_be_built_or_would_go_unused_is_refused(bazel,
 
 
 def test_mistakes_in_the_lock_and_the_downloads_are_named(bazel, tmp_path):
-    """Field cases 5 and 8."""
     files = tiny_release(tmp_path / "release")
     with serve_index(files) as index, locked(bazel, tmp_path, f"--index-url={index.url}", "--gfx=gfx942") as file:
         flags = (THEROCK, f"--repo_env=ROCM_WHEELS_INDEX={index.url}")

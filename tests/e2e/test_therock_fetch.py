@@ -1,4 +1,4 @@
-"""`bazel run //:lock` for the therock stack, and the repository rules that fetch what it locks (field case 8)."""
+"""`bazel run //:lock` for the therock stack, and the repository rules that fetch what it locks."""
 
 import itertools
 import json

@@ -1,4 +1,4 @@
-"""On AMD's SDK, host code goes to GCC, and every route to clang is cached once (field cases 6 and 12)."""
+"""On AMD's SDK, host code goes to GCC, and every route to clang is cached once."""
 
 import dataclasses
 

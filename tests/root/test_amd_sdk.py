@@ -116,7 +116,6 @@ def fetch_local(checkout):
 
 
 def test_an_installed_rocm_compiles_and_is_keyed_by_its_content(tmp_path, system, amd_sdk, fetch_local):
-    """Field case 12."""
     repository, facts = fetch_local(amd_sdk.folder())
     assert (facts["ERROR"], facts["LLVM"], facts["TARGETS"]) == ("", 22, ["gfx1100", "gfx942"])
     layer = repository / "layer.json"

@@ -122,6 +122,5 @@ def test_the_options_reach_the_library_and_the_images(build):
     ],
 )
 def test_what_configuring_would_download_must_be_declared(build, missing, message):
-    """Field case 8."""
     with pytest.raises(UserError, match=message):
         build("0.12b", "images", ["gfx942"], without=[missing])

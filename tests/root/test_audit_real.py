@@ -104,7 +104,7 @@ def test_the_diff_names_the_kernel_that_was_edited(made, tmp_path):
 
 
 def test_a_cmake_extension_that_keeps_its_build_paths(made, tmp_path):
-    """Field case 4."""
+    """The audit reports a search path that names a folder of the build machine (ROCm/TheRock#968)."""
     project = """
         cmake_minimum_required(VERSION 3.20)
         project(extension C)

@@ -1,4 +1,4 @@
-"""Each compile cache is used, is counted, and never changes a result (field cases 6, 7 and 12)."""
+"""Each compile cache is used, is counted, and never changes a result."""
 
 import dataclasses
 import os

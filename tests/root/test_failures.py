@@ -1,4 +1,4 @@
-"""What a build may touch, and what it says when it fails (field cases 8 and 9)."""
+"""What a build may touch, and what it says when it fails."""
 
 import dataclasses
 import json

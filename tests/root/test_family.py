@@ -102,7 +102,6 @@ def scikit_build_core(checkout):
 
 
 def test_triton_builds_offline_against_its_declared_downloads(built_triton):
-    """Field case 8."""
     assert triton.LLVM_COMMIT.encode() in built_triton.read("triton/_C/libtriton.so")
     settings = {
         "JSON_SYSPATH": "/build/unpacked/json",
@@ -165,12 +164,12 @@ def test_torch_holds_its_kernels_and_aotriton(built_torch):
 
 
 def test_torch_pins_the_sdk_and_the_version_that_triton_gave_itself(built_torch):
-    """Field case 15."""
+    """Triton appends a git suffix to its version, and the pin must include it (ROCm/triton#957)."""
     assert requirements(built_torch) == [f"rocm[libraries]=={VERSION}", "triton==3.5.1+git89abcdef"]
 
 
 def test_scikit_build_core_ships_the_preloads_that_git_ignores(shared_builder, scikit_build_core):
-    """Field case 2."""
+    """This backend leaves out what .gitignore lists, which broke `import torch` in ROCm/TheRock#6965."""
     built = build(shared_builder, "torch", torch.tree("scikit-build-core"), wheels=scikit_build_core)
     text = built.read("torch/_rocm_init.py").decode()
     assert "['amd_comgr', 'amdhip64', 'roctracer64'," in text
@@ -182,7 +181,6 @@ def test_scikit_build_core_ships_the_preloads_that_git_ignores(shared_builder, s
 
 
 def test_a_wheel_without_the_preloads_fails_the_build(shared_builder, scikit_build_core, monkeypatch):
-    """Field case 2."""
     plan = pep517.build
     monkeypatch.setattr(pep517, "build", lambda *given, **named: plan(*given, **named | {"config_settings": {}}))
     with pytest.raises(UserError, match=r"lacks torch/_rocm_init\.py"):
@@ -221,7 +219,6 @@ def test_an_upstream_torch_builds_on_debians_sdk(builder):
 
 @pytest.mark.parametrize("generation", apex.GENERATIONS)
 def test_apex_precompiles_for_the_request_and_not_for_the_machine(shared_builder, built_torch, generation):
-    """Field case 5."""
     built = build(shared_builder, "apex", apex.tree(generation, visible_gpu="gfx90a"), wheels=[built_torch.wheel])
     assert built.faults(["*amp_C.*.so"], GFX) == ""
     with zipfile.ZipFile(built.wheel) as wheel:

@@ -1,4 +1,4 @@
-"""A wheel holds the GPU code that was asked for, or the build fails (field cases 1, 3, 5 and 17)."""
+"""A wheel holds the GPU code that was asked for, or the build fails."""
 
 import dataclasses
 import json

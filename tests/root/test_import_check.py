@@ -36,13 +36,12 @@ def test_the_root_holds_rocms_run_time_and_nothing_for_builds(request, stack):
 
 
 def test_a_missing_generated_file_fails(finisher):
-    """Field case 2."""
     wheel = finisher.finish(finisher.built("a", {"a/__init__.py": "import a._generated"}))
     assert "No module named 'a._generated'" in failure_of(finisher, wheel)
 
 
 def test_a_wheel_that_requires_amds_package_must_find_rocm_by_itself(amd_finisher):
-    """Field case 2. As torch does, the package passes over a missing file of preloads."""
+    """Like torch, the package ignores a missing _rocm_init.py and then cannot load ROCm (ROCm/TheRock#6965)."""
     library = amd_finisher.compile("library ext.so 'int answer() {}' -L/opt/rocm/lib -lamdhip64")["ext.so"]
     init = f"try: from . import _rocm_init\nexcept ImportError: pass\n{loading('ext.so')}"
     members = {"a/__init__.py": init, "a/ext.so": library}
@@ -120,7 +119,6 @@ def test_a_crash_and_a_hang_are_told_apart(finisher, monkeypatch):
 
 
 def test_a_check_of_nothing_is_no_pass(finisher):
-    """Field case 3."""
     wheel = finisher.finish(finisher.built("a", {"a/data.txt": ""}))
     with pytest.raises(UserError, match=r"holds no Python module to import\. .* or give imports = \[\]"):
         finisher.check(wheel)

@@ -108,7 +108,7 @@ def test_a_python_target_finds_the_libraries_of_amds_compiler(amd_finisher, tmp_
 
 
 def test_only_relative_search_paths_stay_and_they_beat_a_decoy(finisher, tmp_path):
-    """Field case 4."""
+    """Build paths must not ship (ROCm/TheRock#968), and LD_LIBRARY_PATH must not win (ROCm/TheRock#1011)."""
     files = finisher.compile("""
         library libstub.so 'int stub() { return 2; }'; mv libstub.so decoy
         library libstub.so 'int stub() { return 1; }'
@@ -175,7 +175,6 @@ def test_files_of_debug_symbols_are_left_as_they_are(finisher):
 
 
 def test_a_library_that_nothing_supplies_is_refused_unless_it_is_declared_external(finisher):
-    """Field case 4."""
     library = finisher.compile(f"library libstub.so.1 ''; {BROTLI} ./libstub.so.1 -Wl,-rpath,/build")["ext.so"]
     built = finisher.built("a", package("a", library))
     with pytest.raises(UserError, match=r"//:tiny: a/ext.so needs libstub.so.1, which is not in the wheel, its dep"):

@@ -1,4 +1,4 @@
-"""Archives and patches (field case 11)."""
+"""Unpacking source archives and applying patches to them."""
 
 import difflib
 import os

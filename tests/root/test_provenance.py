@@ -54,7 +54,6 @@ def built(finisher):
 
 
 def test_the_record_and_the_sbom_name_what_went_in(finisher, built, tmp_path):
-    """Field cases 10 and 14."""
     wheel = finisher.finish(built, **inputs(finisher, tmp_path / "inputs"))
     record = record_in(wheel, "rocm_provenance.json")
     assert record["version"] == 1
@@ -126,7 +125,6 @@ def test_the_bytes_follow_neither_the_machine_nor_how_the_build_packed_its_wheel
 
 
 def test_a_member_that_the_build_must_leave_is_looked_for_in_the_finished_wheel(finisher, built, tmp_path):
-    """Field case 2."""
     facts = write_tree(tmp_path, {"facts.json": to_json(BuildFacts(required_members=["a/_rocm_init.py"]))})
     with pytest.raises(UserError, match=r"(?s)failed its audit.*a/_rocm_init.py"):
         finisher.finish(built, build_facts=facts / "facts.json")

@@ -1,4 +1,4 @@
-"""What sccache adds to test_compile_cache.py, and the environment for use by hand (field case 6)."""
+"""What sccache adds to test_compile_cache.py, and the environment for use by hand."""
 
 import concurrent.futures
 import dataclasses

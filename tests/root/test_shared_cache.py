@@ -132,7 +132,7 @@ def test_two_builds_at_once_leave_a_cache_that_serves_a_third(machine):
 
 
 def test_each_change_to_the_toolchain_misses_remotely_too(machine):
-    """Field case 12. Every compile runs on a new machine, so a hit can come only from the server."""
+    """Every compile runs on a new machine, so a hit can come only from the server."""
     source = f'#if __HIP_DEVICE_COMPILE__\n#include "device.h"\n#endif\n{KERNEL}'
 
     def results_elsewhere(script=HIPCC, header="enum { D = 1 };", **options):

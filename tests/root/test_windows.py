@@ -125,7 +125,7 @@ def many_sources(machine):
 
 
 def test_a_thousand_objects_link_from_a_deep_folder_with_a_space(machine, many_sources):
-    """Field case 13."""
+    """The link command would pass Windows' limit of 32,767 characters (Dao-AILab/flash-attention#2519)."""
     assert len(str(machine.deep)) >= 120
     members = members_of(machine.build("pep517", many_sources, []))
     assert int(re.search(r"names take (\d+) characters", machine.log("pep517"))[1]) > 32767
@@ -134,7 +134,7 @@ def test_a_thousand_objects_link_from_a_deep_folder_with_a_space(machine, many_s
 
 
 def test_a_work_folder_that_is_too_deep_is_refused_before_any_compile(machine, many_sources):
-    """Field case 13."""
+    """The object files' paths would pass Windows' limit of 259 characters (facebookresearch/xformers#1132)."""
     root = f"{layout.WORK}/".ljust(120, "w")
     error = machine.build("pep517", many_sources, [], fails=True, env={"ROCM_WHEELS_WORK": root})
     length, path = re.search(
@@ -146,7 +146,6 @@ def test_a_work_folder_that_is_too_deep_is_refused_before_any_compile(machine, m
 
 
 def test_the_cache_reads_a_compilers_response_file(machine):
-    """Field case 13."""
     source = '_Static_assert(sizeof TEXT == sizeof "a \\"b\\" \\\\", "");\n#include <deep.h>\n'
     write_tree(machine.disk, {"my files/a.c": source, "my files/deep.h": ""})
     script = r"""

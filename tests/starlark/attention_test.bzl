@@ -1,4 +1,4 @@
-"""A target that torch accepts and AOTriton does not (field case 14)."""
+"""What happens to a GPU target that torch supports and AOTriton does not (ROCm/TheRock#1925)."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
 load("//drivers:rocm_wheels/base/aotriton_table.bzl", "PACKS", "TRADE_NAMES")

@@ -1,4 +1,4 @@
-"""GPU names as people write them (field cases 17 and 18)."""
+"""GPU names as people write them."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
 load("//drivers:rocm_wheels/base/gpu_table.bzl", "FAMILIES", "PROCESSORS", "PRODUCTS")

@@ -78,7 +78,6 @@ def test_the_bindings_use_torch_where_it_is_a_dependency(tmp_path):
     ],
 )
 def test_a_build_that_cannot_work_is_refused_before_it_starts(tmp_path, changes, message):
-    """Field case 14, among others."""
     with pytest.raises(UserError, match=message):
         plan(tmp_path, **changes)
 
@@ -172,7 +171,7 @@ def test_parts_that_do_not_make_a_whole_are_named(tmp_path, parts, message):
 
 
 def test_a_family_folder_counts_for_its_members():
-    """Field case 14."""
+    """AOTriton keeps the images of several GPUs in one folder, such as amd-gfx11xx."""
     members = [
         f"torch/{IMAGE}",
         "torch/lib/aotriton.images/amd-gfx120x/flash/attn_fwd.zip",

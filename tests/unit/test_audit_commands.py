@@ -103,7 +103,6 @@ def test_names_from_a_wheel_stay_text_and_the_page_loads_nothing(tmp_path):
 
 
 def test_finding_no_wheel_is_never_a_pass(tmp_path):
-    """Field case 3."""
     good = wheel(tmp_path / "good", GPU)
     (tmp_path / "empty").mkdir()
     (tmp_path / "log.txt").touch()

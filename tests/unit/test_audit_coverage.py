@@ -1,4 +1,4 @@
-"""Which GPUs a wheel serves (field cases 1, 5, 14 and 18)."""
+"""Which GPUs a wheel serves."""
 
 import json
 
@@ -207,7 +207,6 @@ def test_loose_files_must_cover_the_request_when_they_are_all_there_is(tmp_path)
 
 
 def test_a_wheel_that_fell_back_to_the_cpu_fails_alone_and_in_a_set(tmp_path):
-    """Field case 1."""
     cpu = wheel(tmp_path, {"vision/_C.so": library()}, "vision")
     Audit(cpu).has_faults()
     Audit(cpu, "--gfx=gfx942").has_faults("no-gpu-code: It lacks code for gfx942. It has no GPU code at all")
@@ -224,7 +223,7 @@ def test_a_wheel_that_fell_back_to_the_cpu_fails_alone_and_in_a_set(tmp_path):
 
 @pytest.mark.parametrize(("hip", "faults"), [("None", ["no-gpu-code: This torch was built without"]), ("'7.1'", [])])
 def test_a_torch_without_rocm_is_found_with_no_target_named(tmp_path, hip, faults):
-    """Field case 1."""
+    """Such a wheel reached a ROCm index in ROCm/TheRock#3628."""
     Audit(wheel(tmp_path, {"torch/version.py": f"hip: Optional[str] = {hip}\n"}, "torch")).has_faults(*faults)
 
 
@@ -279,7 +278,6 @@ def test_a_set_may_hold_a_wheel_that_declared_no_gpu_code(tmp_path, declared, st
 
 @pytest.mark.parametrize("pack", [lambda it: it, lambda it: zipped({"functional": it})], ids=["aks2", "zip"])
 def test_a_family_folder_counts_for_the_members_whose_images_it_holds(tmp_path, pack):
-    """Field case 14."""
     images = {f"{IMAGES}/amd-gfx11xx/flash/{i}": pack(aks2([code_object("gfx1100"), b""])) for i in "ab"}
     path = wheel(tmp_path, {"p/a.so": library(["gfx11-generic", "gfx1030"])} | images)
     audit = Audit(path, "--gfx=gfx1100,gfx1030").has_faults()
@@ -289,7 +287,6 @@ def test_a_family_folder_counts_for_the_members_whose_images_it_holds(tmp_path, 
 
 
 def test_a_feature_that_the_build_turned_off_is_in_every_report(tmp_path):
-    """Field case 14."""
     features = [
         {"name": "flash attention", "target": "gfx1030", "enabled": False, "reason": "AOTriton has no kernels"},
         {"name": "flash attention", "target": "gfx942", "enabled": True, "reason": ""},

@@ -1,4 +1,4 @@
-"""Whether a wheel installs and loads (field cases 2, 3, 4 and 15)."""
+"""Whether a wheel installs and loads."""
 
 import json
 import zipfile
@@ -28,13 +28,12 @@ CODE = {"p/a.py": "x = 1\n"}
     ],
 )
 def test_search_paths_must_start_at_the_library(tmp_path, kind, path, fault):
-    """Field case 4."""
+    """A path that is not relative to $ORIGIN may work only on the build machine (ROCm/TheRock#968)."""
     audit = Audit(wheel(tmp_path, {"p/a.so": library(**{kind: path})}))
     audit.has_faults(*[f"runpath: p/a.so has {fault.format(kind.upper())}"] if fault else [])
 
 
 def test_every_needed_library_is_accounted_for(tmp_path):
-    """Field case 4."""
     outside = ["libc.so.6", "libstdc++.so.6", "libpython3.13.so.1.0", "libamdhip64.so.7", "libtorch_hip.so"]
     members = {
         "p-1.0.data/platlib/p/a.so": library(
@@ -178,7 +177,7 @@ def test_names_that_lead_elsewhere_or_occur_twice_are_faults(tmp_path):
 
 
 def test_a_generated_file_that_was_left_out_is_missed_though_record_is_right(tmp_path):
-    """Field case 2."""
+    """torch shipped without its generated _rocm_init.py in ROCm/TheRock#6965."""
     torch = {"torch/__init__.py": ""}
     Audit(wheel(tmp_path, torch, "torch")).has_faults()
     Audit(wheel(tmp_path, torch | {"torch/_rocm_init.py": ""}, "torch", requires=["rocm[libraries]"])).has_faults()
@@ -191,7 +190,6 @@ def test_a_generated_file_that_was_left_out_is_missed_though_record_is_right(tmp
 
 
 def test_a_wheel_of_metadata_alone_is_a_fault(tmp_path):
-    """Field case 3."""
     Audit(wheel(tmp_path, {})).has_faults("empty-wheel: It should hold a package, and holds only 3 files of metadata.")
 
 
@@ -209,13 +207,12 @@ def test_a_wheel_of_metadata_alone_is_a_fault(tmp_path):
     ],
 )
 def test_the_file_name_and_the_metadata_must_agree_and_be_valid(tmp_path, member, text, fault):
-    """Field case 15."""
     audit = Audit(wheel(tmp_path, CODE | {f"{{info}}/{member}": text})).has_faults(*["metadata"] * bool(fault))
     assert not fault or fault in audit.faults[0]
 
 
 def test_a_file_name_with_two_plus_signs_is_a_fault(tmp_path):
-    """Field case 15."""
+    """Appending a second local suffix gives an invalid version (ROCm/pytorch#2500)."""
     path = wheel(tmp_path, CODE)
     renamed = path.rename(tmp_path / "p-1.0+rocm7+git1a-py3-none-any.whl")
     Audit(renamed).has_faults(f"metadata: {renamed.name} is not a name that pip accepts")
@@ -235,7 +232,6 @@ def test_a_file_name_with_two_plus_signs_is_a_fault(tmp_path):
     ],
 )
 def test_a_set_must_satisfy_its_own_pins(tmp_path, pin, versions, is_met):
-    """Field case 15."""
     wheel(tmp_path, CODE, requires=[pin])
     for version in versions:
         wheel(tmp_path, {"triton.py": ""}, "tri_ton", version)
@@ -277,7 +273,6 @@ def test_only_a_wheel_for_the_same_python_and_system_meets_a_pin_or_supplies_a_l
 
 
 def test_a_pin_that_no_public_index_can_meet_is_noted(tmp_path):
-    """Field case 15."""
     wheel(tmp_path, CODE, requires=["triton==3.3+rocm7", "numpy==2"])
     wheel(tmp_path, {"triton.py": ""}, "pytorch_triton_rocm", "3.3+rocm7")
     (note,) = [note for note in Audit(tmp_path).has_faults().notes if note.startswith("pin")]

@@ -102,7 +102,6 @@ def finished_set(folder, stamp):
 
 
 def test_pip_takes_the_latest_channel_with_its_own_sibling(tmp_path):
-    """Field case 15."""
     links = []
     for channel in CHANNELS:
         wheels = finished_set(tmp_path / channel, stamp_for(channel, "devrocm7.10.0.dev0.efed3c"))
@@ -114,7 +113,6 @@ def test_pip_takes_the_latest_channel_with_its_own_sibling(tmp_path):
 
 
 def test_a_promoted_set_is_the_one_that_the_channel_builds(tmp_path):
-    """Field case 15."""
     built = {channel: finished_set(tmp_path / channel, stamp_for(channel)) for channel in CHANNELS}
     wheels = built["dev"]
     for channel in ("nightly", "release"):

@@ -1,4 +1,4 @@
-"""What is taken from a developer's checkout (field case 10)."""
+"""What is taken from a developer's checkout."""
 
 import json
 import os

@@ -47,7 +47,6 @@ def test_a_machine_with_nothing_gets_no_flags(run):
 
 
 def test_the_kernel_names_every_gpu_with_no_rocm_and_rocminfo_is_not_run(run, tmp_path):
-    """Field case 5: all of them, and not the first alone."""
     files = topology(110000, 90010, 100306, 90402, 90402, 90012) | {"bin/rocminfo": "#!/bin/sh\n: >ran"}
     files[f"{local_gpus.TOPOLOGY}/9/properties"] = "simd_count 4\ngfx_target_version 90006\nvendor_id 4318\n"
     (tmp_path / local_gpus.TOPOLOGY / "10/properties").mkdir(parents=True)
@@ -67,7 +66,6 @@ def test_the_kernel_names_every_gpu_with_no_rocm_and_rocminfo_is_not_run(run, tm
     ],
 )
 def test_rocminfo_is_asked_where_there_is_no_topology(run, agents, listing):
-    """Field case 18."""
     assert f"GPUs: {listing}\n" in run({"bin/rocminfo": rocminfo_script(*agents)})[1]
 
 

@@ -1,4 +1,4 @@
-"""Stamping a built wheel, and checking a set of wheels (field case 15)."""
+"""Stamping a built wheel, and checking a set of wheels."""
 
 import base64
 import csv

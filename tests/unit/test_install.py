@@ -117,7 +117,7 @@ def compile_in(site, name):
 
 
 def test_what_pip_installed_is_replaced_and_pip_can_check_and_remove_the_result(place):
-    """Field cases 15 and 16."""
+    """Plugins for other ROCm major versions have other project names, and must be removed too."""
     cuda = ("jax_cuda12_pjrt", {"jax_plugins/xla_cuda12/__init__.py": ""})
     place.offer(*plugins(60, "0.4"), *plugins(7, "0.4")[2:], cuda)
     empty = snapshot(place.prefix)

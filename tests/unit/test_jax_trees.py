@@ -67,7 +67,7 @@ def command_for(tmp_path, generation, rocm="7.2.0", overrides=None, changes=None
 
 @pytest.mark.parametrize("generation", TREES)
 def test_the_targets_and_the_sdk_reach_both_actions_and_repositories(tmp_path, generation):
-    """Field case 5."""
+    """In ROCm/xla#236, the list of GPU targets did not get as far as the compiler."""
     command, _ = command_for(tmp_path, generation)
     for kind in ("action_env", "repo_env"):
         assert f"--bazel_options=--{kind}=TF_ROCM_AMDGPU_TARGETS=gfx90a:xnack+,gfx942" in command
@@ -76,7 +76,6 @@ def test_the_targets_and_the_sdk_reach_both_actions_and_repositories(tmp_path, g
 
 @pytest.mark.parametrize(("rocm", "number"), [("6.4.3", "60"), ("7.13.0a20260630", "7"), ("10.0.0", "10")])
 def test_the_number_in_the_names_is_the_sdks_major(tmp_path, rocm, number):
-    """Field case 16."""
     assert f"--rocm_version={number}" in command_for(tmp_path, "rocm-jax", rocm)[0]
 
 
@@ -116,7 +115,7 @@ def test_a_release_is_built_with_the_named_clang(tmp_path):
 
 @pytest.mark.parametrize(("generation", "is_module"), [("in-tree", False), ("current", True)])
 def test_xla_is_overridden_as_a_module_where_it_is_one(tmp_path, generation, is_module):
-    """Field case 10."""
+    """With bzlmod, --override_repository alone does not replace XLA (ROCm/xla#1149)."""
     command, _ = command_for(tmp_path, generation, overrides={"xla": "/x"})
     assert "--bazel_options=--override_repository=xla=/x" in command
     assert ("--bazel_options=--override_module=xla=/x" in command) == is_module

@@ -41,7 +41,6 @@ def test_targets_are_processors(tmp_path):
 
 @pytest.mark.parametrize("name", [*(f"lib/llvm/{name}" for name in [*COMPILER, "amdgcn/bitcode/ocml.bc"]), *REST])
 def test_a_change_that_keeps_size_and_time_is_seen(tmp_path, name):
-    """Field case 12."""
     before, probed = describe(install(tmp_path)), describe(tmp_path, status_of)
     # The clock behind file times moves in steps.
     time.sleep(0.02)
@@ -53,7 +52,6 @@ def test_a_change_that_keeps_size_and_time_is_seen(tmp_path, name):
 
 
 def test_neither_the_folder_nor_other_files_count(tmp_path):
-    """Field case 12."""
     first = install(tmp_path / "first")
     (first / "include/hip/again").symlink_to(".")
     second = write_tree(shutil.copytree(first, tmp_path / "second", symlinks=True), {"share/doc/a.md": ""})

@@ -1,4 +1,4 @@
-"""The machine's settings, its job count (field case 9) and the doctor."""
+"""The machine's settings, its job count and the doctor."""
 
 import argparse
 import os

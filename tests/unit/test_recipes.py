@@ -83,7 +83,6 @@ def test_an_sdk_with_an_unusable_table_is_refused(tmp_path, table, fault):
 
 @pytest.mark.parametrize("name", ["triton", "pytorch-triton-rocm", "triton-rocm"])
 def test_torch_pins_the_installed_versions(project, name):
-    """Field case 15."""
     wheels = {name: Wheel("3.5.1+git1234abcd", ""), "pyaotriton": Wheel("1", ""), "numpy": Wheel("2", "")}
     plan = torch.build(project(torch_stand_in.tree(), wheels=wheels))
     pins = plan.environment["PYTORCH_EXTRA_INSTALL_REQUIREMENTS"]
@@ -156,7 +155,6 @@ def test_a_torch_that_cannot_find_sdk_wheels_is_refused(project):
     ],
 )
 def test_missing_submodules_are_refused(tmp_path, files, missing):
-    """Field case 8."""
     source = write_tree(tmp_path, {"tools/amd_build/build_amd.py": "", **files})
     (source / "third_party/NNPACK").mkdir(parents=True)
     with pytest.raises(UserError, match=f"submodules {missing}.*git submodule update --init --recursive"):
@@ -180,7 +178,6 @@ def test_triton_sees_no_gpu_list(project):
 
 @pytest.mark.parametrize("name", DOWNLOADS)
 def test_triton_without_a_download_is_refused(project, name):
-    """Field case 8."""
     archives = {other: it for other, it in DOWNLOADS.items() if other != name}
     with pytest.raises(UserError, match=f"its {name} archive.*rocm-wheels lock"):
         triton.build(project(triton_stand_in.tree(), archives=archives))

@@ -7,7 +7,6 @@ def call(kind, source, result, started, finished, **details):
 
 
 def test_the_phases_add_up_to_the_whole_and_the_results_to_the_passes():
-    """Field case 6."""
     calls = [
         call("host", "a.cpp", "hit", 10, 11),
         call("hip", "b.hip", "hit", 10, 12),

@@ -213,7 +213,6 @@ def test_a_login_that_is_not_percent_encoded_is_refused_unseen(run_lock, monkeyp
 
 
 def test_a_bad_download_is_named_and_leaves_the_old_lock_and_no_partial_file(run_lock, release, tmp_path):
-    """Field case 8."""
     run_lock("--find-links=dist")
     files = tiny_release(tmp_path / "new", "7.14.0")
     wheel = files[3]
