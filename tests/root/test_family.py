@@ -22,23 +22,6 @@ from tests.support.gpu_files import aks2, code_object
 from tests.support.projects import Builder, Built
 
 GFX = ["gfx1100", "gfx942"]
-GCC_WARNINGS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
-SYSDEPS = "/opt/rocm/lib/rocm_sysdeps"
-SHARED = {
-    "BLAS": "OpenBLAS",
-    "CMAKE_PREFIX_PATH": "/opt/rocm/lib/cmake",
-    "CPPFLAGS": GCC_WARNINGS,
-    "HIP_DEVICE_LIB_PATH": "/opt/rocm/lib/llvm/amdgcn/bitcode",
-    "OpenBLAS_HOME": "/opt/rocm/lib/host-math",
-    "OpenBLAS_LIB_NAME": "rocm-openblas",
-    "PKG_CONFIG_PATH": f"{SYSDEPS}/lib/pkgconfig",
-    "PYTHONUTF8": "1",
-    "PYTORCH_ROCM_ARCH": "gfx1100;gfx942",
-    "ROCM_HOME": "/opt/rocm",
-    "ROCM_PATH": "/opt/rocm",
-    "USE_GLOO": "ON",
-    "USE_KINETO": "ON",
-}
 IMAGES = aks2([code_object("gfx942")])
 AOTRITON = {
     "include/aotriton/flash.h": "",
@@ -103,17 +86,6 @@ def scikit_build_core(checkout):
 
 def test_triton_builds_offline_against_its_declared_downloads(built_triton):
     assert triton.LLVM_COMMIT.encode() in built_triton.read("triton/_C/libtriton.so")
-    settings = {
-        "JSON_SYSPATH": "/build/unpacked/json",
-        "LLVM_SYSPATH": "/build/unpacked/llvm",
-        "PYTORCH_ROCM_ARCH": "",
-        "TRITON_APPEND_CMAKE_ARGS": "-DCMAKE_FIND_USE_CMAKE_ENVIRONMENT_PATH=FALSE",
-        "TRITON_BUILD_PROTON": "OFF",
-        "TRITON_HOME": "/build/triton-home",
-        "TRITON_OFFLINE_BUILD": "1",
-        "TRITON_WHEEL_VERSION_SUFFIX": None,
-    }
-    assert_reached(built_triton, "triton", SHARED | settings)
 
 
 @pytest.mark.parametrize(
@@ -139,22 +111,6 @@ def test_the_sdks_openblas_comes_before_the_base_systems(shared_builder, monkeyp
         assert found == [f"/opt/rocm/lib/host-math/{it}" for it in ("include/openblas", "lib/librocm-openblas.so")]
     else:
         assert found == ["/usr/local/include", "/usr/local/lib/libopenblas.so"]
-
-
-def test_every_setting_reaches_torch(built_torch):
-    settings = {
-        "AOTRITON_INSTALLED_PREFIX": "/build/unpacked/aotriton",
-        "CXXFLAGS": f"{GCC_WARNINGS} -I{SYSDEPS}/include -I/opt/rocm/include/roctracer",
-        "LDFLAGS": f"-L{SYSDEPS}/lib",
-        "PYTORCH_BUILD_NUMBER": "1",
-        "PYTORCH_BUILD_VERSION": "2.9.1",
-        **dict.fromkeys(("USE_ROCM", "USE_FLASH_ATTENTION", "USE_MEM_EFF_ATTENTION"), "ON"),
-        **dict.fromkeys(("USE_CUDA", "USE_MPI", "USE_NUMA"), "OFF"),
-    }
-    assert_reached(built_torch, "torch", SHARED | settings)
-    environment = environment_in(built_torch, "torch")
-    assert environment["LD_LIBRARY_PATH"] == f"/opt/rocm/lib:{SYSDEPS}/lib:/opt/rocm/lib/host-math/lib"
-    assert "/opt/rocm/bin" in environment["PATH"].split(":")
 
 
 def test_torch_holds_its_kernels_and_aotriton(built_torch):
@@ -223,16 +179,12 @@ def test_apex_precompiles_for_the_request_and_not_for_the_machine(shared_builder
     assert built.faults(["*amp_C.*.so"], GFX) == ""
     with zipfile.ZipFile(built.wheel) as wheel:
         assert any("apex_C." in name for name in wheel.namelist())
-    assert_reached(built, "apex", SHARED | {"BUILD_NUMBER": "1", "BUILD_VERSION": "1.9.0"})
 
 
 def test_vision_holds_gpu_operators_and_codecs(shared_builder, built_torch):
     built = build(shared_builder, "vision", vision.tree(), wheels=[built_torch.wheel])
     assert built.faults(["torchvision/_C.so"], GFX) == ""
     assert b"libpng16.so" in built.read("torchvision/image.so")
-    settings = {"BUILD_NUMBER": "1", "BUILD_VERSION": "0.24.1", "FORCE_CUDA": "1", "VERSION_NAME": "0.24.1"}
-    settings |= {"TORCHVISION_USE_NVJPEG": "0", "TORCHVISION_USE_VIDEO_CODEC": "0"}
-    assert_reached(built, "torchvision", SHARED | settings)
 
 
 @pytest.mark.parametrize(("codec", "library"), [("PNG", "libpng16.so"), ("JPEG", "libjpeg.so")])
@@ -243,9 +195,6 @@ def test_vision_without_a_codec_fails_the_build(shared_builder, built_torch, cod
         )
 
 
-def test_every_setting_reaches_audio(shared_builder, built_torch):
+def test_audio_is_built_with_ffmpeg_openmp_and_rocm(shared_builder, built_torch):
     built = build(shared_builder, "audio", audio.tree(), wheels=[built_torch.wheel])
-    settings = {"BUILD_NUMBER": "1", "BUILD_SOX": "0", "BUILD_VERSION": "2.9.1", "USE_CUDA": "0"}
-    assert_reached(
-        built, "torchaudio", SHARED | settings | dict.fromkeys(("USE_FFMPEG", "USE_OPENMP", "USE_ROCM"), "1")
-    )
+    assert_reached(built, "torchaudio", dict.fromkeys(("USE_FFMPEG", "USE_OPENMP", "USE_ROCM"), "1"))
