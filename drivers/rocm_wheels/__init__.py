@@ -1,1 +1,1 @@
-"""The drivers behind rules_rocm. Only the `rocm-wheels` command is public."""
+"""The Python programs ("drivers") that rules_rocm's Bazel actions run. Only the `rocm-wheels` command is public."""

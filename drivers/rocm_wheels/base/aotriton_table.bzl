@@ -1,10 +1,11 @@
-"""What each AOTriton release serves.
+"""Which GPU processors each AOTriton release supports.
 
 Starlark loads this file and aotriton_table.py reads it, so it holds nothing but literals.
 """
 
-# A row holds from its version until the next row's, and the last row for every later version. It lists the
-# processors that upstream releases kernels for, by pack: their images lie in lib/aotriton.images/amd-<pack>.
+# Each row applies from its version until the next row's, and the last row to every later version. It lists the
+# processors that upstream releases kernels for. They are grouped into packs: the processors of a pack share one folder
+# of kernel images, lib/aotriton.images/amd-<pack>.
 PACKS = {
     (0, 9, 0): {
         "gfx90a": ["gfx90a"],
@@ -60,7 +61,7 @@ PACKS = {
     },
 }
 
-# 0.9 takes these in place of processors.
+# AOTriton 0.9 takes these names in place of processor names.
 TRADE_NAMES = {
     "gfx90a": "MI200",
     "gfx942": "MI300X",

@@ -1,4 +1,4 @@
-"""Reads aotriton_table.bzl, the one table of what each AOTriton release serves."""
+"""Reads aotriton_table.bzl, the table of which GPU processors each AOTriton release supports."""
 
 from rocm_wheels.base.gpu_table import read_literals
 
@@ -10,7 +10,7 @@ TRADE_NAMES: dict[str, str] = _TABLES["TRADE_NAMES"]
 
 
 def packs_by_processor(version: Version) -> dict[str, str]:
-    """Returns the processors that `version` serves, which is none before the table's first row."""
+    """Maps each processor that `version` supports to its pack. A version older than the table supports none."""
     rows = [packs for first, packs in PACKS.items() if first <= version]
     return {processor: pack for packs in rows[-1:] for pack, members in packs.items() for processor in members}
 

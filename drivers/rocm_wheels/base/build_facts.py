@@ -1,4 +1,4 @@
-"""What a build says of itself, for the provenance of its wheel. It lies beside the built wheel."""
+"""The settings and inputs of a build. They are saved beside the built wheel and go into its provenance record."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -20,20 +20,20 @@ class Feature:
 
 @dataclass(frozen=True)
 class BuildFacts:
-    """Nothing here may follow the machine, the time or the job count."""
+    """No field may depend on the machine, the time or the job count, or the wheel would not be reproducible."""
 
     environment: Mapping[str, str] = field(default_factory=dict)
-    # The back end's settings, or another build system's options.
+    # The config settings of the PEP 517 back end, or another build system's options.
     settings: Mapping[str, str] = field(default_factory=dict)
     features: Sequence[Feature] = ()
     # The names of the wheels and archives that the build was given.
     inputs: Sequence[str] = ()
-    # Members without which the wheel is broken.
+    # The files that the wheel must contain in order to work.
     required_members: Sequence[str] = ()
 
 
 def without_values(environment: Mapping[str, str], own: Collection[str]) -> dict[str, str]:
-    """The user's `own` variables may hold secrets, so only a switch such as ON keeps its value."""
+    """Hides the values of the variables that the user set (`own`), which may be secrets. Switches such as ON stay."""
     return {
         name: "(not recorded)" if name in own and value.upper() not in SWITCH_STATES else value
         for name, value in environment.items()

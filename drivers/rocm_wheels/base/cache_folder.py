@@ -1,7 +1,7 @@
-"""Knows which entries of the cache folder are in use, and removes the others.
+"""Tracks which entries of the cache folder are in use, and removes the others.
 
-Whoever uses an entry holds a shared lock on one byte of a file beside it. The lock lasts until that process and
-those that it hands its locks to have ended, however they end.
+A process that uses an entry holds a shared lock on one byte of the .in-use file beside it. The kernel releases the lock
+once that process and the children that inherited it have ended, even if they crash.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from rocm_wheels.base.files import remove_tree
 UNUSED_DAYS = 30
 SECONDS_IN_A_DAY = 24 * 3600
 
-# The parts whose entries are listed and removed one by one.
+# The subfolders of the cache whose entries are listed and removed one by one.
 PARTS = {
     "builds": "logs, and the trees of failed builds and of the development mode",
     "downloads": "what `lock` downloaded",
@@ -40,7 +40,7 @@ _OWN_NAMES = {
     "scratch": r"[0-9a-f]{16}",
 }
 _ACTION_NAME = re.compile(r"[0-9a-f]{64}")
-# The disk cache of JAX's Bazel is used as a whole, and its files age one by one.
+# The disk cache of JAX's Bazel is locked as one entry, but its files expire one by one.
 ACTIONS = "actions"
 
 _IN_USE = ".in-use"
@@ -54,7 +54,7 @@ _descriptors: dict[Path, int] = {}
 
 
 def use(entry: Path) -> None:
-    """Keeps an entry from being removed, from before it is made. It also counts as the entry's last use."""
+    """Protects an entry from removal while this process lives, and marks it as just used. It need not exist yet."""
     if not importlib.util.find_spec("fcntl"):
         return  # On Windows, nothing removes entries.
     entry.parent.mkdir(parents=True, exist_ok=True)
@@ -67,24 +67,24 @@ def use(entry: Path) -> None:
 
 
 def held_locks() -> list[int]:
-    """Returns the descriptors to pass to a process that outlives this one."""
+    """Returns the lock descriptors, to pass to a child process that must keep the entries after this one ends."""
     return list(_descriptors.values())
 
 
 def entries(folder: Path) -> list[Path]:
-    """Returns the most recently used first."""
+    """Returns a folder's entries, the most recently used first."""
     found = (it for it in folder.glob("*") if not it.name.startswith(".") and it.suffix not in _COMPANIONS)
     return sorted(found, key=last_use, reverse=True)
 
 
 def unused_since(cache: Path, moment: float) -> list[Path]:
-    """Returns the entries that may be freed, if they are not in use now."""
+    """Returns the entries that were last used before `moment`. Some of them may still be locked."""
     return [it for part in PARTS for it in entries(cache / part) if _is_own(it, part) and last_use(it) < moment]
 
 
 def _is_own(entry: Path, part: str) -> bool:
     name = entry.name.removesuffix(".partial")
-    # A date would pass for the end of a build's name.
+    # A user's folder that ends in a date such as -20260131 matches a build's name too, but has no lock file.
     has_lock = part != "builds" or entry.with_name(f"{name}.lock").exists()
     return bool(re.fullmatch(_OWN_NAMES[part], name)) and has_lock and not entry.is_symlink()
 
@@ -103,7 +103,7 @@ def unless_in_use(entry: Path) -> Iterator[bool]:
     with open(_open_locks(entry.parent)) as locks, contextlib.ExitStack() as stack:
         try:
             _lock(locks.fileno(), name, exclusive=True)
-            # Steps that work in an entry hold this lock instead.
+            # A build step that works inside an entry holds the entry's own .lock file instead.
             if (own := name.with_name(f"{name.name}.lock")).exists():
                 fcntl = importlib.import_module("fcntl")
                 fcntl.flock(stack.enter_context(own.open()), fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -122,7 +122,7 @@ def free(entry: Path) -> bool:
 
 
 def discard(entry: Path) -> None:
-    """The entry loses its name first, so a removal that is cut short leaves nothing that looks whole."""
+    """Renames the entry before deleting it, so an interrupted removal leaves nothing that looks complete."""
     partial = entry.with_name(f"{entry.name.removesuffix('.partial')}.partial")
     if entry.is_file():
         entry.unlink()
@@ -134,12 +134,12 @@ def discard(entry: Path) -> None:
 
 
 def keep_latest(entry: Path, *, prefix: str, others: int) -> None:
-    """Frees all but the most recently used of an entry's neighbours whose names start with the prefix."""
+    """Frees the entries beside `entry` whose names start with `prefix`, except the `others` most recently used."""
     for old in [it for it in entries(entry.parent) if it != entry and it.name.startswith(prefix)][others:]:
         with unless_in_use(old) as is_free:
             if is_free:
                 discard(old)
-                # Nobody takes this lock without using the entry first.
+                # The lock file is safe to delete: a process calls `use` on the entry before it takes this lock.
                 old.with_name(f"{old.name}.lock").unlink(missing_ok=True)
 
 
@@ -155,7 +155,7 @@ def trim_daily(cache: Path) -> None:
 
 
 def free_actions(cache: Path, before: float) -> None:
-    """Bazel renews a file's time with each hit."""
+    """Removes the files of JAX's disk cache that are older than `before`. Bazel touches a file on each hit."""
     if not (cache / ACTIONS).exists():
         return
     with unless_in_use(cache / ACTIONS) as is_free:
@@ -169,7 +169,10 @@ def _open_locks(folder: Path) -> int:
 
 
 def _lock(descriptor: int, entry: Path, *, exclusive: bool) -> None:
-    """An exclusive lock is only tried. These locks belong to the open file, so they pass to child processes."""
+    """Waits for a shared lock, but raises BlockingIOError if an exclusive one is not free.
+
+    These are open file description locks, so child processes inherit them.
+    """
     fcntl = importlib.import_module("fcntl")
     offset = int.from_bytes(hashlib.sha256(os.fsencode(entry.name)).digest()[:6])
     kind, command = (fcntl.F_WRLCK, fcntl.F_OFD_SETLK) if exclusive else (fcntl.F_RDLCK, fcntl.F_OFD_SETLKW)

@@ -1,4 +1,4 @@
-"""Faults that the user can mend, and how a program reports them."""
+"""Errors that the user can fix, and how a program reports them."""
 
 import errno
 import re
@@ -11,7 +11,7 @@ EXIT_INTERRUPTED = 130
 
 
 class UserError(Exception):
-    """A failure whose message names the thing, the value and the way out."""
+    """A failure whose message says what is wrong, with which value, and how to fix it."""
 
 
 def did_you_mean(value: str, known: Iterable[str]) -> str:

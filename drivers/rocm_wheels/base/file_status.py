@@ -1,11 +1,11 @@
-"""Tells that a file has changed, without reading it."""
+"""Detects that a file has changed from its status alone, without reading it."""
 
 import os
 from pathlib import Path
 
 
 def status_text(status: os.stat_result) -> str:
-    """Nothing can set a file's ctime back, so this differs even where its size and mtime were kept."""
+    """Includes the ctime, which programs cannot set, so an edit shows even if it keeps the size and the mtime."""
     return f"{status.st_ino} {status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 

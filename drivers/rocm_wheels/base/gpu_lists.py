@@ -15,7 +15,7 @@ lookup_key: Callable[[str], str] = _SHARED["lookup_key"]
 
 
 def split_list(text: str, known: Mapping[str, list[str]]) -> list[tuple[str, list[str]]]:
-    """Returns each item, features included, with what `known` holds under its lookup key."""
+    """Splits a list of GPUs into pairs: the item as typed, features included, and its processors from `known`."""
     chips = {lookup_key(name) for names in read_literals("gpu_table.bzl")["CHIPS"].values() for name in names}
     items = []
     for item in _SHARED["split_names"](text, known, chips):
@@ -31,7 +31,7 @@ def split_list(text: str, known: Mapping[str, list[str]]) -> list[tuple[str, lis
 
 
 def read_targets(text: str) -> list[str]:
-    """Returns the target IDs of a list that --//config:gfx would take."""
+    """Returns the target IDs, such as gfx90a:xnack+, for a list in the syntax of --//config:gfx."""
     names = processors_by_name() | {processor: [processor] for processor in every_processor()}
     targets = set()
     for item, processors in split_list(text, {lookup_key(name): found for name, found in names.items()}):

@@ -1,16 +1,16 @@
 """Reads GPU names as people type them, or paste them from rocminfo, amd-smi, lspci or a product page.
 
-Starlark loads this file and gpu_lists.py runs it, so it keeps to what both languages have.
+Starlark loads this file and gpu_lists.py runs it as Python, so it uses only what both languages have.
 """
 
 _MAX_WORDS_IN_A_NAME = 8
 
-# These tell no GPU from another. lspci calls both gfx942 and gfx950 "Aqua Vanjaram".
+# Words that are ignored, since they do not identify a GPU. lspci calls both gfx942 and gfx950 "Aqua Vanjaram".
 _FILLER = "accelerator ai amd apu aqua dual gpu graphics hf instinct mxgpu oam pro processor radeon slot vanjaram vf".split(" ")
 _NOISE = ["(TM)", "(tm)", "(R)", "™", "®", "amdgcn-amd-amdhsa--"]
 
-# The end of what precedes a GPU's name, with the ways in which that can start. They are those of a line of lspci, of
-# rocminfo and of amd-smi, and of a processor's name.
+# Text that comes before a GPU's name in the output of lspci, rocminfo and amd-smi, or in a CPU's name. Each key is how
+# that text ends, and its value lists how it may start.
 _LEAD_INS = {
     "[AMD/ATI]": tuple("0 1 2 3 4 5 6 7 8 9 a b c d e f vga".split(" ")),
     "Name:": ("marketing",),
@@ -34,7 +34,7 @@ def lookup_key(name):
     return "".join([word for word in words if word not in _FILLER and not is_memory(word)]).removeprefix("rx")
 
 def _without_lead_in(item):
-    """Leaves the item whole where its start could be GPUs of the user's own, which must not be lost."""
+    """Strips a tool's text around a GPU's name. An unknown start is kept, since it could name further GPUs."""
     for lead_in, starts in _LEAD_INS.items():
         before, found, after = item.partition(lead_in)
         if found and before.strip().lower().removeprefix("amd ").startswith(starts):
@@ -43,7 +43,7 @@ def _without_lead_in(item):
     return name + revision.partition(")")[2]
 
 def _without_variants(item, chips):
-    """lspci names the chip, and then in brackets each product that has it."""
+    """Keeps the chip's name from an lspci line, and drops the list in brackets of the products that use the chip."""
     words = _words(item.replace("/", " "))
     names = [" ".join(words[:count]) for count in (2, 1) if lookup_key(" ".join(words[:count])) in chips]
     return names[0] + " " + item.rpartition("]")[2] if names and "]" in item else item
@@ -76,7 +76,7 @@ def _split_at_spaces(words, known):
             ends = range(min(len(words), start + _MAX_WORDS_IN_A_NAME), start, -1)
             fitting = [end for end in ends if _is_one_name(words[start:end], known)]
 
-            # What is left of an unknown product's name says more than its first word.
+            # For an unknown product, keep all the remaining words, so that the error shows its whole name.
             end = fitting[0] if fitting else start + 1 if words[start].lower().startswith("gfx") else len(words)
             items.append(" ".join(words[start:end]))
     return items

@@ -3,8 +3,8 @@
 Starlark loads this file and gpu_table.py reads it, so it holds nothing but literals.
 """
 
-# "machine" is the low byte of a code object's e_flags. "llvm" is the first LLVM whose ROCm device
-# libraries serve the processor, where that is later than 17.
+# "machine" is the low byte of a code object's e_flags. "llvm" is the first LLVM version whose ROCm device libraries
+# support the processor, where that is later than 17.
 PROCESSORS = {
     "gfx803": {"machine": 0x2a},
     "gfx900": {"machine": 0x2c, "features": ["xnack"]},
@@ -47,7 +47,7 @@ PROCESSORS = {
     "gfx12-generic": {"machine": 0x59, "llvm": 19},
 }
 
-# Processors that the audit knows in other people's wheels, and that no stack builds for.
+# Processors that no stack builds for, but that the audit must recognise in wheels built elsewhere.
 OTHER_PROCESSORS = {
     "gfx940": {"machine": 0x40, "features": ["sramecc", "xnack"]},
     "gfx941": {"machine": 0x4b, "features": ["sramecc", "xnack"]},
@@ -118,8 +118,8 @@ PRODUCTS = {
     "gfx1201": ["R9700", "RX 9070", "RX 9070 GRE", "RX 9070 XT"],
 }
 
-# Further products, which lists of a target's products leave out. A name that AMD has used for two architectures
-# must stay unknown: RX 6750 GRE, 5600M, 610M, 840M, Vega 10 and Vega 20 are such.
+# Further products that are accepted as input, but not shown when a target's products are listed. Do not add a name that
+# AMD has used for two architectures, such as RX 6750 GRE, 5600M, 610M, 840M, Vega 10 or Vega 20.
 OTHER_PRODUCTS = {
     "gfx900": ["Vega Frontier Edition", "WX 9100"],
     "gfx950": ["MI350P"],

@@ -8,7 +8,7 @@ from typing import Any
 
 @functools.cache
 def read_literals(name: str) -> dict[str, Any]:
-    """Returns what a Starlark file in this folder assigns."""
+    """Returns the top-level constants of a Starlark file in this folder, by name."""
     module = ast.parse(Path(__file__).with_name(name).read_text(encoding="utf-8"))
     assignments = (node for node in module.body if isinstance(node, ast.Assign))
     return {ast.unparse(node.targets[0]): ast.literal_eval(node.value) for node in assignments}
@@ -20,7 +20,7 @@ def processors_by_machine() -> dict[int, str]:
 
 @functools.cache
 def every_processor() -> dict[str, dict[str, Any]]:
-    """Includes those that no stack builds for."""
+    """Returns all known processors, including those that no stack builds for."""
     table = read_literals("gpu_table.bzl")
     return {**table["PROCESSORS"], **table["OTHER_PROCESSORS"]}
 
@@ -34,7 +34,7 @@ def generic_members() -> dict[str, list[str]]:
 
 
 def processors_by_name() -> dict[str, list[str]]:
-    """Returns what each target, family and product stands for."""
+    """Maps each target, family and product name to the processors that it stands for."""
     table = read_literals("gpu_table.bzl")
     names: dict[str, list[str]] = {}
     for family, kinds in table["FAMILIES"].items():

@@ -13,10 +13,10 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import GIB
 
 DEFAULT_COMPILE_CACHE_GIB = 20
-# Holds a step's tree on a remote worker.
+# Where a step works when it runs on a remote worker, relative to the execution root.
 IN_ACTION_FOLDER = "bazel-out/rocm-wheels-work"
 
-# The first of these variables that is set holds the cache folder, at this path in it.
+# The first of these variables that is set decides the cache folder: its value, followed by the path given here.
 _CACHE_PLACES = {
     "ROCM_WHEELS_CACHE": "",
     "XDG_CACHE_HOME": "rules_rocm",
@@ -33,7 +33,7 @@ class Host:
     compile_cache_gib: int = DEFAULT_COMPILE_CACHE_GIB
     # The user's PATH, which Bazel withholds from actions. None stands for this process's own.
     search_path: str | None = None
-    # All of the user's variables that are known. They name the remote caches, and may hold logins.
+    # The user's environment variables, as far as they are known. They name the remote caches, and may hold logins.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     # Where the steps' trees go, if not in `cache`.
     work: Path | None = None
@@ -58,7 +58,10 @@ class Host:
 
     @classmethod
     def on_worker(cls, environment: Mapping[str, str], own: Path) -> "Host":
-        """A remote worker has only an action's inputs. It removes the action's `own` folder, however that ends."""
+        """Returns the settings on a remote worker, where the saved environment is missing because it is no input.
+
+        Steps work in `own`, a folder inside the action, which the worker removes even if the action fails.
+        """
         if not any(map(environment.get, _CACHE_PLACES)):
             print(
                 "warning: this worker has no ROCM_WHEELS_CACHE, so each action unpacks the toolchain anew. Set it "

@@ -1,4 +1,4 @@
-"""The requests that the rules write and the drivers read. Paths are relative to the execution root."""
+"""The JSON requests that the Bazel rules write and the drivers read. Paths are relative to the execution root."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -19,15 +19,16 @@ class PrepareRequest:
     label: str
     recipe: str
     root: RootRequest
-    # The first holds the project's folder. Later ones are unpacked into that folder.
+    # The first archive holds the project's top folder. Later ones are unpacked into that folder.
     archives: Sequence[Path]
     # Source files by their path in the tree.
     files: Mapping[str, Path]
-    # A quilt series in the tree, applied before `patches`, and the patches of it to leave out.
+    # The path in the tree of a quilt series, which is applied before `patches`, and the series' patches to skip.
     series: str
     skip_series_patches: Sequence[str]
     patches: Sequence[Path]
-    # Further files; see manifests.py. All but the placeholders come from the checkout that `anchor` leads to.
+    # A list of further source files and their hashes; see stacks/manifests.py. Except for placeholders, they are copied
+    # from the checkout that `anchor` points to.
     manifest: Path | None = None
     anchor: Path | None = None
 
@@ -41,7 +42,7 @@ class BuildRequest:
     gfx: Sequence[str]
     env: Mapping[str, str]
     config_settings: Mapping[str, str]
-    # To install first: .whl files, or the outputs of other builds.
+    # Wheels to install before the build: .whl files, or the outputs of other builds.
     wheels: Sequence[Path]
     compile_cache: str
     # Choices that the rules made for the recipe.
@@ -63,7 +64,7 @@ class PythonRequest:
 
 
 def name_file(built: Path) -> Path:
-    """Bazel fixes an output's name before the build, so a built wheel's real name lies beside it."""
+    """Returns the file that holds a built wheel's real name. Bazel must name outputs before that name is known."""
     return built.with_suffix(".name")
 
 

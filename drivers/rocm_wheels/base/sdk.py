@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class Sdk:
-    """Paths are absolute, and lie inside the root."""
+    """All paths are absolute, as a process inside the build environment sees them."""
 
     rocm_version: str
     rocm_path: str
@@ -15,15 +15,15 @@ class Sdk:
     python: str
     # A faster malloc to preload into the compiler, or empty.
     allocator: str
-    # Globs for the files whose content decides what a host compile writes.
+    # Globs for the compiler's files that can affect a host compile's output. Their hash is in the cache key.
     host_compiler_files: Sequence[str]
-    # The further files that a HIP compile uses, beside the bitcode in `device_libs`.
+    # Likewise for the further files that a HIP compile uses, apart from the bitcode in `device_libs`.
     device_compiler_files: Sequence[str]
-    # Where host code is GCC's to compile: its drivers, under the keys "cc" and "c++".
+    # If GCC compiles the host code: the paths of its C and C++ compilers, under the keys "cc" and "c++".
     gcc: Mapping[str, str] = field(default_factory=dict)
-    # Globs for the files whose content decides what GCC writes.
+    # Globs for GCC's files that can affect its output.
     gcc_files: Sequence[str] = ()
     # The folder that holds AMD's `rocm` Python packages, or empty if the SDK did not come as wheels.
     site_packages: str = ""
-    # What the SDK's own programs need, in builds and at run time.
+    # The variables that the SDK's own programs need, in builds and at run time.
     environment: Mapping[str, str] = field(default_factory=dict)
