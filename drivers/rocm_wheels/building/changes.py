@@ -1,4 +1,4 @@
-"""Prepares a source again after an edit: where the recipe allows it, only the files that have changed."""
+"""Prepares a source tree again after an edit. If the recipe allows it, only the edited files are prepared."""
 
 import hashlib
 import inspect
@@ -23,9 +23,9 @@ from rocm_wheels.stacks.manifests import FILE, LINK, PROGRAM
 
 @dataclass(frozen=True)
 class Prepared:
-    # A digest of all that went in, but for the manifest.
+    # A digest of all the inputs of the preparation, except the manifest.
     preparation: str
-    # The manifest that went in, and one of what came out.
+    # The manifests of the source files before and after the preparation.
     given: Mapping[str, str]
     files: Mapping[str, str]
 
@@ -55,7 +55,7 @@ def listing_of(archive: Path) -> dict[str, str]:
 
 
 def prepare_changes(request: PrepareRequest, host: Host, before: Prepared, archive: Path) -> Prepared:
-    """Leaves in `archive` at least the files that differ from `before`."""
+    """Writes to `archive` at least those prepared files that differ from `before`."""
     preparation, given = preparation_of(request), read_manifest(request)
     if preparation == before.preparation and given.keys() >= before.given.keys():
         edited = {name for name, value in given.items() if before.given.get(name) != value}
@@ -69,7 +69,7 @@ def prepare_changes(request: PrepareRequest, host: Host, before: Prepared, archi
 def _prepare_alone(
     edited: set[str], given: Mapping[str, str], request: PrepareRequest, host: Host, before: Prepared, archive: Path
 ) -> dict[str, str] | None:
-    """Returns None if the result might not be that of the whole tree."""
+    """Prepares only the edited files. Returns None if that might differ from preparing the whole tree."""
     patterns = getattr(load_recipe(request.recipe), "PREPARE_NEEDS", None)
     if patterns is None or request.archives or request.files:
         return None
@@ -90,6 +90,6 @@ def _prepare_alone(
     except UserError:
         return None
     files = listing_of(archive)
-    # In the whole tree, such a file may be overwritten with what is made of another.
+    # The last full run changed these files. If this run did not, they may be generated from another file.
     rewritten = [name for name in edited if before.files.get(name) != before.given.get(name)]
     return None if edited - files.keys() or any(files[name] == given[name] for name in rewritten) else files

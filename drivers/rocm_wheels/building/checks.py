@@ -1,4 +1,4 @@
-"""Refuses a build that cannot give the GPU code that was asked for, or that did not leave its wheel."""
+"""Checks before a build that it can produce the requested GPU code, and after it that it left one wheel."""
 
 import re
 import zipfile
@@ -13,7 +13,7 @@ from rocm_wheels.sandbox.venv import wheels_by_project
 
 
 def check_torch_has_rocm(request: BuildRequest) -> None:
-    """Against a torch with no ROCm, an extension builds for the CPU or blames a missing CUDA."""
+    """Refuses a torch without ROCm: an extension would build for the CPU only, or complain that CUDA is missing."""
     torch = wheels_by_project(request.wheels).get("torch")
     if torch is None or not request.gfx:
         return
@@ -40,7 +40,7 @@ def check_sdk_serves_targets(sdk: Sdk, gfx: Sequence[str], sandbox: Sandbox) -> 
 
 
 def only_wheel(label: str, dist: Path, required: Sequence[str], *, dist_name: str, where_to_look: str) -> Path:
-    """`dist_name` is the folder as the build saw it."""
+    """Returns the one wheel in `dist`. `dist_name` is that folder's path as the build saw it, for the message."""
     wheels = sorted(dist.glob("*.whl"))
     if len(wheels) != 1:
         raise UserError(

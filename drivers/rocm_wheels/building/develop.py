@@ -1,4 +1,4 @@
-"""Builds a wheel in a tree that is kept, so that the project's own build redoes only what an edit touches."""
+"""The development mode: keeps the build tree, so that the project's build system redoes only what an edit affects."""
 
 import contextlib
 import hashlib
@@ -40,7 +40,7 @@ class DevelopRequest:
 
 @dataclass(frozen=True)
 class _Kept:
-    """What a kept tree holds. There is no such record while the tree is being changed."""
+    """Describes a kept build tree. It is deleted while the tree changes, so a half-updated tree is not reused."""
 
     # Digests of what the tree was set up for, and of the plan that ran in it.
     settings: str
@@ -58,7 +58,8 @@ def develop_wheel(request: DevelopRequest, host: Host, output: Path) -> None:
         shared_compiles(host, cache, workspace.folder / "shared", label=label, read_only=True) as shared,
     ):
         tree = _Tree(request, host, workspace)
-        # A build that was stopped may have copied a placeholder, which this one then copies again.
+        # An interrupted build may have opened a placeholder that this one opens again, which looks like misuse. In that
+        # case, try once more in a new tree.
         for is_last_try in (not workspace.openings.exists(), True):
             build = tree.update() or tree.start_anew()
             try:
@@ -78,7 +79,7 @@ class _Tree:
     def __init__(self, request: DevelopRequest, host: Host, workspace: Workspace) -> None:
         self._request, self._host, self._workspace = request, host, workspace
         self._record = workspace.folder / f"kept-{_VERSION}.json"
-        # It is where the prepare step writes, and so decides that step's own folder.
+        # The prepare step writes here, and derives the name of its own workspace from this path.
         self._archive = workspace.folder / "source.tar"
         self._sandbox: Sandbox = enter_root(request.build, host, workspace)
         files = [*request.build.wheels, *request.build.archives.values(), *request.build.root.layers]
@@ -97,7 +98,7 @@ class _Tree:
         return self._keep(prepared)
 
     def update(self) -> Build | None:
-        """Returns None if the tree cannot serve."""
+        """Brings the kept tree up to date with the source. Returns None if a new tree is needed."""
         if not (kept := self._recall()):
             return None
         if kept.settings != self._settings:
@@ -109,7 +110,7 @@ class _Tree:
         if gone := sorted(kept.files.keys() - prepared.files.keys()):
             return self.give_up(f"{printable(gone[0])} is gone, and the tree may hold copies of it")
         changed = {name for name, value in prepared.files.items() if kept.files.get(name) != value}
-        # A build sees the time of a link's target, which may be old.
+        # Build tools look at the time of a link's target, which may be old, so they would miss the change.
         if links := sorted(name for name in changed & kept.files.keys() if prepared.files[name].startswith(LINK)):
             return self.give_up(f"the link {printable(links[0])} has changed")
 
@@ -119,7 +120,7 @@ class _Tree:
         if any(not name.endswith(".py") or name.endswith("setup.py") for name in changed):
             clear_extensions(self._workspace)
         top = self._workspace.source / "CMakeLists.txt"
-        # CMake looks at its globs only when it configures.
+        # CMake expands its globs only when it configures, so make it configure again to see the new files.
         if any(not name.endswith(".py") for name in added) and top.is_file():
             top.touch()
         build = self._keep(prepared, only_with_plan=kept.plan)
@@ -130,7 +131,7 @@ class _Tree:
         return replace(build, plan=replace(build.plan, expects_hip=False))
 
     def _write(self, names: set[str]) -> None:
-        """Takes these from the archive, with the time of now."""
+        """Copies these files from the archive into the tree, with the current time so that the build redoes them."""
         if not names:
             return
         with tempfile.TemporaryDirectory(dir=self._workspace.folder) as folder, tarfile.open(self._archive) as tar:
@@ -142,8 +143,11 @@ class _Tree:
                 Path(folder, name).replace(path)
 
     def _renew(self, placeholders: Sequence[str]) -> None:
-        """Has the build copy these again. The guard would take the reading of one for the making of its old copy."""
-        # setuptools drops a time's fraction, and so would copy a file that has one at every look.
+        """Touches the placeholders so that the build copies them again.
+
+        Otherwise the guard would see a copy from an earlier build in the wheel, and let one read of the file pass.
+        """
+        # Use whole seconds: setuptools truncates a copy's time, so it would keep copying a file with a fraction.
         now = int(time.time())
         for name in set(placeholders) - openings(self._workspace.openings, placeholders).keys():
             with contextlib.suppress(FileNotFoundError):

@@ -13,12 +13,12 @@ from rocm_wheels.compiling.record import read_record
 _EXCERPT_LINES = 12
 _ENDING_LINES = 5
 _MAX_LINE_LENGTH = 300
-# As a shell reports SIGKILL, and as ccache reports any signal.
+# Exit statuses of a killed compiler: a shell reports SIGKILL as 137, and ccache reports any signal as 255.
 _BY_SIGKILL = 137
 _KILLED = {_BY_SIGKILL, 255}
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
-# In order of how much they tell.
+# Patterns for the line that states the error, the most informative first.
 _ERRORS = (
     re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |^(\S*[/-])?(ld|ld\.\w+|lld): (?!warning)|undefined reference to "),
     re.compile(r"^\S*clang\S*: (fatal )?error: "),
@@ -42,7 +42,7 @@ _HINTS = (
     ),
     (re.compile(r"No space left on device"), "The disk is full. Run `rocm-wheels clean`, or move ROCM_WHEELS_CACHE."),
 )
-# As clang, GCC, CMake and the linkers name a header, a package or a library that they do not find.
+# How clang, GCC, CMake and the linkers report a missing header, package or library.
 _MISSING = re.compile(
     r"'(\S+)' file not found|fatal error: (\S+): No such file"
     r'|provided by\s+"(\S+)"|Could NOT find (\S+)|(?:cannot find|unable to find library) -l([^\s:]+)'
@@ -60,16 +60,16 @@ def first_error(lines: Sequence[str]) -> list[str]:
         return list(lines[-_EXCERPT_LINES:])
     first, *following = lines[start or 0 :][:_EXCERPT_LINES]
     excerpt = [first, *itertools.takewhile(lambda line: not _AFTERMATH.match(line), following)]
-    # Without ninja to mark it, the error may be a check's, with the real one at the very end.
+    # Without ninja's FAILED line, the match may be a harmless configure check, so show the log's end too.
     ending = [] if failed is not None else lines[(start or 0) + len(excerpt) :][-_ENDING_LINES:]
-    # A compiler that crashed names no file.
+    # The message of a compiler crash names no file, so show ninja's FAILED line, which does.
     if failed is not None and start and _ERRORS[1].search(first):
         excerpt.insert(0, lines[0])
     return [*excerpt, "[...]", *ending] if ending else excerpt
 
 
 def _missing_hints(excerpt: Sequence[str]) -> list[str]:
-    """Only the error counts, since a build's checks look for much that it can do without."""
+    """Searches only the error's excerpt, since configure checks report many missing files that are optional."""
     if not (found := _MISSING.search("\n".join(excerpt))):
         return []
     name = printable("".join(found.groups("")))

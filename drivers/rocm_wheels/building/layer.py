@@ -1,4 +1,4 @@
-"""Writes the manifest that makes a built install prefix a layer of a root. sandbox/store.py reads it."""
+"""Writes the manifest that adds a built install prefix to a build environment as a layer; see sandbox/store.py."""
 
 import json
 from dataclasses import dataclass

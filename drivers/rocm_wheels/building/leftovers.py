@@ -1,6 +1,7 @@
-"""Keeps what a failed or stopped build wrote only in part from passing for whole in a kept tree.
+"""Removes half-written files from a kept build tree after a build has failed or been interrupted.
 
-Such a file is newer than its source, which is all that make and setuptools ask. ninja logs what it has finished.
+make and setuptools would take such a file to be up to date, since it is newer than its source. ninja is safe, because
+it logs the commands that finished.
 """
 
 import contextlib
@@ -16,7 +17,7 @@ from rocm_wheels.building.workspace import Workspace
 
 @contextlib.contextmanager
 def clearing_after_failure(workspace: Workspace) -> Iterator[None]:
-    """A build that is stopped is left to `clear_after_stop`."""
+    """Cleans up if the build fails. After an interruption, the next build calls `clear_after_stop` instead."""
     (marker := _marker(workspace)).touch()
     os.utime(marker, (now := time.time(), now))
     try:
@@ -28,7 +29,7 @@ def clearing_after_failure(workspace: Workspace) -> Iterator[None]:
 
 
 def clear_after_stop(workspace: Workspace) -> bool:
-    """Returns whether the tree can be trusted."""
+    """Cleans up after an interrupted build. Returns False if the tree cannot be trusted, as without ninja."""
     if _marker(workspace).exists():
         if not any(workspace.work.rglob("build.ninja")):
             return False
@@ -37,7 +38,7 @@ def clear_after_stop(workspace: Workspace) -> bool:
 
 
 def clear_extensions(workspace: Workspace) -> None:
-    """Has setuptools compile its extensions again. It follows no headers, and nor does torch's builder for HIP."""
+    """Makes setuptools recompile its extensions. Neither it nor torch's HIP builder notices a changed header."""
     for folder in (*workspace.source.glob("build/temp.*/"), *workspace.source.glob("*/build/temp.*/")):
         if objects := list(folder.rglob("*.o")):
             for path in (*objects, *folder.parent.glob("lib.*/**/*.so")):
@@ -45,16 +46,16 @@ def clear_extensions(workspace: Workspace) -> None:
 
 
 def _marker(workspace: Workspace) -> Path:
-    """Has the time at which the build began."""
+    """Returns the file that marks an unfinished build. Its mtime is when that build began."""
     return workspace.work / "unfinished"
 
 
 def _clear(workspace: Workspace) -> None:
-    """setuptools gives a copy its source's time once it is whole."""
+    """Removes setuptools' partial copies. A finished copy has its source's time, so a newer file is partial."""
     began = _marker(workspace).stat().st_mtime
     for folder in workspace.source.glob("build/bdist.*/"):
         remove_tree(folder)
-    # Where CMake shares the folder, a plain lib/ is its own.
+    # If CMake builds in the same folder, build/lib/ belongs to CMake and must stay.
     pattern = "build/lib.*/**/*" if (workspace.source / "build/CMakeCache.txt").exists() else "build/lib*/**/*"
     for path in workspace.source.glob(pattern):
         if path.is_file() and path.lstat().st_mtime > began:

@@ -1,4 +1,4 @@
-"""Reads a patch's text, and refuses the parts that GNU patch would pass over without a word."""
+"""Reads a patch, and refuses it if it has parts that GNU patch would silently skip."""
 
 import codecs
 import re
@@ -9,7 +9,7 @@ from rocm_wheels.base.errors import UserError, printable
 _HUNK = re.compile(rb"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
 # Patches that were joined into one file may each have had a byte order mark.
 _MARKED_HEADER = re.compile(rb"^%b(?=diff |--- |From |Index: )" % codecs.BOM_UTF8, re.M)
-# What diff and git write for a change that they do not spell out in lines.
+# What diff and git print for a change that they do not show as lines, such as one to a binary file.
 _WITHOUT_LINES = re.compile(
     rb"(Binary files|Files|Symbolic links) .* and .* differ$|GIT binary patch$|Only in .*: |File .* is a .* while file "
 )
@@ -41,7 +41,7 @@ def read_patch(patch: Path) -> bytes:
             )
         else:
             follows_hunk = follows_hunk and line.startswith((b" ", b"\\"))
-    # A diff marks a file's missing last newline in words, so a bare end is an editor's doing.
+    # A diff says so explicitly when a file lacks its last newline. If the patch itself lacks one, an editor removed it.
     return text if text.endswith(b"\n") else text + b"\n"
 
 

@@ -22,7 +22,7 @@ _NAMED_FILE = re.compile(rb"^(?:(?:---|\+\+\+) [^/\s]*/|(?:rename|copy) (?:from|
 
 
 def read_series(tree: Path, file: str, skip: Sequence[str]) -> list[Path]:
-    """Returns the patches that a quilt series lists, but for those that quilt has applied to a checkout."""
+    """Returns the patches that a quilt series lists, except those skipped or already applied by quilt."""
     series, state = tree / file, tree / ".pc/applied-patches"
     applied = read_user_text(state).split() if state.is_file() else []
     lines = (line.partition("#")[0].split() for line in read_user_text(series).splitlines())
@@ -40,7 +40,7 @@ def patched_names(request: PrepareRequest) -> set[str]:
         series = read_series(location_of(request.anchor), request.series, request.skip_series_patches)
     texts = map(read_patch, [*series, *request.patches])
     named = {os.fsdecode(name) for text in texts for name in _NAMED_FILE.findall(text)}
-    # A time may follow the name, after a space where a tab belongs.
+    # Some diffs put a space, not a tab, between the file's name and its time.
     return named | {name.partition(" ")[0] for name in named}
 
 
@@ -67,9 +67,9 @@ def apply_patches(sandbox: Sandbox, patches: Sequence[Path], revision: str) -> N
 
 
 def _try(sandbox: Sandbox, text: bytes, *options: str) -> subprocess.CompletedProcess[bytes]:
-    """Leaves the tree as it is."""
+    """Tests whether a patch applies, without changing the tree."""
     result = _run(sandbox, text, [*_PATCH, *options, "--dry-run"])
-    # A dry run fails where one part of a patch builds on another, so the verdict is a real run's.
+    # A dry run fails if one part of a patch builds on another, so confirm a failure with a real run on a copy.
     return _run(sandbox, text, ["sh", "-c", _ON_A_COPY, "sh", *_PATCH, *options]) if result.returncode else result
 
 

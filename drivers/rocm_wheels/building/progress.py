@@ -13,7 +13,7 @@ _OBJECT = re.compile(r"^build \S+\.o[ :]", re.M)
 
 
 def planned_compiles(work: Path) -> int | None:
-    """Returns the number of objects that the build plans, or None if it has not said."""
+    """Returns the number of object files in the build's ninja files, or None if there are none yet."""
     files = [file for pattern in _NINJA_FILES for file in work.glob(pattern)]
     return sum(len(_OBJECT.findall(file.read_text(encoding="utf-8", errors="replace"))) for file in files) or None
 

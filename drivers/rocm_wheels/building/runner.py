@@ -18,7 +18,7 @@ _PYTHON_START_UP = "python-start-up"
 
 
 def write_shell(sandbox: Sandbox, workspace: Workspace) -> None:
-    """Leaves the script with which a user enters a failed build's root."""
+    """Writes the script that opens a shell in the build's sandbox, for debugging a failure."""
     shell = shlex.join(sandbox.command(["/bin/bash"], layout.SOURCE))
     workspace.shell.write_text(f'#!/bin/sh\nexec {shell} "$@"\n', encoding="utf-8")
     workspace.shell.chmod(0o755)
@@ -31,7 +31,7 @@ def carry_out(plan: Plan, sandbox: Sandbox, workspace: Workspace) -> None:
     start_up = {f"{_PYTHON_START_UP}/sitecustomize.py": Path(sorted_folders.__file__).read_text(encoding="utf-8")}
     for name, text in {**start_up, **plan.files}.items():
         path = workspace.work / name
-        # In a kept tree, a new time would make the build redo what depends on the file.
+        # Leave an unchanged file alone: in a kept tree, a new mtime would rebuild all that depends on it.
         if path.is_file() and path.read_bytes() == text.encode():
             continue
         path.parent.mkdir(parents=True, exist_ok=True)

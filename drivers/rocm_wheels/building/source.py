@@ -39,7 +39,7 @@ def prepare_source(request: PrepareRequest, host: Host, output: Path) -> None:
 
 
 def _place_listed(request: PrepareRequest, tree: Path) -> list[str]:
-    """Returns the placeholders among the manifest's files."""
+    """Writes the manifest's files into the tree, and returns the names of those that are placeholders."""
     placeholders = []
     checkout = location_of(request.anchor) if request.anchor else Path()
     for name, value in json.loads(request.manifest.read_bytes()).items() if request.manifest else ():

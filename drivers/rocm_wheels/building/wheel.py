@@ -35,20 +35,20 @@ from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.root import open_root
 from rocm_wheels.sandbox.venv import make_venv, wheel_mounts
 
-# The finish step would compress again what it changes, and does it on every core.
+# Build the wheel uncompressed. The finish step compresses it later, on every core.
 _STORED = {"home/.pydistutils.cfg": "[bdist_wheel]\ncompression = stored\n"}
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """What is known of a tree from before any build has run in it."""
+    """What was found in the source tree before any build ran in it."""
 
     placeholders: Sequence[str]
 
 
 @dataclass(frozen=True)
 class Build:
-    """What is ready to be carried out."""
+    """A build that is set up and ready to run."""
 
     plan: Plan
     sandbox: Sandbox

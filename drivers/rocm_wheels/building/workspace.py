@@ -56,7 +56,7 @@ class Workspace:
 
 
 def _workspace_for(builds: Path, label: str, output: Path) -> Workspace:
-    """The folder follows from the output's path, so each attempt finds what the last one left."""
+    """Names the folder after the output's path, so that each run of a step finds what the last run left."""
     name = re.sub(r"[^A-Za-z0-9]+", "-", label).strip("-")[-60:]
     return Workspace(builds / f"{name}-{hashlib.sha256(bytes(output.absolute())).hexdigest()[:8]}")
 
@@ -74,7 +74,7 @@ def _reporting(workspace: Workspace, label: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def open_workspace(builds: Path, label: str, output: Path) -> Iterator[Workspace]:
-    """Yields an empty workspace. Its tree is removed on success, and kept for a look on failure."""
+    """Yields an empty workspace. Its tree is removed on success, and kept for debugging on failure."""
     workspace = _workspace_for(builds, label, output)
     os.umask(0o022)
     with locked(workspace.lock):

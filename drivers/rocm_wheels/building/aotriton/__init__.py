@@ -1,1 +1,1 @@
-"""Joins the parts of AOTriton that were built apart."""
+"""Merges AOTriton's library and its kernel images for each GPU, which separate actions build."""

@@ -1,8 +1,8 @@
-"""Joins the files that several processors' builds leave under one name.
+"""Merges the AOTriton image files that the builds for different GPUs leave under the same name.
 
-The processors of a pack share its files. An .aks2 file is a compressed set of kernels, whose names end in their
-processor. From 0.13 the .aks2 files lie in uncompressed zip files. The library looks kernels up by name, so the
-union is what one build for all the processors would have given.
+The processors of a pack, such as gfx11xx, share their image files. An .aks2 file is a compressed set of kernels, and
+each kernel's name ends in its processor. From 0.13 the .aks2 files lie in uncompressed zip files. The library looks
+kernels up by name, so the union equals what one build for all the processors would have given.
 """
 
 import io
@@ -25,7 +25,7 @@ Value = TypeVar("Value")
 
 
 class CannotJoin(Exception):
-    """The message says why."""
+    """The copies of a file cannot be merged. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _agreed(what: str, values: Sequence[Value]) -> Value:
 
 
 def _join_facts(key: str, values: Sequence[Any]) -> Any:
-    """A signature records the source, the Triton and each processor's tuning tables. No library reads it."""
+    """Merges __signature__ files, which record the source, Triton and the tuning tables. No library reads them."""
     if all(isinstance(value, dict) for value in values):
         return {inner: _join_facts(inner, group) for inner, group in _grouped(values).items()}
     return _agreed(key, values)

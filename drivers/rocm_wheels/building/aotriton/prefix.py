@@ -1,4 +1,4 @@
-"""Makes one install prefix of AOTriton's library and each processor's images."""
+"""Merges AOTriton's library and each GPU processor's kernel images into one install prefix."""
 
 import io
 import os
@@ -18,7 +18,7 @@ from rocm_wheels.sandbox import layout
 
 _LIBRARY = re.compile(r"lib/(libaotriton\w*_v2\.so|aotriton\w*_v2\.dll)")
 _LIBRARY_PART = "the library"
-# Each compresses with about 100 MiB, and holds one file's copies.
+# Each thread needs about 100 MiB to compress, and keeps all the copies of one file in memory.
 _MAX_THREADS = 4
 
 
@@ -26,7 +26,7 @@ _MAX_THREADS = 4
 class MergeRequest:
     label: str
     library: Path
-    # By processor. On Windows, all name the one archive that Linux handed over.
+    # The archive of images for each processor. On Windows, they are all the one archive that was built on Linux.
     images: Mapping[str, Path]
 
 
@@ -35,7 +35,7 @@ class _Copy:
     part: str
     archive: Path
     member: tarfile.TarInfo
-    # The member that holds the bytes, which is another where this is a link.
+    # The member that holds the bytes: `member` itself, or its target if it is a link.
     content: tarfile.TarInfo
 
     def read(self) -> bytes:
@@ -63,7 +63,7 @@ def merge_prefix(request: MergeRequest, folder: Path, archive: Path) -> None:
 def write_files(
     label: str, files: Mapping[str, Sequence[_Copy]], folder: Path, archive: Path, first: Mapping[str, bytes]
 ) -> None:
-    """`first` has members for the archive alone."""
+    """Writes the merged files to `folder` and to `archive`. The members in `first` go only into the archive."""
 
     def write(name: str) -> None:
         copies = files[name]

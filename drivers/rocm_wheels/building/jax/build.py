@@ -1,4 +1,4 @@
-"""Builds some of JAX's wheels, and leaves each beside the step's first output."""
+"""Builds some of JAX's wheels, and writes each of them to the folder of the step's first output."""
 
 import contextlib
 import shutil
@@ -38,7 +38,7 @@ _GROWTH = 10
 
 
 def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> None:
-    """`output` is STEP.WHEEL.zip, for any of the step's wheels."""
+    """`output` is named STEP.WHEEL.zip for one of the step's wheels. The other outputs' names are derived from it."""
     caches = Caches() if request.compile_cache == "off" else outer_caches(host)
     needs_bazel = "jax" not in request.wheels
     with contextlib.ExitStack() as stack:
@@ -47,7 +47,7 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
         else:
             workspace = stack.enter_context(open_workspace(host.builds, request.label, output))
         if needs_bazel and not request.develop and caches != Caches():
-            # The wheels share most of XLA. In turn, the later step finds that in the cache.
+            # The wheels share most of XLA. If the steps take turns, the later one finds those parts in the cache.
             workspace.report("waiting for JAX's other wheels")
             stack.enter_context(locked(host.builds / f"jax-{owner_of(anchor)}.turn"))
         workspace.report("setting up")
@@ -81,14 +81,14 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
 
 
 def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:
-    """An estimate: the downloads are mostly sources, which are unpacked and compiled."""
+    """Estimates the disk space needed from the size of the downloads, which are mostly sources to be compiled."""
     if layout.on_host(workspace.work, OUTPUT_BASE).exists():
         return 1
     return 1 + _GROWTH * sum(file.stat().st_size for file in request.pinned.downloads.values()) // GIB
 
 
 def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Workspace, root: Sandbox) -> Path:
-    """Outputs that are kept can hold wheels of an earlier version or Python too, and build.py copies those."""
+    """Picks the wheel by name, version and Python, since build.py also copies older wheels from a kept tree."""
     project = recipe.project_name(wheel, request.root.sdk, tree)
     pythons = {"py3", f"cp{request.python.replace('.', '')}"}
 

@@ -1,4 +1,4 @@
-"""The workspace that the development mode keeps, with its Bazel server. Each outer output base has one."""
+"""The workspace and Bazel server that JAX's development mode keeps, one for each output base of the outer Bazel."""
 
 import contextlib
 import hashlib
@@ -16,7 +16,7 @@ from rocm_wheels.sandbox import layout
 
 
 def owner_of(anchor: Path) -> str:
-    """Names the outer Bazel's output base, given the anchor of its @rocm_host."""
+    """Returns a short ID for the outer Bazel's output base, given the anchor file of its @rocm_host."""
     return hashlib.sha256(bytes(anchor.resolve())).hexdigest()[:8]
 
 
@@ -31,7 +31,7 @@ def kept_workspace(host: Host, anchor: Path, label: str) -> Iterator[Workspace]:
     with locked(workspace.lock):
         layout.on_host(workspace.work, layout.BASE_ENVIRONMENT["HOME"]).mkdir(parents=True, exist_ok=True)
         remove_tree(layout.on_host(workspace.work, layout.DIST))
-        # The sandbox has the record mounted, so it must stay the same file.
+        # Empty these in place: the running sandbox has the compile record mounted, and would not see a new file.
         for file in (workspace.log, workspace.record):
             file.write_bytes(b"")
         write_atomically(workspace.status_file, to_json(Status(label, time.time())))
@@ -44,7 +44,7 @@ def kept_workspace(host: Host, anchor: Path, label: str) -> Iterator[Workspace]:
 
 
 def stop(host: Host, anchor: Path, *, clean: bool) -> str:
-    """Returns what was done."""
+    """Stops the kept Bazel server, and returns a message for the user."""
     workspace = _workspace(host, anchor)
     with locked(workspace.lock):
         done = "Stopped JAX's Bazel." if session_of(workspace).stop() else "JAX's Bazel was not running."

@@ -15,12 +15,12 @@ from rocm_wheels.compiling.record import read_record
 _EXCERPT_LINES = 12
 _MAX_LINE_LENGTH = 400
 _MAX_MISSES = 5
-# As a shell reports SIGKILL, and as ccache reports any signal.
+# Exit statuses of a killed process: a shell reports SIGKILL as 137, and ccache reports any signal as 255.
 _KILLED = {128 + signal.SIGKILL, 255}
 
 # build.py can put this before each of Bazel's lines.
 _STAMP = re.compile(r"^\d{4}-\d\d-\d\d [\d:,]+ - \w+ - ", re.M)
-# In order of how much they tell.
+# Patterns for the line that states the error, the most informative first.
 _ERRORS = (
     re.compile(r"^\S+:\d+(:\d+)?: (fatal )?error: |^(\S*/)?(ld|ld\.\w+|lld): (?!warning)"),
     re.compile(r"^Error in \w+: "),
@@ -29,7 +29,7 @@ _ERRORS = (
 _AFTERMATH = re.compile(r"^(\[[\d,]+ / |INFO: |Target \S+ failed|\d+ (warning|error)s? .*generated|Traceback )")
 _FETCH_FAILED = re.compile(r"Error downloading|No matching distribution|not found in registries|Error accessing reg")
 _NEEDS_GIT = "error running 'git "
-# A module's folder has a mark after its name, which differs between Bazel's versions.
+# The folder of a Bazel module has a suffix after the module's name, which differs between Bazel's versions.
 _REPOSITORY = re.compile(r"(?<![\w/])external/(\w+)(?:\+|~|~override)?/")
 
 
@@ -42,7 +42,7 @@ def _first_error(lines: Sequence[str]) -> Sequence[str]:
 
 
 def _in_checkouts(line: str, checkouts: Mapping[str, Path]) -> str:
-    """So that an editor can jump to the error."""
+    """Rewrites paths under external/ to the user's checkouts, so that an editor can jump to the error."""
     return _REPOSITORY.sub(lambda found: f"{checkouts[found[1]]}/" if found[1] in checkouts else found[0], line)
 
 
@@ -53,7 +53,7 @@ def explain_failure(workspace: Workspace, status: int, misses: Mapping[str, str]
     for line in _first_error([line for line in log.splitlines() if line.strip()]):
         lines.append(f"    {printable(_in_checkouts(line[:_MAX_LINE_LENGTH], checkouts))}")
     if _FETCH_FAILED.search(log):
-        # Bazel also asks for files that it can do without.
+        # Bazel also asks for optional files, so prefer the failed requests that the log mentions.
         named = [thing for thing in misses if thing in log or thing.replace("-", "_") in log] or list(misses)
         lines += [printable(f"It asked for {thing}: {misses[thing]}.") for thing in named[-_MAX_MISSES:]]
         lines.append(

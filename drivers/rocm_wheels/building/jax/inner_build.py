@@ -1,4 +1,4 @@
-"""Runs JAX's build.py and its Bazel in the root: for a build, for a development build, or to make a lock."""
+"""Runs JAX's build.py and its Bazel in the sandbox: for a build, for a development build, or to make a lock."""
 
 import hashlib
 import json
@@ -48,7 +48,7 @@ def session_of(workspace: Workspace) -> Session:
 
 
 class InnerBuild:
-    """The request's trees must be in the workspace."""
+    """One run of JAX's own build. The request's source trees must already be in the workspace."""
 
     def __init__(self, request: JaxRequest, host: Host, root: Sandbox, workspace: Workspace, caches: Caches) -> None:
         self._request = request
@@ -60,7 +60,7 @@ class InnerBuild:
         self._session.folder.mkdir(mode=0o700, exist_ok=True)
         self._bazel = install_bazel(request.pinned.bazel, host)
         writable = {layout.WORK: workspace.work, SESSION: self._session.folder}
-        # The sandbox may outlive this step, and takes these locks along.
+        # The sandbox may outlive this step. It inherits these locks, which keep the entries from being removed.
         use(workspace.folder)
         use(host.cache / ACTIONS)
         if caches.disk and not request.develop:
@@ -73,7 +73,7 @@ class InnerBuild:
     def run(self, tree: JaxTree, shelf: Shelf, *, analyse_only: bool = False) -> BuildFacts:
         request, session = self._request, self._session
         flags = [f"--jobs={self._jobs}", *self._caches.flags(read_only=request.develop)]
-        # The outputs that are kept must not depend on what a cache still holds.
+        # A kept tree must hold its outputs itself, since the cache may evict them before the next build.
         flags += ["--remote_download_outputs=all"] if request.develop else []
         write_bazel(session.folder, self._bazel, toolchain=self._toolchain, flags=flags, analyse_only=analyse_only)
         served_cache = self._caches.disk if request.develop else None
@@ -98,7 +98,7 @@ class InnerBuild:
         return BuildFacts(plan.environment, settings, inputs=inputs)
 
     def _enter(self) -> Mapping[str, str]:
-        """Starts the sandbox, unless one that suits is still there. Returns its variables."""
+        """Starts the sandbox, unless one with the same settings is still running. Returns its variables."""
         request, workspace = self._request, self._workspace
         note = self._session.folder / "settings.json"
         kept = json.loads(note.read_bytes()) if note.exists() else {}
@@ -122,7 +122,7 @@ class InnerBuild:
             split=request.split_compiles,
             header_rules=(),
         )
-        # XLA's rules take CC for the host compiler, and it must be a clang.
+        # XLA's rules use CC as the host compiler and need a clang, but CC may name GCC here.
         sandbox = replace(sandbox, environment={k: v for k, v in sandbox.environment.items() if k not in ("CC", "CXX")})
         self._session.start(sandbox, request.root.sdk.python, outlives_driver=request.develop)
         write_shell(sandbox, workspace)
@@ -178,7 +178,7 @@ def _digest(value: object) -> str:
 
 
 def _own_code() -> list[str]:
-    """A sandbox that is kept runs copies of these."""
+    """Returns the code that a kept sandbox runs copies of, so that a change to it restarts the sandbox."""
     folders = (Path(__file__).parents[2] / "compiling", Path(__file__).with_name("inner_bazel"))
     files = sorted(file for folder in folders for file in folder.rglob("*.py"))
     return [os.fsdecode(file.read_bytes()) for file in files]

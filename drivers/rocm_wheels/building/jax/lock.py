@@ -1,4 +1,4 @@
-"""Makes JAX's lock: has its Bazel analyse the wheels, and records all that this downloads."""
+"""Makes JAX's lock: runs Bazel's analysis of the wheels, and records every file that it downloads."""
 
 import dataclasses
 import tempfile
@@ -36,7 +36,7 @@ class Order:
     # None keeps the old lock's source and files, and adds to them.
     pin: Pin | None
     bazel_version: str
-    # What relative paths in settings start from.
+    # The folder that relative paths in the user's settings are resolved against.
     workspace: Path
 
 
@@ -45,7 +45,7 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
     kept = JaxLock() if order.pin else old
     checkout = identify_folder(location_of(request.checkouts["jax"])) if "jax" in request.checkouts else None
     locked = JaxTree(source.generation, source.version, source.bazel_version) if source.commit else None
-    # rocm-jax takes JAX as a dependency. Any other checkout takes the locked tree's place.
+    # Under rocm-jax, a checkout of JAX is only a dependency. Any other checkout replaces the locked tree.
     is_dependency = bool(locked and checkout and locked.generation == ROCM_JAX != checkout.generation)
     top = locked if is_dependency else checkout or locked
     if top is None:
@@ -64,7 +64,7 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
         if locked and (top is locked or order.pin):
             names = export_source({**dataclasses.asdict(source), "submodules": []}, Path(scratch))
             archives = Trees([Path(scratch, name) for name in names], source.commit)
-            # Without the checkouts too, so that dropping their flags needs no other lock.
+            # Also analyse without the checkouts, so that the lock still works when their flags are dropped.
             if _major(locked.bazel_version) in (_major(top.bazel_version), ""):
                 passes.append((locked, archives))
             if top is locked and request.checkouts:
@@ -78,7 +78,7 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
                 for python in pythons:
                     _analyse(request, tree, trees, python, pinned, shelf, host)
             except UserError as error:
-                # It may take a repository from git, which only a checkout can stand for.
+                # Only the last pass must succeed. An earlier one may need a git repository that a checkout replaces.
                 if trees is passes[-1][1]:
                     raise
                 print(f"warning: the lock will serve only with your checkouts. Without them, {error}", flush=True)

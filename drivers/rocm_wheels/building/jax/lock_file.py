@@ -23,7 +23,7 @@ class File:
 
 @dataclass(frozen=True)
 class Source:
-    """All is empty where only a checkout was locked."""
+    """JAX's pinned source. All fields are empty if the lock was made from a checkout alone."""
 
     repository: str = ""
     ref: str = ""
@@ -36,7 +36,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Bazel:
-    # What the tree or the user asked for, and the nearest that conda-forge had.
+    # The version that the tree or the user asked for, and the nearest version that conda-forge had.
     wanted: str = ""
     version: str = ""
     packages: Sequence[File] = ()

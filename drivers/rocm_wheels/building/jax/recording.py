@@ -1,4 +1,4 @@
-"""A mirror's shelf that downloads what it is asked for, and remembers it for the lock."""
+"""Backs the mirror while a lock is made: downloads each file that is asked for, and records its hash."""
 
 import threading
 from collections.abc import Mapping
@@ -40,7 +40,7 @@ class RecordingShelf:
             self.misses[address] = str(error)
             return None
         urls = [url for place in places for url in urls_at(self._pages, place, file)]
-        # The address is upstream's, and must not lead out of a mirror's folder.
+        # The address comes from upstream's build files, so do not let `..` lead out of a local mirror's folder.
         urls = [url for url in urls if not (path := local_path(url)) or ".." not in path.parts]
         return self._get(
             address, [Link(url, last_part(url), self.downloads.get(address, "")) for url in urls], self.downloads

@@ -36,7 +36,8 @@ class JaxRequest:
     wheels: Sequence[str]
     python: str
     gfx: Sequence[str] = ()
-    # Bazel fixes a step's outputs before it knows that jaxlib is a stock wheel. These wheels' stay empty.
+    # Wheels that are not built, and whose outputs stay empty. Bazel declares a step's outputs before it knows that
+    # jaxlib will be a stock (prebuilt) wheel.
     unbuilt: Sequence[str] = ()
     pinned: Pinned = Pinned()
     compile_cache: str = "off"

@@ -1,4 +1,4 @@
-"""Copies the trees of a build into its work folder. The checkouts themselves are only read."""
+"""Copies the source trees of a JAX build into its work folder. The user's checkouts are never written to."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from rocm_wheels.sandbox.archives import unpack_together
 from rocm_wheels.stacks.checkouts.copying import copy_checked
 from rocm_wheels.stacks.manifests import location_of
 
-# In a tree's record: the file may hold anything.
+# Stands for a file's hash in a tree's record when the file's content is not known.
 _UNKNOWN = ""
 
 
@@ -20,7 +20,7 @@ def folder_of(checkout: str) -> str:
 
 
 def place_trees(trees: Trees, work: Path) -> None:
-    """Where `work` has them from an earlier build, only what changed is written, so that Bazel redoes no more."""
+    """If `work` has the trees from an earlier build, writes only what changed, so Bazel rebuilds only that."""
     top = layout.on_host(work, layout.SOURCE)
     if trees.top[0].suffix == ".json":
         sync(trees.top[0], top)
@@ -45,7 +45,7 @@ def _clear(tree: Path) -> None:
 
 
 def _unpack_once(archives: Sequence[Path], tree: Path) -> None:
-    # The first one's name holds the commit.
+    # The first archive's name holds the commit, so equal names mean equal content.
     names = [archive.name for archive in archives]
     if _recall(tree) == names:
         return
@@ -75,8 +75,8 @@ def sync(manifest: Path, tree: Path) -> None:
 
 
 def _remove(path: Path, tree: Path) -> None:
-    """Empty folders go too: a glob can see them, and a file may take their place."""
-    # After a stop halfway, a link can stand where this name had a folder.
+    """Removes a file, and the folders that this empties: a glob can see them, and a file may take their place."""
+    # After an interrupted sync, a parent folder may have become a link. Do not delete through it.
     if any(parent.is_symlink() for parent in path.parents if parent.is_relative_to(tree) and parent != tree):
         return
     if path.is_symlink() or path.is_file():

@@ -1,7 +1,8 @@
-// Preloaded into a build that has placeholders. It notes each opening of a placeholder or of a copy, wherever that lies.
+// Preloaded into a build that has placeholders. It logs each time that a placeholder, or any copy of one, is opened.
 //
 // A note is a slash, the file's identity, its content and a zero byte; guard.py reads them. The file includes no
-// header, so it builds in any root. On x86-64 every argument here travels in a register, so one signature serves all.
+// header, so it compiles in any build environment. On x86-64 every argument here is passed in a register, so one
+// signature fits all the wrapped functions.
 
 typedef long word;
 #define PARAMETERS word a, word b, word c, word d

@@ -1,4 +1,4 @@
-"""Has a build's programs note their openings of a placeholder's copies, which the kernel's watch does not follow."""
+"""Preloads copies.c into a build, to log when it opens a copy of a placeholder. inotify sees only the originals."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""Puts the real files in the place of a wheel's placeholders."""
+"""Replaces the placeholders in a built wheel with the real Python files."""
 
 import json
 import zipfile
@@ -15,7 +15,7 @@ VERSION = 1
 
 
 def fill(draft: Draft, held: zipfile.ZipFile) -> None:
-    """`held` is what holding.py wrote. Its members keep their streams."""
+    """`held` is the zip file that holding.py wrote. Its members are copied without being compressed again."""
     index = json.loads(held.read(INDEX))
     if index["version"] != VERSION:
         raise UserError(f"{held.filename} is not of version {VERSION}. Build it anew.")
@@ -26,7 +26,7 @@ def fill(draft: Draft, held: zipfile.ZipFile) -> None:
 
 
 def fill_wheel(request: FillRequest, output: Path) -> None:
-    """Writes the wheel as it was built, but whole, for other builds to install."""
+    """Writes the built wheel with its real Python files and no other change, for dependent builds to install."""
     name = real_name(request.wheel)
     with refusing_damage(name), zipfile.ZipFile(request.wheel) as built, zipfile.ZipFile(request.held) as held:
         draft = Draft(built, name, None)

@@ -1,7 +1,7 @@
-"""Refuses a result that may follow from what a placeholder holds.
+"""Fails a build that did more with a placeholder than copy it, since its result could then be wrong.
 
-To copy a file takes one look at it. So the wheel must hold as many unchanged copies of a placeholder as there were
-openings. The kernel counts those of the placeholder itself, by any program. copies.c follows the copies too.
+Copying a file opens it once. So the wheel must hold at least as many unchanged copies of a placeholder as there were
+openings. inotify counts the openings of the placeholder itself, by any program, and copies.c those of its copies.
 """
 
 import contextlib
@@ -23,9 +23,9 @@ from rocm_wheels.building.placeholders.text import MARK, placeholder
 
 # struct inotify_event, up to its name.
 _EVENT = struct.Struct("iIII")
-# A file that is moved away is out of sight like a copy, so that counts as an opening.
+# IN_OPEN and IN_MOVED_FROM count as openings, since a moved file is no longer watched. Then IN_Q_OVERFLOW.
 _OPENED, _OVERFLOW = 0x20 | 0x40, 0x4000
-# The kernel merges equal events that follow each other, and these keep two openings apart.
+# inotify merges equal events that follow each other. Watching for closes too keeps two openings apart.
 _CLOSED = 0x08 | 0x10
 _READ_BYTES = 1 << 16
 _MAX_NAMES_SHOWN = 5
@@ -39,7 +39,7 @@ class MisuseError(UserError):
 
 @contextlib.contextmanager
 def noting_openings(tree: Path, names: Sequence[str], journal: Path) -> Iterator[None]:
-    """Adds to `journal` as it goes, so that a kept tree's record outlasts a build that is killed."""
+    """Logs each opening of a placeholder to `journal` at once, so that the log survives a build that is killed."""
     if not names:
         yield
         return
@@ -97,7 +97,7 @@ def openings(journal: Path, names: Sequence[str]) -> Counter[str]:
     with_copies: Counter[str] = Counter()
     for note, times in notes.items():
         if note.startswith("/") and (name := by_content.get(note.partition(" ")[2])):
-            # A file's first opening passes it on, and only a further one adds a copy.
+            # Opening each file once only moves one copy along a chain. Each further opening makes another copy.
             with_copies[name] = with_copies.get(name, 1) + times - 1
     return with_copies | Counter({name: notes[name] for name in names})
 

@@ -1,6 +1,6 @@
-"""Splits a source into a manifest with placeholders, for the build, and a zip file of what they stand for.
+"""Splits a source into a manifest with placeholders, for the build, and a zip file of the real Python files.
 
-The zip file's members are named by their SHA-256, and INDEX gives that of each path.
+The zip file's members are named by their SHA-256, and its INDEX member maps each path to that hash.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ def hold_back(request: HoldRequest, host: Host, held: Path, rest: Path) -> None:
 
 
 def _write(files: Mapping[str, Path], digests: Mapping[str, str], host: Host, output: Path) -> None:
-    """The cache folder has the last such file, so only what has changed since is read and compressed."""
+    """Writes the zip file. The previous one is kept in the cache folder, so only changed files are compressed."""
     folder = host.cache / "held" / hashlib.sha256(bytes(output.absolute())).hexdigest()[:16]
     with locked(folder.with_suffix(".lock")):
         with contextlib.ExitStack() as stack:
@@ -68,5 +68,5 @@ def _write(files: Mapping[str, Path], digests: Mapping[str, str], host: Host, ou
 
 
 def _kept_name(file: Path) -> str:
-    """A damaged file is passed over, and so is one from a zlib that may give other bytes."""
+    """The name holds the file's hash and zlib's version, so a damaged file or another zlib's is not reused."""
     return f"{VERSION}-{zlib.ZLIB_RUNTIME_VERSION}-{sha256_of(file)}.zip"

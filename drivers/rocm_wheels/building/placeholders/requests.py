@@ -9,11 +9,11 @@ from rocm_wheels.base.requests import PrepareRequest
 
 @dataclass(frozen=True)
 class HoldRequest:
-    # With all of its files.
+    # The request as it would be without placeholders, with all of its files.
     prepare: PrepareRequest
-    # Those of its `files` to hold back, by their path in the tree.
+    # The request's `files` to replace with placeholders, by their path in the tree.
     files: Mapping[str, Path]
-    # Those of its checkout to hold back. A pattern that starts with ! makes exceptions.
+    # Patterns for the checkout's files to replace. A pattern that starts with ! makes exceptions.
     patterns: Sequence[str]
 
 

@@ -1,16 +1,16 @@
-"""What a build gets in place of a file that it only copies."""
+"""The content of a placeholder, which a build gets in place of a Python file that it only copies."""
 
 import hashlib
 import os
 from pathlib import Path
 
 WAY_OUT = "Take it out of `copy_only`, or build with --//config:placeholders=false."
-# Every placeholder holds this.
+# Every placeholder contains this text, which is how one is recognised.
 MARK = f", of which it has only a placeholder. {WAY_OUT}"
 
 
 def placeholder(name: str) -> bytes:
-    """It differs for each file, so a copy is known wherever in the wheel it lands."""
+    """The content includes the file's path, so a copy can be identified wherever it ends up in the wheel."""
     message = f"error: the build ran {name}{MARK}"
     return f"raise SystemExit({message!a})\n".encode()
 

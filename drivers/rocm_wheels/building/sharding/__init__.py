@@ -1,1 +1,1 @@
-"""Spreads a build's compiles over actions of their own, whose results fill its compile cache."""
+"""Spreads a build's compiles over separate Bazel actions ("shards"), whose results fill the build's compile cache."""

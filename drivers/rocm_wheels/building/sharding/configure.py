@@ -1,4 +1,4 @@
-"""Runs upstream's build with compilers that only take notes, and deals the noted passes out to the shards."""
+"""Runs upstream's build with compilers that only record their commands, and divides those among the shards."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
         try:
             carry_out(build.plan, build.sandbox, workspace)
         except UserError as error:
-            # A step that reads what was compiled fails here, and the build step reports a real error.
+            # A build step that needs real objects fails here. If the error is real, the final build reports it.
             print(f"note: {error}\nThe compiles that would follow are left to the build step.", file=sys.stderr)
 
         workspace.report("packing the shards")
@@ -56,19 +56,19 @@ def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
 
 
 def shard_of(recorded: RecordedPass, shards: Mapping[str, Sequence[Path]]) -> Path:
-    """A target that the project added to the list has no shards of its own."""
+    """Picks a shard by the source's path. A GPU target that the project added itself goes to the host's shards."""
     choices = shards.get(recorded["fields"]["target"], shards[HOST])
     source = os.path.normpath(os.path.join(recorded["folder"], find_source(recorded["fields"]["arguments"])))
     return choices[int.from_bytes(hashlib.sha256(os.fsencode(source)).digest()[:8]) % len(choices)]
 
 
 def _passes(steps: Sequence[Step], given: Mapping[str, str]) -> Iterator[RecordedPass]:
-    """`given` is this machine's part of the environment, which a shard has its own of."""
+    """Yields the recorded passes without the variables in `given`, which each shard sets for its own machine."""
     for step in steps:
         environment = {
             name: value
             for name, value in step["environment"].items()
-            # A variable with the GPU list is for the build system, and a pass has its target as a flag.
+            # Leave out the GPU list too: only the build system reads it, and a pass has its target as a flag.
             if given.get(name) != value and name not in _UNSTEADY_VARIABLES and "gfx" not in value
         }
         for fields in step["passes"]:

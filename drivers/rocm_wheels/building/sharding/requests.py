@@ -7,7 +7,7 @@ from pathlib import Path
 from rocm_wheels.base.requests import BuildRequest, RootRequest
 
 HOST = "host"
-# In the archives that configure writes, beside the tree. The number is their format's.
+# Members that the configure step adds to its archives, beside the source tree. The 1 is the format's version.
 SETTINGS_MEMBER = "shard-1/settings.json"
 PASSES_MEMBER = "shard-1/passes.json"
 
@@ -21,7 +21,7 @@ class ConfigureRequest:
 
 @dataclass(frozen=True)
 class ShardRequest:
-    """It names no GPU list, so a shard's result serves every list."""
+    """The request leaves out the GPU list, so that a shard's cached result can be reused for any list."""
 
     label: str
     root: RootRequest

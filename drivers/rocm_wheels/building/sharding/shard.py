@@ -1,4 +1,4 @@
-"""Runs one shard's passes, and keeps what they put in the compile cache."""
+"""Runs one shard's compiler passes, and outputs the compile cache entries that they produce."""
 
 import json
 import shutil
@@ -69,7 +69,7 @@ def compile_shard(request: ShardRequest, host: Host, output: Path) -> None:
 
 
 def _unpack(archive: Path, sandbox: Sandbox) -> None:
-    """The root's tar is many times as fast as Python's, and links lead it nowhere outside the root."""
+    """Runs tar in the sandbox: it is much faster than Python's, and a link cannot make it write outside."""
     command = sandbox.command(["tar", "--extract", "--no-same-owner", "--file=-"], layout.WORK)
     with subprocess.Popen(command, stdin=subprocess.PIPE) as tar, zstandard.open(archive, "rb") as content:
         assert tar.stdin

@@ -1,11 +1,11 @@
-"""Chooses the files of a configured tree that the shards get.
+"""Chooses which files of a configured build tree are sent to the shards.
 
-Every shard gets the headers, and only its own sources, so that an edit reruns few shards. The build
-system's state stays behind: it names the GPU list.
+Every shard gets all the headers but only its own sources, so that an edit reruns few shards. The build system's own
+files are left out, because they name the GPU list.
 
-The build step checks each entry against its own tree, so a file that is left out costs only time. Whatever else
-could be included is there by name, with an #error in it: a pass that needs it stops early, and one that does not
-finds the same folders as the build step will.
+Leaving out a needed file costs only time, since the final build checks each cache entry against its own tree. Any other
+file that could be included is replaced by one with an #error. A pass that needs it then stops early, and one that does
+not still sees the same folders as the final build will.
 """
 
 import contextlib
@@ -33,7 +33,7 @@ _QUOTED_SOURCE = re.compile(rf'define[ \t]+\w+[ \t]+["<]([^">\n]+{_SOURCE})[">]'
 _PATH_OPTION = re.compile(r"^-(I|B|isystem|iquote|idirafter|include|imacros)")
 _NAME_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
 _LEFT_OUT = b"#error this file was left out of the shard\n"
-# A smaller folder costs little, and may be one that only a macro names.
+# Only a folder with this many headers may be left out. A smaller one costs little, and a macro may name it.
 _MANY_HEADERS = 1000
 
 
@@ -52,7 +52,7 @@ def list_files(work: Path, skipped: Sequence[str] = ()) -> set[str]:
 
 
 def _folders_of(name: str) -> list[str]:
-    """The outermost comes first."""
+    """Returns the folders above a path, the outermost first."""
     return [name[: slash.start()] for slash in re.finditer("/", name)]
 
 
@@ -73,9 +73,9 @@ class Tree:
         self.common = self._with_included(filter(_HEADER.search, files), set()) | self._links
 
     def common_in_reach(self, original: Iterable[str]) -> set[str]:
-        """Leaves out each large generated folder that no flag or directive names, such as an installed copy.
+        """Returns `common` without the large generated folders that no flag or #include names.
 
-        It knows of the compiles that `needed_by` was asked about.
+        An installed copy of the headers is such a folder. Call `needed_by` for every compile first.
         """
         named = [name for names in self._named.values() for name in names]
         named += [name for link in self._links for name in self._resolved(f"{layout.WORK}/{link}")]
@@ -86,7 +86,7 @@ class Tree:
         return {name for name in self.common if unused.isdisjoint(_folders_of(name))}
 
     def stand_ins(self, original: Iterable[str]) -> dict[str, bytes]:
-        """Leaves out generated files, which may differ between GPU lists."""
+        """Returns #error stubs for the source files. Generated files get none, as they vary with the GPU list."""
         return {name: _LEFT_OUT for name in original if _INCLUDABLE.search(name) and name not in self.common}
 
     def needed_by(self, folder: str, arguments: list[str]) -> set[str]:
@@ -104,7 +104,7 @@ class Tree:
         return sum((self._work / name).lstat().st_size for name in names if name in self._files)
 
     def pack(self, names: Iterable[str], written: Mapping[str, bytes], output: Path) -> None:
-        """Writes the same bytes for the same content. `written` holds further files."""
+        """Writes a reproducible archive of `names`, and of the further files whose content `written` gives."""
         with zstandard.open(output, "wb") as file, tarfile.open(fileobj=file, mode="w|") as tar:
             for name in sorted({*names, *written}):
                 member, content = tarfile.TarInfo(name), b""
@@ -139,7 +139,7 @@ class Tree:
         return []
 
     def _with_included(self, start: Iterable[str], known: set[str]) -> set[str]:
-        """Reads no search path: a directive stands for every file whose path ends as it does."""
+        """Adds the files that `start` includes. It ignores -I: an #include matches every path that ends like it."""
         reached: set[str] = set()
         ahead = list(start)
         while ahead:

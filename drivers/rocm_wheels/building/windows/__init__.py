@@ -1,1 +1,1 @@
-"""Builds on Windows, which has no root: they run on the machine itself, in short folders."""
+"""The build steps for Windows. There is no sandbox: they run directly on the machine, in folders with short paths."""

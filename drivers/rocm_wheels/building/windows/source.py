@@ -50,9 +50,9 @@ def _copy_checkout(manifest: dict[str, str], checkout: Path, tree: Path) -> None
 
 
 def _apply(patch: Path, step: Step) -> None:
-    """Windows has no `patch`. git takes no fuzz either, and changes nothing unless the whole patch fits."""
+    """Uses `git apply`, as Windows has no `patch`. It too allows no fuzz, and applies all of a patch or nothing."""
     git = step.machine.program("git", "Install Git for Windows")
-    # Inside a repository, git would skip the files that it takes to lie outside this folder.
+    # Hide any enclosing repository. In one, git takes paths from its top and skips those outside this folder.
     alone = {"GIT_CEILING_DIRECTORIES": str(step.places.work), "GIT_CONFIG_NOSYSTEM": "1"}
     result = subprocess.run(
         [git, "-c", "core.longpaths=true", "-c", "core.symlinks=false", "apply", "--whitespace=nowarn"],

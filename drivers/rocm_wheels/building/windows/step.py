@@ -44,7 +44,7 @@ class Step:
             (path := self.places.work / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8", newline="\n")
         for program, *arguments in plan.commands:
-            # Windows would search the driver's own PATH.
+            # Look the program up in the build's PATH, since Windows would search the driver's own.
             argv = [shutil.which(program, path=merged["PATH"][1]) or program, *arguments]
             with self.workspace.log.open("a", encoding="utf-8") as log:
                 print("+", subprocess.list2cmdline(argv), file=log, flush=True)
@@ -67,7 +67,7 @@ class Step:
 
 @contextlib.contextmanager
 def open_step(request: RootRequest, host: Host, *, label: str, purpose: str, output: Path) -> Iterator[Step]:
-    """Its tree is removed on success, and kept for a look on failure."""
+    """Yields a step with an empty work folder, which is removed on success and kept for debugging on failure."""
     if request.isolation != "none":
         raise UserError(f"{label} asks for the isolation {request.isolation}, which Windows lacks. Ask for none.")
     machine = Machine(host)
@@ -78,6 +78,6 @@ def open_step(request: RootRequest, host: Host, *, label: str, purpose: str, out
         places.source.mkdir(parents=True)
         places.temporary.mkdir()
         yield Step(label, machine, root, places, workspace)
-        # MSVC's helpers and virus scanners hold files for a while, which must not cost a finished build.
+        # MSVC's helpers and virus scanners keep files open for a while. That must not fail a finished build.
         with contextlib.suppress(OSError):
             remove_tree(places.work)

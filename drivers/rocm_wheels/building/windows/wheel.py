@@ -58,9 +58,9 @@ def _cache_environment(request: BuildRequest, host: Host, step: Step) -> dict[st
         "CCACHE_COMPILERCHECK": "content",
         "CCACHE_DIR": str(host.cache / "ccache"),
         "CCACHE_MAXSIZE": f"{host.compile_cache_gib}GiB",
-        # Each build unpacks its sources anew.
+        # Each build unpacks its sources anew, and ccache would not cache a compile whose headers are so recent.
         "CCACHE_SLOPPINESS": "include_file_ctime,include_file_mtime",
-        # Debug information in a file that many compiles share cannot be cached.
+        # Put debug information in each object: ccache cannot cache compiles that share a .pdb file.
         "CMAKE_MSVC_DEBUG_INFORMATION_FORMAT": "Embedded",
         **({"CCACHE_REMOTE_STORAGE": remote} if remote else {}),
     }
@@ -72,7 +72,7 @@ def _set_up_project(request: BuildRequest, step: Step, python: str) -> Project:
     with tarfile.open(request.source) as source:
         source.extractall(places.source, filter="data")
     venv = Venv.create(python, places.venv, machine.bare_environment() | step.own_environment())
-    # A ninja from PyPI would come before the one that was checked.
+    # A ninja from PyPI would come first on PATH, ahead of the one whose version was checked.
     wheels = {name: file for name, file in wheels_by_project(request.wheels).items() if name != "ninja"}
     for file in wheels.values():
         venv.install(file)

@@ -1,1 +1,1 @@
-"""Runs a project's own Bazel inside the root, with pinned downloads and no network."""
+"""Runs a project's own Bazel (the "inner" one) inside the build environment, with pinned downloads and no network."""

@@ -1,4 +1,4 @@
-"""Lives in the sandbox and runs commands there, so that a Bazel server can outlast each of them.
+"""A process that stays in the sandbox and runs commands there, so that a Bazel server can outlive each command.
 
 It also passes a loopback port on to the mirror's socket, since Bazel's downloader and pip speak only TCP.
 When it ends, so does everything else in the sandbox.
@@ -24,7 +24,7 @@ MIRROR_PORT = 8642
 
 
 def _run(connection: socket.socket) -> bool:
-    """Runs one command, with the log that came with it. Returns False on being told to stop."""
+    """Runs one command, with its output in the log that the driver sent. Returns False if told to stop."""
     _, logs, _, _ = socket.recv_fds(connection, 1, 1)
     if not logs:
         return True
@@ -51,7 +51,7 @@ def _run(connection: socket.socket) -> bool:
 
 def main() -> None:
     folder, idle_seconds = sys.argv[1:]
-    # An ignored signal stays ignored in children, and Bazel cancels its build on this one.
+    # Bazel cancels its build on SIGINT. If this process ignored the signal, its children would ignore it too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     port = socket.create_server(("127.0.0.1", MIRROR_PORT), backlog=socket.SOMAXCONN)
     with serving(port, lambda client: join(client, connect(f"{folder}/{MIRROR_SOCKET}"))):

@@ -1,4 +1,4 @@
-"""Gives the inner Bazel the outer one's caches. The remote one is reached through a Unix socket and nothing else."""
+"""Lets the inner Bazel use the outer Bazel's caches. It reaches the remote cache only through a Unix socket."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ _CHUNK_BYTES = 1 << 18
 @dataclass(frozen=True)
 class Remote:
     server: Server
-    # The inner Bazel speaks in the clear, and the relay adds TLS.
+    # Flags for the inner Bazel. It connects without TLS, and the relay adds that.
     flags: Sequence[str]
     uploads: bool
 
@@ -37,7 +37,7 @@ class Caches:
     remote: Remote | None = None
 
     def flags(self, *, read_only: bool) -> list[str]:
-        """Bazel cannot read a disk cache without writing to it, so a reader gets it from the mirror."""
+        """Bazel has no read-only disk cache, so with `read_only` the mirror serves that cache over HTTP."""
         disk = DISK_CACHE if self.disk and not read_only else ""
         served = [f"--remote_cache={MIRROR}/cache" if self.disk and read_only else "--remote_cache="]
         uploads = self.remote is not None and self.remote.uploads and not read_only
@@ -49,7 +49,7 @@ class Caches:
 
 
 def outer_caches(host: Host) -> Caches:
-    """Where the outer Bazel has no disk cache, the inner one has its own, lest one edit recompile XLA."""
+    """If the outer Bazel names no disk cache, the inner one gets its own, so that an edit does not rebuild XLA."""
     flags = read_outer_flags(host.environment, Path(host.environment["workspace"]))
     disk = host.cache / ACTIONS if flags.last("disk_cache") is None else flags.path("disk_cache")
     server = bazels_server(flags, host.environment)
@@ -63,13 +63,13 @@ def _remote(flags: OuterFlags, server: Server) -> Remote:
         *(f"--remote_header={header}" for header in server.headers),
         *(f"--{name}={value}" for name in _PASSED_ON if (value := flags.last(name))),
     ]
-    # A command line that is not known might forbid uploads.
+    # If the outer command line is unknown, do not upload: it might have forbidden that.
     return Remote(server, inner, uploads=flags.knows_command_line and flags.is_on("remote_upload_local_results"))
 
 
 @contextlib.contextmanager
 def relay(session: Path, remote: Remote | None) -> Iterator[None]:
-    """A TLS socket cannot be read and written by two threads, so this runs an event loop."""
+    """Relays a Unix socket to the remote cache. It uses asyncio, since two threads cannot share a TLS socket."""
     if remote is None:
         yield
         return

@@ -11,7 +11,7 @@ from rocm_wheels.base.files import GIB, created_once
 from rocm_wheels.base.host import Host
 from rocm_wheels.sandbox.conda_packages import extract
 
-# 2100-01-01. Bazel takes its install base for damaged unless every file is dated at least nine years ahead.
+# 2100-01-01. Bazel considers its install base corrupt unless every file is dated at least nine years ahead.
 _FAR_FUTURE = 4102444800
 _DISK_BYTES = GIB
 
@@ -32,7 +32,7 @@ def install_bazel(packages: Sequence[Path], host: Host) -> Path:
                 )
             for file in install_base(partial).rglob("*"):
                 os.utime(file, (_FAR_FUTURE, _FAR_FUTURE), follow_symlinks=False)
-            # From version 8 on, Bazel locks this file, and the prefix is mounted read-only.
+            # From version 8 on, Bazel locks this file. The prefix is mounted read-only, so link it into /tmp.
             (lock := install_base(partial).with_suffix(".lock")).unlink(missing_ok=True)
             lock.symlink_to("/tmp/bazel-install.lock")
     return prefix

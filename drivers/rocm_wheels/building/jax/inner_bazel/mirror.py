@@ -23,9 +23,9 @@ MIRROR = f"http://127.0.0.1:{MIRROR_PORT}"
 
 
 class Shelf(Protocol):
-    """What the mirror has to give."""
+    """The source of the files that the mirror serves."""
 
-    # Why each thing that was asked for in vain is not there.
+    # For each request that could not be served, the reason.
     misses: dict[str, str]
 
     def download(self, address: str) -> Path | None:
@@ -39,7 +39,7 @@ class Shelf(Protocol):
 
 @dataclass
 class LockedShelf:
-    """Each file is named after its SHA-256."""
+    """Serves only the files in the lock. On disk, each is named after its SHA-256."""
 
     downloads: Mapping[str, Path]
     packages: Mapping[str, Path]
@@ -51,7 +51,7 @@ class LockedShelf:
         return self.downloads.get(address)
 
     def package_files(self, project: str) -> Mapping[str, str]:
-        # Only pip knows whether one of these will do.
+        # Only pip knows whether one of these files suits it, so note a miss until it downloads one.
         self.misses[project] = "no file in the lock suits it"
         return {name: file.name for name, file in self.packages.items() if project_of(name) == project_of(project)}
 

@@ -1,4 +1,4 @@
-"""Starts, reaches and ends the agent of a sandbox."""
+"""Starts the agent (agent.py) in a sandbox, sends it commands, and stops it."""
 
 import contextlib
 import json
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.02
 
 class Session:
     def __init__(self, folder: Path) -> None:
-        """The folder is SESSION in the sandbox."""
+        """`folder` is mounted at SESSION in the sandbox."""
         self.folder = folder
         self._control = str(folder / agent.CONTROL_SOCKET)
         self._process: subprocess.Popen[bytes] | None = None
@@ -46,7 +46,8 @@ class Session:
         (self.folder / "__main__.py").write_text(main, encoding="utf-8")
         command = sandbox.command([python, "-I", "-S", "-B", SESSION, SESSION, str(IDLE_HOURS * 3600)], layout.WORK)
         if outlives_driver:
-            # A shell stands in as the parent. Without --die-with-parent, Bazel's server would outlive the agent.
+            # --die-with-parent must stay, or Bazel's server would outlive the agent. So a shell becomes the parent in
+            # place of this driver, which ends sooner.
             command = ["/bin/sh", "-c", '"$@"; exit', "sh", *command]
         with (log := self.folder / "agent.log").open("wb") as output:
             self._process = subprocess.Popen(

@@ -13,8 +13,8 @@ PREFIX = "/bazel"
 BAZEL = f"{SESSION}/bazel"
 OUTPUT_BASE = f"{layout.WORK}/bazel-output"
 
-# What rules_python needs to take its packages from the mirror. It may pass on an index that a project names,
-# which pip cannot reach; it then turns to the extra one.
+# These make rules_python take its packages from the mirror. If a project names an index of its own, pip cannot reach it
+# and falls back on the extra index, which is the mirror too.
 PIP_ENVIRONMENT = {
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     "PIP_EXTRA_INDEX_URL": f"{MIRROR}/pip/",
@@ -49,7 +49,7 @@ set -- "${words[@]}"
 
 
 def write_bazel(session: Path, prefix: Path, *, toolchain: str, flags: Sequence[str], analyse_only: bool) -> None:
-    """`toolchain` is a digest of all that actions use without declaring it."""
+    """`toolchain` is a digest of the files that actions use without declaring them. It goes into their cache keys."""
     base = install_base(prefix)
     command = [
         f"{PREFIX}/bin/bazel-real",
@@ -77,12 +77,13 @@ def write_bazel(session: Path, prefix: Path, *, toolchain: str, flags: Sequence[
         "--http_timeout_scaling=200",
         # Bazel's own sandbox would hide the job slots and the compile cache.
         "--spawn_strategy=local",
-        # The first is in every action's key, unless its platform has properties of its own.
+        # The first flag puts the digest in every action's key, unless the action's platform has exec properties of its
+        # own. The other two put it in the actions' environment.
         *(
             f"--{flag}=ROCM_WHEELS_TOOLCHAIN={toolchain}"
             for flag in ("remote_default_exec_properties", "action_env", "host_action_env")
         ),
-        # This file can hold the remote cache's login.
+        # Do not print the rc file's flags, which can hold the remote cache's login.
         "--noannounce_rc",
         "--color=no",
         "--curses=no",
@@ -100,7 +101,7 @@ def write_bazel(session: Path, prefix: Path, *, toolchain: str, flags: Sequence[
 
 
 def forget_flags(session: Path) -> None:
-    """They can hold the remote cache's login."""
+    """Empties the rc file, since its flags can hold the remote cache's login."""
     (session / "bazelrc").write_bytes(b"")
 
 
