@@ -14,14 +14,14 @@ from rocm_wheels.release.installing.journal import STOP_SIGNALS
 
 
 def _stop(*_: object) -> None:
-    """A second Ctrl-C must not cut short the undoing of the first."""
+    """Ignores further signals, so that a second Ctrl-C cannot interrupt the rollback that the first one starts."""
     for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
 def main() -> None:
-    # People type these flags, and absl's help would bury them under its own.
+    # Use argparse: people type these flags, and absl's --help would bury them among its own.
     parser = argparse.ArgumentParser(prog="bazel run TARGET --", description=__doc__)
     parser.add_argument("--request", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--venv", metavar="DIR", help="a virtual or conda environment (default: the active one)")

@@ -15,7 +15,8 @@ ROCMINFO_SECONDS = 20
 _MAX_OUTPUT_BYTES = 8 << 20
 _AMD = 0x1002
 _OVERRIDE = re.compile(r"HSA_OVERRIDE_GFX_VERSION(_[0-9]+)?")
-# An agent's own name or one of its ISAs, without the features: a wheel that states none suits every mode.
+# Matches a GPU's name or one of its ISAs in rocminfo's output. Features such as xnack are left out, since a wheel that
+# is built without them runs in every mode.
 _NAME = re.compile(r"^[ \t]*Name:[ \t]+(?:amdgcn-amd-amdhsa--)?(gfx[0-9][-0-9a-z]*)", re.M)
 
 
@@ -27,7 +28,7 @@ class Gpus:
 
 
 def find_gpus(root: Path, rocminfo: str | None, variables: Mapping[str, str]) -> Gpus:
-    """The kernel needs no ROCm and cannot hang. WSL has no topology, and an old kernel's has no targets."""
+    """Asks the kernel first, which needs no ROCm and cannot hang. rocminfo covers WSL and old kernels."""
     found, is_whole = _ask_kernel(root / TOPOLOGY)
     if not is_whole and rocminfo:
         other = _ask_rocminfo(rocminfo, variables)
@@ -36,7 +37,7 @@ def find_gpus(root: Path, rocminfo: str | None, variables: Mapping[str, str]) ->
 
 
 def overrides(variables: Mapping[str, str]) -> Gpus:
-    """Returns the targets that the runtime is told to take GPUs for. It then loads only their code."""
+    """Returns the targets that HSA_OVERRIDE_GFX_VERSION names. The runtime then loads code only for those."""
     found = Gpus()
     for name, value in sorted(variables.items()):
         if not _OVERRIDE.fullmatch(name):
@@ -54,7 +55,7 @@ def _target(major: int, minor: int, stepping: int) -> str:
 
 
 def _ask_kernel(nodes: Path) -> tuple[Gpus, bool]:
-    """Also returns whether that leaves nothing to ask."""
+    """Returns the GPUs in the kernel's topology, and whether that answer is complete enough to skip rocminfo."""
     found, unnamed, hidden = Gpus(), 0, 0
     for file in sorted(nodes.glob("*/properties")):
         try:
@@ -78,7 +79,7 @@ def _ask_kernel(nodes: Path) -> tuple[Gpus, bool]:
 
 
 def parse_rocminfo(text: str) -> list[str]:
-    """CPUs and NPUs have no gfx name. A GPU has its own, and then a generic one that other GPUs share."""
+    """Returns one target for each GPU, preferring its own name to the generic one that it also lists."""
     targets = []
     for agent in re.split(r"^[ \t]*Agent [0-9]+", text, flags=re.M):
         names = [name for name in _NAME.findall(agent) if name != "gfx000"]
@@ -106,7 +107,7 @@ def _ask_rocminfo(program: str, variables: Mapping[str, str]) -> Gpus:
 
 
 def _run(program: str, variables: Mapping[str, str], output: int) -> int | None:
-    """Returns None if it hangs. One that is stuck in the driver outlives SIGKILL, so nothing waits for it long."""
+    """Returns None on a timeout. A process stuck in the GPU driver survives SIGKILL, so the last wait is short."""
     process = subprocess.Popen(
         [program], env=variables, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
     )

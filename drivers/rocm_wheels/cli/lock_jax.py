@@ -55,11 +55,11 @@ def lock_jax(request: LockRequest, host: Host, arguments: list[str]) -> None:
         request,
         root=dataclasses.replace(request.root, layers=[layer.absolute() for layer in request.root.layers]),
         checkouts={name: manifest.absolute() for name, manifest in request.checkouts.items()},
-        # Only this file of pip is among the runfiles, as a link.
+        # Only this file of pip is among the runfiles, so follow its link to find the rest.
         pip=(request.pip / "pip/__init__.py").resolve().parents[1],
     )
     sys.path.append(str(request.rattler.resolve().parent))
-    # `bazel run` starts a program far from the folder that the user's paths are relative to.
+    # `bazel run` starts a program in its runfiles, but the user's paths are relative to where they ran it.
     os.chdir(os.environ["BUILD_WORKING_DIRECTORY"])
     workspace = Path(os.environ.get("BUILD_WORKSPACE_DIRECTORY", "."))
     output = options.output or workspace / "third_party/jax/lock.json"

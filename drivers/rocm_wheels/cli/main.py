@@ -33,7 +33,7 @@ def main() -> int:
         arguments.other_words = other_words
     elif other_words:
         parser.error(f"unrecognized arguments: {' '.join(other_words)}")
-    # `bazel run` starts a program far from the folder that the user's paths are relative to.
+    # `bazel run` starts a program in its runfiles, but the user's paths are relative to where they ran it.
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY") or ".")
     return report_failures(lambda: arguments.run(arguments))
 

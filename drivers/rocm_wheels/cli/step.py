@@ -29,7 +29,7 @@ _ANCHOR = flags.DEFINE_string("host", None, "The anchor of @rocm_host. Without i
 _OUTPUTS = flags.DEFINE_multi_string("output", [], "A file or folder for the step to write.")
 
 _WORKER_FLAG = "--persistent_worker"
-# As an action sees it from the execution root. Nothing else has a server there.
+# The Bazel server's PID file, relative to the execution root. It exists only for an action that runs locally.
 _SERVER_PID = Path("../../server/server.pid.txt")
 
 
@@ -49,7 +49,7 @@ def _run_step(arguments: list[str]) -> None:
 
 
 def _end_with_bazel() -> None:
-    """A server that is killed cannot stop its actions, and the next build would wait for them."""
+    """Ends this process when the Bazel server dies. Otherwise it would run on, and block the next build."""
     if sys.platform == "linux":
         with contextlib.suppress(OSError):
             select.select([os.pidfd_open(int(_SERVER_PID.read_bytes()))], [], [])
@@ -58,7 +58,7 @@ def _end_with_bazel() -> None:
 
 def _serve_as_worker() -> None:
     """Runs one step after another, as one of Bazel's persistent workers with the JSON protocol."""
-    # Bazel takes all of the standard output for answers, so no child may inherit it.
+    # Bazel reads the worker's responses from standard output, so no child process may write there.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     for line in sys.stdin:

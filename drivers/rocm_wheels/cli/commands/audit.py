@@ -46,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _product_names(text: str) -> Names:
-    """An answer names a GPU as the user did."""
+    """Maps each target to the product names that the user typed for it, so that the report can use them."""
     names = processors_by_name() | {processor: [processor] for processor in every_processor()}
     items = split_list(text, {lookup_key(name): found for name, found in names.items()})
     products: dict[str, list[str]] = {}

@@ -12,12 +12,12 @@ from rocm_wheels.compiling.toolchain import knows_launcher
 
 _SETTINGS = {
     "sccache": {
-        # One HIP compile can outlast the default of ten minutes, and a new server counts from zero.
+        # sccache's server exits after ten idle minutes, which one HIP compile can outlast, and loses its statistics.
         "SCCACHE_IDLE_TIMEOUT": "0",
-        # Direct mode overlooks a header that has newly appeared.
+        # sccache's direct mode misses a new header that hides another on the include path.
         "SCCACHE_DIRECT": "false",
     },
-    # An SDK that was unpacked anew has the same compiler with another time.
+    # Identify the compiler by its content, since unpacking the same SDK again changes its mtime.
     "ccache": {"CCACHE_COMPILERCHECK": "content"},
 }
 # hipcc puts the launcher's path between double quotes, in a command for the shell.
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
             )
     for variable, value in variables.items():
         print(f"export {variable}={shlex.quote(value)}")
-    # An earlier choice in the same shell may have set them.
+    # An earlier `cache-env` with other options may have set these in the same shell.
     for variable in ("CMAKE_HIP_COMPILER_LAUNCHER", "HIP_CLANG_LAUNCHER"):
         if variable not in variables:
             print(f"unset {variable}")

@@ -56,7 +56,7 @@ def _free(cache: Path, before: float) -> None:
 def _table(cache: Path) -> Iterator[str]:
     yield printable(str(cache))
     yield f"  {'part':<14}{'size':>10}  {'last used':<14}holds"
-    # A root's files are hard links into `packages`, and count there.
+    # The files in `roots` are hard links into `packages`, so count each inode only once.
     counted: set[tuple[int, int]] = set()
     total = 0
     for name in sorted(_DESCRIPTIONS):

@@ -18,7 +18,7 @@ from rocm_wheels.cli.local_gpus import find_gpus, overrides
 from rocm_wheels.stacks import local_rocm
 
 ROOT = Path("/")
-# This spelling serves in rules_rocm itself, and in a module that depends on it.
+# This form of the flag works both in rules_rocm itself and in a module that depends on it.
 _SETTING = "--@rules_rocm//config:"
 
 
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _rc_word(flag: str) -> str:
-    """Bazel takes a backslash for an escape even between single quotes."""
+    """Quotes a flag for an rc file, where a backslash is an escape even between single quotes."""
     return flag if shlex.quote(flag) == flag else '"{}"'.format(re.sub(r'(["\\])', r"\\\1", flag))
 
 
@@ -80,7 +80,7 @@ def detect(given: str | None, variables: Mapping[str, str]) -> Detection:
 
 
 def _obstacle(target: str, facts: Mapping[str, Any]) -> str:
-    """Returns why Bazel would refuse the target, and with it the whole list."""
+    """Returns why Bazel would refuse this target, and so the whole GPU list, or "" if it would not."""
     if not (known := read_literals("gpu_table.bzl")["PROCESSORS"].get(target)):
         return "rules_rocm does not know it. Update rules_rocm, or add it to gpu_table.bzl"
     if facts and known.get("llvm", 0) > facts["llvm"]:
@@ -91,7 +91,7 @@ def _obstacle(target: str, facts: Mapping[str, Any]) -> str:
 
 
 def _use_rocm(folder: Path, found: Detection) -> dict[str, Any]:
-    """Returns what the stack `local` knows of it, or nothing if that stack cannot use it."""
+    """Adds the flags for this ROCm and returns its description, or {} if the `local` stack cannot use it."""
     try:
         if not str(folder).isprintable():
             raise local_rocm.UnusableError("its folder's name has control characters")
@@ -119,7 +119,7 @@ def _find_rocm(given: str | None, variables: Mapping[str, str], lines: list[str]
 
 
 def _places(given: str | None, variables: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    """Yields (the setting that names it, if any; a folder), the likeliest first."""
+    """Yields the folders that may hold ROCm, the likeliest first, each after the setting that named it, if any."""
     if given is not None:
         yield "--rocm-path", given
     for name in ("ROCM_PATH", "ROCM_HOME"):

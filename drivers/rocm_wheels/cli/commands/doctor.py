@@ -14,7 +14,7 @@ from rocm_wheels.compiling.jobs import BYTES_PER_JOB, Machine, measure_machine
 from rocm_wheels.sandbox.bubblewrap import check_namespaces, locked_bubblewrap
 from rocm_wheels.stacks.debian.mirrors import configured_mirrors, download, snapshot_mirror
 
-# Bazel, the downloads, the unpacked root, the build tree and the compile cache, with a margin.
+# Covers Bazel, the downloads, the build environment, the build tree and the compile cache, with a margin.
 TORCH_DISK_GIB = 25
 BAZEL_DISK_GIB = 5
 

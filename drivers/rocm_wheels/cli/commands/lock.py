@@ -184,7 +184,7 @@ def _wishes(arguments: argparse.Namespace, system: System) -> Wishes:
 
 
 def _source_name(text: str, option: str) -> str:
-    """Takes the wheels' names too."""
+    """Returns a source's name. A wheel's name, such as torchvision, is accepted for its source too."""
     name = text.strip().lower()
     name = {"torch": "pytorch", "torchvision": "vision", "torchaudio": "audio"}.get(name, name)
     if name not in REPOSITORIES:

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    """Waits for a build to start, and ends once none has run for longer than lies between two steps."""
+    """Waits for a build to start, and exits once no step has run for _IDLE_SECONDS."""
     host = Host.from_environment(os.environ)
     on_terminal = sys.stdout.isatty()
     shown: list[str] = []

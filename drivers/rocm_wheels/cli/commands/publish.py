@@ -118,7 +118,7 @@ def _check_options(arguments: argparse.Namespace, *, prunes: bool) -> None:
 
 
 def _local_wheels(arguments: list[str], per_family: bool, store: Store) -> dict[Path, str]:
-    """Returns each wheel's index, as `Intake.take` wants it."""
+    """Maps each wheel to the package index that it goes into, in the form that `Intake.take` expects."""
     indexes = {}
     for argument in arguments:
         try:
@@ -126,7 +126,7 @@ def _local_wheels(arguments: list[str], per_family: bool, store: Store) -> dict[
         except UserError as error:
             raise UnreadableError(str(error)) from error
         if isinstance(store, FolderStore):
-            # A folder of wheels may hold the site itself.
+            # The destination may lie inside the folder of wheels, so skip the wheels that are published there.
             found = [it for it in found if it.parent.resolve().parent != store.folder / "files"] or found
         top = Path(os.path.expanduser(argument))
         for wheel in found:

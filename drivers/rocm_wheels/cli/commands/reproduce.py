@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         f"The first build has the compile cache off, and the second uses it. With --{_CACHE_SETTING}=off, neither "
         "does. The exit status is 0 for the same bytes, 1 for a difference, and 2 if nothing could be compared."
     )
-    # Bazel's flags must not be taken for short forms of these.
+    # Otherwise argparse could take one of Bazel's flags for an abbreviation of an option below.
     parser.allow_abbrev = False
     parser.set_defaults(other_words=[])
     parser.add_argument("--warm", action="store_true", help="let both builds use the compile cache")
@@ -77,7 +77,7 @@ def split_words(words: Sequence[str]) -> tuple[str, list[str]]:
 
 def _reproduce(arguments: argparse.Namespace) -> bool:
     target, flags = split_words(arguments.other_words)
-    # It is meant for the steps under test. The dependencies could take hours with it.
+    # Apply compile_cache=off only to the steps under test. Building the dependencies with it could take hours.
     cache_off = any(map(_CACHE_OFF.fullmatch, flags))
     if cache_off and arguments.warm:
         raise UserError(f"--warm needs the compile cache, and --{_CACHE_SETTING}=off is given. Leave one out.")
@@ -89,9 +89,9 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
     # The flags' names depend on what the user's module calls these rules.
     settings = read_graph(bazel, f'filter("//config:", deps({quoted}))')
     turn_off = [f"--{name}=off" for name in settings if name.endswith(_CACHE_SETTING)]
-    # That mode's wheels are not the ones that are shipped, and it leaves a server running.
+    # Turn the development mode off: its wheels are not the ones that ship, and it leaves a server running.
     as_shipped = [f"--{name}=false" for name in settings if name.endswith(_DEVELOP_SETTING)]
-    # The import checks change no byte.
+    # Skip the import checks, which do not affect the wheels' bytes.
     unchecked = [f"--{name}=false" for name in settings if name.endswith(_IMPORT_CHECK_SETTING)]
     bazel = replace(bazel, flags=[*bazel.flags, *as_shipped, *unchecked])
     outputs = [name for name in bazel.files(quoted) if name.startswith("bazel-out/")]
@@ -125,7 +125,7 @@ def _reproduce(arguments: argparse.Namespace) -> bool:
 
 @contextlib.contextmanager
 def _scratch_folder(parent: Path) -> Iterator[Path]:
-    """What is left in it stays for a look, as a failed build's log lies there."""
+    """Yields a new folder. It is kept unless it ends up empty, since a failed build's log lies there."""
     parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="run-", dir=parent)).resolve()
     try:

@@ -52,7 +52,7 @@ def _walk(top: Path) -> Iterator[tuple[Path, list[Path]]]:
 
 
 def _matching(pattern: str) -> set[str]:
-    """glob's own `**` goes round a loop of links."""
+    """Expands a pattern. `**` is handled here, because glob's own would follow a loop of links round and round."""
     parts = Path(pattern).parts
     if "**" not in parts:
         return set(glob.glob(pattern))
@@ -90,13 +90,13 @@ def progress_bar(wheels: Sequence[Path]) -> Iterator[Progress | None]:
 
 
 def write(text: str) -> None:
-    """A reader such as `head` may leave early."""
+    """Prints to standard output, and ignores a reader such as `head` that closes the pipe early."""
     with contextlib.suppress(BrokenPipeError):
         _write(sys.stdout, text)
 
 
 def complain(message: str, kind: str = "error") -> None:
-    """The exit status must tell of the error even if nothing else can."""
+    """Prints to standard error, and ignores a failure to do so, so that the exit status still reports the error."""
     with contextlib.suppress(OSError):
         _write(sys.stderr, f"{kind}: {printable(message)}\n")
 
@@ -109,13 +109,13 @@ def _write(stream: TextIO | None, text: str) -> None:
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), end="", file=stream, flush=True)
     except OSError:
-        # Python would try again as it exits, and change the status.
+        # Python would flush the stream again as it exits, fail, and change the exit status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         raise
 
 
 def refusing_bad_input(body: Callable[[], int]) -> int:
-    """Status 1 is kept for what was found in wheels that could be read."""
+    """Turns an error into the exit status 2, since 1 means a finding in wheels that could be read."""
     try:
         return body()
     except (UserError, OSError) as error:
