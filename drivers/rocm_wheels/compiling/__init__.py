@@ -1,1 +1,1 @@
-"""The compile cache, the job limit and their records."""
+"""Wraps the compilers to cache compiles, limit how many run at once, and report where the time went."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rocm_wheels.base.files import GIB
 
-# Most of PyTorch's compiles stay under 1 GiB, and the few large ones rarely meet.
+# Most of PyTorch's compiles stay under 1 GiB, and the few large ones rarely run at the same time.
 BYTES_PER_JOB = 2 * GIB
 
 

@@ -22,9 +22,9 @@ class Call:
     finished: float
     cpu_seconds: float
     peak_kib: int
-    # The passes over one file have the same.
+    # Identifies the compiler call. All the passes over one file have the same value.
     call: str = ""
-    # Of a device pass.
+    # The GPU target, if this is a device pass.
     target: str = ""
     # Why a HIP file was compiled as a whole.
     unsplit: str = ""
@@ -50,7 +50,7 @@ def passes(calls: Sequence[Call]) -> list[Call]:
 
 
 def compiles(calls: Sequence[Call]) -> list[Call]:
-    """Returns one call for each file that was compiled. It lasts as long as its passes would in turn."""
+    """Merges the passes over each file into one call, whose duration is the sum of theirs."""
     files: dict[object, Call] = {}
     for number, call in enumerate(passes(calls)):
         key = (call.call, call.source) if call.call else number

@@ -37,7 +37,7 @@ def describe_shards(label: str, records: Mapping[str, Sequence[Call]]) -> str:
     """`records` are those of the shards that had work. Bazel does not tell which of them came from a cache."""
     if not records:
         return f"{label}: no shard had a pass to run"
-    # A file's passes ran in several shards.
+    # A file's passes ran in several shards, so give them one call ID to have them counted as one compile.
     calls = [replace(call, call="shards") for record in records.values() for call in record]
     spans = {name: max(it.finished for it in own) - min(it.started for it in own) for name, own in records.items()}
     longest = max(spans, key=spans.__getitem__)
@@ -61,7 +61,7 @@ def summarise(calls: Sequence[Call]) -> str:
 
 
 def time_by_phase(calls: Sequence[Call], started: float, finished: float) -> dict[str, float]:
-    """Gives each moment to one phase, since upstream's builds overlap them."""
+    """Returns the wall time of each phase. Where compiling and linking overlap, the time counts as compiling."""
     compiling = _covered(call for call in calls if call.kind != "link")
     busy = _covered(calls)
     last = max((call.finished for call in calls), default=started)

@@ -15,7 +15,7 @@ from rocm_wheels.compiling.report import describe_shards
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 
-# The number is the format's.
+# The 1 is the format's version.
 _ENTRIES = PurePosixPath("results-1/entries")
 _RECORD = "results-1/compiles.jsonl"
 _FOLDER = f"{layout.WORK}/shards"
@@ -24,7 +24,7 @@ _DAMAGE = (tarfile.TarError, EOFError, KeyError, TypeError, ValueError)
 
 
 def collecting_results(sandbox: Sandbox) -> Sandbox:
-    """A shard passes on its machine's own hits too."""
+    """Makes ccache copy every entry into the shard's output, including hits from this machine's own cache."""
     sandbox.on_host(_FOLDER).mkdir()
     return sandbox.plus(environment={"CCACHE_REMOTE_STORAGE": _STORAGE, "CCACHE_RESHARE": "1"})
 

@@ -1,4 +1,4 @@
-"""Reads a toolchain's files from outside the root. None of them runs on the host."""
+"""Reads a toolchain's files from outside the sandbox, without running any of them."""
 
 import errno
 import hashlib
@@ -15,7 +15,7 @@ _MAX_LINKS = 40
 
 
 def fingerprint(sandbox: Sandbox, patterns: Sequence[str]) -> str:
-    """Hashes the content of toolchain files, so neither their times nor the root's place matter.
+    """Hashes the content of toolchain files, so that their mtimes and where they are unpacked do not matter.
 
     A pattern may match nothing: some builds of clang have no shared libraries.
     """
@@ -31,7 +31,7 @@ def knows_launcher(hipcc: Path) -> bool:
 
 
 def resolve(sandbox: Sandbox, inside: str) -> Path:
-    """Returns where a path lies on the host, after following its links as a process in the root would."""
+    """Returns where a path lies on the host, after following its links as a process in the sandbox would."""
     reached, ahead, links = PurePosixPath("/"), list(PurePosixPath(inside).parts), 0
     while ahead:
         part = ahead.pop(0)

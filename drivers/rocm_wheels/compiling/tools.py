@@ -21,7 +21,7 @@ _RECORD = f"{layout.CACHE}/compiles.jsonl"
 _LAUNCHER = f"{BIN}/launch"
 _LAUNCHER_MAIN = Path(__file__).parent / "launcher/main.py"
 _STAND_IN = "stand-in"
-# The base's own, whichever Python the wheel is for.
+# The launcher runs on the base system's Python, whichever Python the wheel is for.
 _PYTHON = "/usr/bin/python3"
 # For each choice of compile cache, the program that each kind of compile goes through.
 _CACHES = {
@@ -77,7 +77,8 @@ def with_compilers(
     _write_launcher(tools, settings)
     wrappers = {f"bin/{name}": name for name in compilers} | {"bin/launch": ANY_COMPILER, "replay": REPLAY}
     wrappers |= {"bin/cc": "gcc", "bin/c++": "g++"} if sdk.gcc else {"bin/cc": "clang", "bin/c++": "clang++"}
-    # A project that finds a cache makes it its launcher, in place of ours.
+    # A project that finds ccache or sccache makes it CMake's launcher in place of ours, so scripts of those names lead
+    # back to ours.
     hidden = ["ccache"] if "CMAKE_HIP_COMPILER_LAUNCHER" in environment else []
     if program == "sccache":
         environment |= settings["sccache_environment"]
@@ -151,8 +152,8 @@ def _environment(host: Host, jobs: int) -> dict[str, str]:
     return {
         "MAX_JOBS": str(jobs),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(jobs),
-        # Many projects put ccache in front of the compiler if they find it, and it would take the
-        # wrapper for the compiler. The launcher's own calls do not see this.
+        # Many projects put ccache in front of the compiler if they find it, and ccache would take our wrapper for the
+        # real compiler. The launcher runs ccache in its own environment, without this variable.
         "CCACHE_DISABLE": "1",
         **_ccache_environment(host),
     }
@@ -173,10 +174,10 @@ def _sccache_environment(host: Host) -> dict[str, str]:
         "SCCACHE_IDLE_TIMEOUT": "0",
         "SCCACHE_DIR": f"{layout.CACHE}/sccache",
         "SCCACHE_CACHE_SIZE": f"{host.compile_cache_gib}G",
-        # No configuration file can name a remote store.
+        # Read no configuration file, since one could name a remote store.
         "SCCACHE_CONF": "/dev/null",
         "SCCACHE_CLIENT_SIDE": "1",
-        # The launcher's stand-in for a compiler lists no headers.
+        # Direct mode needs a list of headers, which the launcher's fake compiler does not give.
         "SCCACHE_DIRECT": "false",
         "HOME": layout.BASE_ENVIRONMENT["HOME"],
     }

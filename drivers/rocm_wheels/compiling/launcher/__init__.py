@@ -1,5 +1,5 @@
-"""Stands in front of the compilers inside the root: limits parallelism, caches, and keeps a record.
+"""The launcher, which runs in place of each compiler: it limits parallelism, caches, and records the call.
 
-This package is copied into the root and starts for every compiler call, so it imports nothing but
-itself and light parts of the standard library.
+This package is copied into the build environment and starts for every compiler call, so it imports nothing but itself
+and light parts of the standard library.
 """

@@ -64,7 +64,7 @@ def object_of(arguments: list[str]) -> str:
 
 
 def dependency_flags(arguments: list[str]) -> list[str]:
-    """Spells out what clang would take from the object's name, for a command with another output."""
+    """Returns the -MF and -MQ flags that clang would derive from -o, for a command whose -o is changed."""
     flags = []
     if {"-MD", "-MMD"}.intersection(arguments):
         output = object_of(arguments)
@@ -83,7 +83,7 @@ def dependency_file(arguments: list[str]) -> str:
 
 
 def shared_flags(arguments: list[str], source: str) -> list[str]:
-    """Returns the arguments that do not belong to this one file."""
+    """Returns the arguments without those that are specific to this file, such as its source and its outputs."""
     own = ("-o", "-MF", "-MT", "-MQ")
     return [
         argument

@@ -1,7 +1,8 @@
 """Runs one compile through a cache.
 
-Two kinds of entry are kept. A shortcut leads from a command to its key, while all that its preprocessing read and
-looked for is unchanged. A result leads from a key to an object, while all that the compile used beyond that is.
+The cache holds two kinds of entry. A "shortcut" maps a command line to its cache key, which saves preprocessing. It is
+valid while every file that the preprocessor read or looked for is unchanged. A "result" maps a cache key to an object
+file. It is valid while the further files that the compile itself used are unchanged.
 """
 
 import contextlib
@@ -28,11 +29,11 @@ from rocm_wheels.compiling.launcher.precompiled import (
 from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch
 from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
 
-# An object, bitcode, or a bundle of them. A precompiled header or a module would hold the times of its sources.
+# Only an object, bitcode or a bundle of them is cached. A precompiled header or a module holds its sources' mtimes.
 _RESULT_MAGICS = (b"\x7fELF", b"BC\xc0\xde", b"__CLANG_OFFLOAD_BUNDLE__", b"CCOB")
-# clang names a lambda or an unnamed type by its place, and preprocessing does not keep columns.
+# clang names a lambda or an unnamed type by its file, line and column, and preprocessing does not keep columns.
 _NAMED_BY_COLUMN = re.compile(rb" at ([^\0:]{1,4096}):\d+:\d+\)")
-# The loader reads these before the observer is there.
+# The dynamic loader reads these before the observer is loaded, so the observer never sees them.
 _LOADER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD")
 
 _Value = TypeVar("_Value")
@@ -57,7 +58,7 @@ class CachedCompile:
         self._shortcut_vacancy = ""
 
     def take_shortcut(self) -> Outcome | None:
-        """Starts no compiler. Returns None unless it is a hit."""
+        """Tries to serve the compile from the cache without starting a compiler. Returns None on a miss."""
         if not self._cache.shortcuts or self._objection():
             return None
         stopwatch = Stopwatch()
@@ -106,7 +107,7 @@ class CachedCompile:
         for path in (self._output, self._dependency_file):
             if path == "-" or Present()[facts.KIND + path] not in (facts.ABSENT, facts.FILE):
                 return "its output is no file"
-        # Preprocessing would use up what the compile is to read.
+        # A pipe can be read only once, and preprocessing would leave nothing for the compile.
         if any(name in argument for argument in arguments for name in ("/dev/stdin", "/dev/fd/")) or "-" in arguments:
             return "it reads a pipe or a device"
         return ""
@@ -152,7 +153,8 @@ class CachedCompile:
             raise UncacheableError("it writes no object")
         self._check_key(keyed, since)
         further = _further_facts(used, [each.inputs for each in _scans(keyed)])
-        # An assembler's files are sought along -I, which the key may leave out. Device bitcode is not.
+        # The assembler finds its files through -I, which the key may leave out. So if the compile read a further file
+        # other than the toolchain's bitcode, the result is valid only for this exact command.
         if any(name[0] == facts.CONTENT and not (is_in_root(name[1:]) and name.endswith(".bc")) for name in further):
             further[facts.COMMAND] = keyed.own.command
             further |= {name: value for name, value in used.facts.items() if value == facts.ABSENT}
@@ -162,14 +164,17 @@ class CachedCompile:
         return Entry(further, {"stdout": os.fsdecode(seen.stdout), "stderr": os.fsdecode(seen.stderr)}, content)
 
     def _check_key(self, keyed: _Keyed, since: float) -> None:
-        """The compile must have seen what the preprocessing did. A build often makes folders meanwhile."""
+        """Refuses to cache if the inputs changed after preprocessing.
+
+        A build often creates folders meanwhile, so a changed fact counts only if it changes the key too.
+        """
         present = Present()
         check_untouched(keyed.own.inputs.facts, since)
         if not all(present.holds(each.inputs.facts) for each in _scans(keyed)) and self._key().key != keyed.key:
             raise UncacheableError(CHANGED)
 
     def _lasting(self, named: dict[str, _Value]) -> dict[str, _Value]:
-        """Leaves out the launcher's own headers, which a build that only hits never writes."""
+        """Leaves out the launcher's precompiled headers, which do not exist in a build that has only hits."""
         folder = self._settings["header_folder"]
         return {name: value for name, value in named.items() if not f"{name[1:]}/".startswith(f"{folder}/")}
 
@@ -185,7 +190,10 @@ def _scans(keyed: _Keyed) -> list[Scan]:
 
 
 def _further_facts(used: Inputs, scanned: list[Inputs]) -> Facts:
-    """Returns what only the compile used. A header that it opened once more was not just included."""
+    """Returns the facts that the compile used and the preprocessing did not.
+
+    A file counts too if the compile opened it more often, since it was then read by more than an #include.
+    """
     openings: Counter[str] = Counter()
     for each in scanned:
         openings.update(each.openings)
@@ -204,7 +212,7 @@ def _further_facts(used: Inputs, scanned: list[Inputs]) -> Facts:
 
 
 def _write(path: str, content: bytes) -> bool:
-    """Returns False where the compiler is to report the error."""
+    """Returns False if the file cannot be written, so that the real compiler runs and reports the error."""
     partial = f"{path}.{os.getpid()}.tmp"
     try:
         with open(partial, "wb") as file:

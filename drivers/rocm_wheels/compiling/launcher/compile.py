@@ -34,16 +34,19 @@ class Pass(NamedTuple):
     arguments: list[str]
     # "hip" or "host", by the file's language.
     kind: str
-    # What the build asked for. The pass of a split compile writes to a scratch file instead.
+    # The object file that the build asked for. A pass of a split compile writes to a scratch file instead.
     object: str
-    # Of a device pass.
+    # The GPU target, if this is a device pass.
     target: str = ""
     # Why a HIP file is compiled as a whole.
     unsplit: str = ""
 
 
 def plan_passes(settings: Settings, tool: str, arguments: list[str]) -> list[Pass]:
-    """`arguments` name a source, and no response file. Whoever runs a pass gives it a scratch folder."""
+    """Returns the passes of a compile. `arguments` must name a source, and have response files expanded.
+
+    The outputs of split passes are provisional: whoever runs a pass gives it a scratch folder of its own.
+    """
     return _plan(settings, tool, arguments, SCRATCH)[0]
 
 
@@ -67,12 +70,12 @@ def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
 
 
 def run_pass(settings: Settings, one: Pass) -> int:
-    """Threads must not share this: the turn that it takes belongs to the process."""
+    """Do not call this from several threads: the lock that `turn_at` takes belongs to the whole process."""
     command = Command(settings["compilers"][one.tool], one.arguments, one.kind == "hip", one.object)
     source = find_source(one.arguments)
     may_precompile = not one.unsplit and not is_gcc(settings, command.compiler)
     rule = choose_rule(settings["header_rules"], one.object, source) if may_precompile else None
-    # A build for another GPU list or Python may be at the same pass. Its result will be a hit here.
+    # A build for another GPU list or Python may be running the same pass. Wait for it, and get a cache hit.
     with turn_at(settings, f"{place_of(settings, source, one.object)} {one.target}"):
         outcome = _compile(settings, settings["caches"][one.kind], command, rule)
     save_digests()
@@ -129,7 +132,7 @@ def _run_side_by_side(settings: Settings, passes: list[Pass]) -> int:
 
 
 def _exit_with(settings: Settings, one: Pass) -> None:
-    """A child must not return to its parent's clean-up."""
+    """Runs a pass in a forked child and exits, so that the child never runs its parent's clean-up code."""
     status = 1
     try:
         status = run_pass(settings, one)

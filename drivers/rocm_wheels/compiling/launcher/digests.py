@@ -1,4 +1,4 @@
-"""Remembers the digests of files for the length of a build's command, since its compiles read the same headers."""
+"""Caches the digests of files while one build command runs, since its compiles read the same headers."""
 
 import contextlib
 import functools
@@ -11,9 +11,9 @@ import time
 from rocm_wheels.compiling.launcher.process import SCRATCH
 
 _FILE = f"{SCRATCH}/digests"
-# A file that changed more recently could change again within one tick of its file system's clock.
+# A digest is kept only for a file this old. A newer one could change again and still have the same ctime.
 _SETTLED_NS = 2 * 10**9
-# Fewer are hashed again sooner than the table is written.
+# Hashing fewer files than this again is quicker than writing the table.
 _WORTH_SAVING = 50
 
 _Table = dict[str, tuple[int, int, int, int, str]]
@@ -41,7 +41,7 @@ def file_digest(path: str) -> str | None:
 
 
 def save_digests() -> None:
-    """Of two launchers that save at once, one loses its work, and a later one does it again."""
+    """Takes no lock. If two launchers save at once, one's digests are lost and are computed again later."""
     if len(_learnt) >= _WORTH_SAVING:
         with contextlib.suppress(OSError):
             with open(partial := f"{_FILE}.{os.urandom(8).hex()}", "wb") as file:

@@ -7,21 +7,21 @@ from typing import NamedTuple
 from rocm_wheels.compiling.launcher.arguments import with_previous
 from rocm_wheels.compiling.launcher.process import spawn
 
-# Each part is given the flags of all.
+# Each split pass gets all the flags of the whole compile, so some of them go unused.
 QUIET = "-Wno-unused-command-line-argument"
 
 _BUNDLER = "clang-offload-bundler"
 # clang's new offload driver hides its linking and bundling in this one job.
 _WRAPPER = "clang-linker-wrapper"
 _NAME_OWN_FILES = ("-o", "-fcuda-include-gpubinary")
-# Device code is linked only later, the host's object is bitcode, or every pass writes to one file.
+# Flags that rule out splitting: device code is linked later, the host's object is bitcode, or all passes share a file.
 _CANNOT_JOIN = ("-fgpu-rdc", "-flto=", "-serialize-diagnostic-file", "-opt-record-file", "-ftime-trace=")
 
 Job = list[str]
 
 
 class Verdict(NamedTuple):
-    # Empty if the parts do what the whole does.
+    # Why the compile cannot be split. Empty if the passes run the same jobs as the whole compile.
     objection: str
     bundler_options: list[str]
 

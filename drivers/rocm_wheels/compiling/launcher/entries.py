@@ -1,7 +1,7 @@
-"""Entries that hold only while their facts do, in a store that knows nothing but names and bytes.
+"""Stores cache entries that are valid only while their facts (see facts.py) hold, in a plain key-value store.
 
-Where the entry under a name does not hold, the search goes on under a name that is made from the present values of
-its facts. So no entry is ever replaced, and machines can share them in any order.
+If the entry under a name is not valid here, the search continues under a new name, made from the current values of that
+entry's facts. So no entry is ever replaced, and machines can share entries in any order.
 """
 
 import json
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 class Search(NamedTuple):
     entry: Entry | None
-    # The name under which the next search would reach a new entry, or empty.
+    # After a miss, the name to store a new entry under so that the next search finds it. Empty if there is none.
     vacancy: str
 
 

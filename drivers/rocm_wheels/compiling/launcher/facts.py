@@ -1,6 +1,7 @@
-"""Facts about the files and variables that a compiler used, which a later call can check for itself.
+"""Facts about the files and variables that a compiler used. A cache entry is valid only while its facts hold.
 
-A fact's name is a letter and a subject. Its value is what `Present` says of that name.
+A fact's name is a letter for its kind, followed by a path or a variable's name: "c/a.h" is the content of /a.h.
+`Present` computes the current value for such a name.
 """
 
 import os
@@ -16,7 +17,7 @@ CONTENT, KIND, LISTING, REAL_PATH, PROGRAM, VARIABLE, SAME_FILE = "c", "k", "l",
 COMMAND = "!"
 ABSENT, FILE, FOLDER, SPECIAL = "", "file", "folder", "special"
 
-# A build cannot write there.
+# The read-only folders of the build environment, which a build cannot change.
 _ROOT = ("/usr/", "/opt/", "/etc/", "/lib/", "/lib64/", "/bin/", "/sbin/")
 # A program's build ID lies within this many bytes.
 _PROGRAM_HEAD = 4096
@@ -63,7 +64,10 @@ def _listing(path: str) -> str:
 
 
 def _program(name: str) -> str:
-    """A compiler is too large to hash for each call, and its own programs are in its fingerprint."""
+    """Identifies a program by its size and first bytes, as hashing a whole compiler on each call is too slow.
+
+    The compiler's own programs are hashed in full once, in the toolchain's fingerprint.
+    """
     path = find_program(name)
     if not is_in_root(path):
         return path

@@ -30,7 +30,7 @@ def _directives(source: str) -> list[tuple[str, str]]:
             found: list[tuple[str, str]] = _DIRECTIVE.findall(file.read())
     except OSError:
         return []  # clang reports it.
-    # A file that is compiled for several processors has a one-line wrapper for each.
+    # A file that is compiled for several CPU variants has a one-line wrapper for each, so read the file it includes.
     if len(found) == 1 and found[0][1].endswith(".cpp") and found[0][1] != source:
         return _directives(found[0][1])
     return found

@@ -1,4 +1,4 @@
-"""Turns what a compiler was seen to do into facts, and refuses a run that facts cannot describe."""
+"""Turns the observer's log of a compiler run into facts, and marks the run uncacheable if facts cannot describe it."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ from rocm_wheels.compiling.launcher.process import SCRATCH
 _ABOUT_THE_MACHINE = ("/dev/null", "/dev/urandom", "/proc/self/exe", "/proc/cpuinfo", "/proc/meminfo")
 _ABOUT_THE_MACHINE_FOLDERS = ("/sys/devices/system/", "/sys/fs/cgroup/")
 _OPEN_FILES = "/proc/self/fd"
-# These differ between runs. Where PATH and PWD lead is noted by other means.
+# These differ between runs and are ignored. The files found through PATH, and the current folder, are keyed apart.
 _IDLE_VARIABLES = {"PATH", "PWD", "TMPDIR", "TMP", "TEMP", "TEMPDIR", "MAKEFLAGS"}
 CHANGED = "an input changed during the compile"
 
@@ -23,7 +23,7 @@ class Inputs(NamedTuple):
     facts: Facts
     # How often each file was opened, by its device and inode.
     openings: Counter[str]
-    # That identity, for each file whose content is among the facts.
+    # The device and inode of each file whose content is among the facts, by path.
     identities: dict[str, str]
 
 
@@ -84,7 +84,7 @@ def _note_file(found: Inputs, letter: str, path: str, times: int) -> list[str]:
             return [facts.KIND + path]
         raise UncacheableError(CHANGED) from None
     is_file = stat.S_ISREG(status.st_mode)
-    # A compiler may judge a project's file by its size or time alone, as it does a module's headers.
+    # Hash a project's file even if it was only stat'ed: clang checks a module's headers by size and time alone.
     if stat.S_ISDIR(status.st_mode) or (letter == observer.FOUND and (is_in_root(path) or not is_file)):
         return [facts.KIND + path]
     if not is_file:

@@ -1,6 +1,7 @@
 """Joins the passes of a split compile into the object that the build asked for.
 
-A host pass refers to its GPU code by a symbol. A second object defines that as the targets' bundle.
+The host pass's object refers to its GPU code by an undefined symbol. A second object defines that symbol as the bundle
+of all the targets' code, and `ld.lld -r` merges the two.
 """
 
 import hashlib
@@ -23,7 +24,7 @@ __asm__(".section .hip_fatbin,\"a\",@progbits\n.p2align 12\n"
 
 
 def join_passes(settings: Settings, split: Split, output: str) -> Outcome | None:
-    """Returns None if the host's object is not as this expects, which an older clang's is not."""
+    """Returns None if the host's object lacks the expected symbol, as with an older clang, or cannot be joined."""
     host = find_output(split.host)
     folder = os.path.dirname(host)
     tools = os.path.dirname(settings["compilers"]["clang"])
@@ -44,7 +45,7 @@ def join_passes(settings: Settings, split: Split, output: str) -> Outcome | None
         inputs.append(code := find_output(arguments))
         if not _unbundle(code):
             return None
-    # The linker keeps a note of these protections only if both objects have it.
+    # The linker keeps the -fcf-protection property only if both objects have it.
     protections = [flag for flag in split.host if flag.startswith("-fcf-protection")]
     commands = [
         [bundler, *split.bundler_options, *(f"-input={file}" for file in inputs), f"-output={bundle}"],
@@ -70,7 +71,7 @@ def _bundle_symbol(arguments: list[str]) -> str:
 
 
 def _unbundle(path: str) -> bool:
-    """Leaves a bare code object. clang's new offload driver gives a bundle whatever it is told."""
+    """Replaces a bundle with the code object in it. clang's new offload driver bundles even when told not to."""
     with open(path, "rb") as file:
         content = file.read()
     if not content.startswith(_BUNDLE_MAGIC):

@@ -1,4 +1,4 @@
-"""Works out a compile's key by preprocessing it under observation."""
+"""Computes a compile's cache key by running the preprocessor and observing which files and variables it uses."""
 
 import itertools
 import json
@@ -34,7 +34,7 @@ class Command(NamedTuple):
     compiler: str
     arguments: list[str]
     hip: bool
-    # What the build asked for. A pass of a split compile writes to a scratch file instead.
+    # The object file that the build asked for. A pass of a split compile writes to a scratch file instead.
     object: str
 
 
@@ -43,7 +43,7 @@ class Scan(NamedTuple):
     inputs: Inputs
     # The value of facts.COMMAND.
     command: str
-    # Whether the same facts may give another key at another time.
+    # Whether the source uses a macro such as __TIME__, so that the same files can give another key later.
     reads_clock: bool
 
 
@@ -52,12 +52,12 @@ def digest_of(*parts: object) -> str:
 
 
 def command_digest(settings: Settings, command: Command) -> str:
-    """Covers all that is known of a compile before a file is read."""
+    """Returns a digest of what is known before any file is read: the toolchain, the arguments and the folder."""
     return digest_of(_toolchain(settings, command), without_output(command.arguments), command.object, _folder())
 
 
 def scan(settings: Settings, command: Command, *, source: str) -> Scan:
-    """It also writes the compile's dependency file."""
+    """Preprocesses the source and returns its key and inputs. It also writes the compile's dependency file."""
     arguments = command.arguments
     # GCC then looks for precompiled headers as a compile does, and clang accepts the flags that only a compile uses.
     as_compiling = "-fpch-preprocess" if is_gcc(settings, command.compiler) else "-Wno-unused-command-line-argument"
@@ -66,7 +66,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
     if seen.outcome.status:
         raise UncacheableError("preprocessing fails")
     present = Present()
-    # Assembly is not preprocessed at all.
+    # A plain assembly file is not preprocessed, so the compiler may not have opened it.
     seen.notes.setdefault(READ + source, 1)
     inputs = inputs_of(seen, command.compiler, list(filter(None, [dependency_file(arguments)])), present)
     text = summarise(seen.stdout)
@@ -84,7 +84,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
         or source.endswith((".s", ".S"))
         or any("assembler" in flag for flag in flags)
         or not all(itertools.starmap(is_plain_variable, keyed_variables.items()))
-        # Such a file may hold flags.
+        # A project's file that was read but is no header, such as a config file, may hold further flags.
         or not all(is_in_root(path) or _HEADER.search(path) for path in unshown)
     ):
         parts += [whole_command, contents, _searched(inputs.facts)]
@@ -121,7 +121,7 @@ def _searched(known: Facts) -> Facts:
 
 
 def _twins(contents: dict[str, str], present: Present) -> Facts:
-    """`#pragma once` tells a link from a copy."""
+    """Records which headers with equal content are one file, since `#pragma once` treats a link and a copy apart."""
     alike = defaultdict(list)
     for path, value in contents.items():
         if not is_in_root(path):
@@ -141,5 +141,5 @@ def _read(path: str) -> bytes:
 def _reads_clock(files: list[str], arguments: list[str]) -> bool:
     texts = itertools.chain([os.fsencode(" ".join(arguments))], map(_read, files))
     used = {name for text in texts if b"__TIME" in text or b"__DATE" in text for name in _CLOCK_MACRO.findall(text)}
-    # GCC takes __TIMESTAMP__ from the file, whatever the variable says.
+    # GCC takes __TIMESTAMP__ from the file's mtime, even if SOURCE_DATE_EPOCH is set.
     return b"TIMESTAMP" in used or (bool(used) and "SOURCE_DATE_EPOCH" not in os.environ)

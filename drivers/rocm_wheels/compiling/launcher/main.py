@@ -1,4 +1,7 @@
-"""usage: main SETTINGS_JSON (NAME | --any-compiler COMPILER) ARGUMENTS..."""
+"""The launcher's entry point: decides whether a compiler call is cached, recorded or simply run.
+
+usage: main SETTINGS_JSON (NAME | --any-compiler COMPILER) ARGUMENTS...
+"""
 
 import gc
 import json
@@ -34,7 +37,8 @@ def launch(settings: Settings, tool: str, given: list[str]) -> int:
     source = find_source(arguments)
     is_probe = any(folder in os.getcwd() or folder in source for folder in _PROBE_FOLDERS)
     if "-M" in arguments and find_output(arguments).endswith(_FIND_HIP_DEPENDENCIES) and not settings["keeps_tree"]:
-        # FindHIP preprocesses each file for each target, only to learn what a later build in this tree must repeat.
+        # CMake's FindHIP preprocesses each file for each target only to list its headers for an incremental build. This
+        # tree is not kept, so skip that work.
         with open(find_output(arguments), "wb") as file:
             file.write(os.fsencode(f"object: {source}\n"))
         return 0
@@ -52,7 +56,7 @@ def launch(settings: Settings, tool: str, given: list[str]) -> int:
 
 
 def launch_any(settings: Settings, argv: list[str]) -> int:
-    """Takes over a call of a real compiler. Anything else, such as a wrapper or hipcc, comes back by itself."""
+    """Handles a real compiler here, and just runs anything else: a wrapper or hipcc calls the launcher itself."""
     name = os.path.basename(argv[0])
     if name in settings["compilers"] and os.path.realpath(argv[0]) == os.path.realpath(settings["compilers"][name]):
         return launch(settings, name, argv[1:])
@@ -69,7 +73,7 @@ def main() -> None:
     gc.disable()
     with open(sys.argv[1], encoding="utf-8") as file:
         settings: Settings = json.load(file)
-    # A compile has the same key whether or not its build has placeholders.
+    # Drop the placeholders' watcher, so that a compile has the same key with and without placeholders.
     if preload := os.environ.pop("LD_PRELOAD", "").replace(COPY_WATCHER, "").strip():
         os.environ["LD_PRELOAD"] = preload
     status = _dispatch(settings, sys.argv[2], sys.argv[3:])

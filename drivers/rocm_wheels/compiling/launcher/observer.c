@@ -1,7 +1,8 @@
 // Preloaded into a compiler and all that it starts. It notes each path and variable that they ask the C library for.
 //
 // A note is a letter, a name and a zero byte; observer.py explains the letters. The file includes no header, so it
-// builds in any root. On x86-64 every argument here travels in a register, so one signature serves all the functions.
+// compiles in any build environment. On x86-64 every argument here is passed in a register, so one signature fits all
+// the wrapped functions.
 
 typedef long word;
 #define PARAMETERS word a, word b, word c, word d, word e, word f
@@ -132,7 +133,7 @@ OLD_STAT(__lxstat64, AT_FDCWD, b, c, AT_SYMLINK_NOFOLLOW)
 OLD_STAT(__fxstatat, b, c, d, e)
 OLD_STAT(__fxstatat64, b, c, d, e)
 
-// An exec does not return, and dlopen must see its real caller.
+// These are noted first and then tail-called: an exec does not return, and dlopen must see its real caller.
 #define ANNOUNCE(name, letter, path) \
   word name(PARAMETERS) { \
     note(letter, path); \

@@ -1,4 +1,4 @@
-"""Runs a compiler with observer.c preloaded, and returns what it asked the system for."""
+"""Runs a compiler with observer.c preloaded, and returns the paths and variables that the compiler asked for."""
 
 import fcntl
 import hashlib
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rocm_wheels.compiling.launcher.process import Outcome, first_to_reach, run, spawn
 from rocm_wheels.compiling.launcher.settings import Settings
 
-# The letters of the notes.
+# Each note in the observer's log starts with one of these letters, which says how the name was used.
 READ, WROTE, FOUND, MISSED, LISTED, RESOLVED = "r", "w", "l", "n", "d", "p"
 SOUGHT_PROGRAM, RAN, STARTED, LINKED, LOADED, VARIABLE, UNCLEAR = "X", "x", "S", "L", "o", "e", "?"
 
@@ -19,7 +19,7 @@ BUILD_FLAGS = ("--no-default-config", "-shared", "-fPIC", "-O1", "-nostdlib", "-
 
 
 class UncacheableError(Exception):
-    """Its text is the reason, as the report words it."""
+    """A compile cannot be cached. The message is the reason that the build's report shows."""
 
 
 class Observation(NamedTuple):
@@ -54,7 +54,7 @@ def observe(settings: Settings, argv: list[str]) -> Observation:
 
 
 def _library(settings: Settings) -> str:
-    """Builds it once for all the builds of this machine."""
+    """Returns the observer's shared library, which is compiled once and shared by all builds on this machine."""
     with open(_SOURCE, "rb") as source:
         version = hashlib.sha256(source.read()).hexdigest()[:16]
     library = f"{settings['slots']}/observer-{version}.so"

@@ -1,7 +1,7 @@
-"""The flags and variables under which an object follows from the preprocessed text.
+"""Lists the "plain" flags and variables: those with which the preprocessed text alone determines the object.
 
-Others may put the command line, a macro or a token's column into the object, or let the compiler's driver choose
-among a project's files. A compile that has one is still cached, but under a stricter key.
+Other flags may put the command line, a macro or a token's column into the object, or make the compiler's driver search
+the project's files. A compile that has one is still cached, but under a stricter key.
 """
 
 import re
@@ -25,7 +25,7 @@ _FEATURES = """
     template-.* tls-model trapping-math tree-vectorize unroll-loops unsafe-math-optimizations unsigned-char
     unwind-tables use-ld vectorize visibility.* wrapv
 """
-# A hit has no use for it, so it is compiled only when needed.
+# This is a string and not a compiled pattern, since a cache hit never needs it and should start quickly.
 _PLAIN = rf"""(?x)-(
         c | w | pipe | pthread | pedantic.* | Qunused-arguments | g0 | O.* | m.* | x.+ | W(?![pa],).* | [lL].+
       | -?std(lib)?=.* | no(stdinc|gpu).* | no-canonical-prefixes | cuid=.* | parallel-jobs=.* | Xarch_.* | Xclang
@@ -39,13 +39,13 @@ _PLACE_VARIABLES = {"HIP_DEVICE_LIB_PATH", "HIP_PATH", "ROCM_PATH"}
 # Debug information of these levels holds columns and the files' hashes, but neither macros nor the command line.
 _DEBUG = re.compile(r"-g(|1|2|gdb[12]?|dwarf(-\d)?|line-tables-only|z(=.*)?)")
 
-# The preprocessed text shows all that these do.
+# The whole effect of these variables shows in the preprocessed text.
 SHOWN_VARIABLES = {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "SOURCE_DATE_EPOCH"}
 _PLAIN_VARIABLES = {"HOME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "LIBRARY_PATH", "TERM", "TZ"}
 
 
 def keyed_flags(arguments: list[str], source: str) -> list[str] | None:
-    """Returns the arguments whose effect the text does not show, or None if one of them is not plain."""
+    """Returns the arguments that must be in the key beside the preprocessed text, or None if one is not plain."""
     kept = []
     may_be_joined = (*_SHOWN_BY_PREPROCESSING, *_DEPENDENCY_OPTIONS)
     skipped = ("-o", *may_be_joined)

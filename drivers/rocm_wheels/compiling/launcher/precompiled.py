@@ -45,7 +45,7 @@ def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -
     for folder in (settings["header_folder"], SCRATCH):
         os.makedirs(folder, exist_ok=True)
     with first_to_reach(f"{SCRATCH}/headers.lock"):
-        # Dependency files name it, so writing it again would make every object old.
+        # Dependency files name this header, so writing it again would make every object look out of date.
         if not os.path.exists(path):
             _write(path, "".join(f"#include <{include}>\n" for include in rule["includes"]))
     with first_to_reach(f"{SCRATCH}/{name}.lock"):
@@ -63,7 +63,10 @@ def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -
 
 
 def with_header(settings: Settings, header: Header, argv: list[str]) -> list[str]:
-    """A few files clash with names in the extra headers. If this command fails, the ordinary one has the last word."""
+    """Returns `argv` with the precompiled header, which is built first if needed.
+
+    A few files clash with names in the extra headers. If this command fails, the caller compiles without them.
+    """
     # clang refuses a precompiled header once the time of a source has changed.
     version = digest_of(header.scan.key, [_modified(path) for path in header.scan.inputs.identities])
     with first_to_reach(f"{header.precompiled}.version") as marker:
@@ -97,7 +100,7 @@ def compile_uncached(settings: Settings, command: Command, rule: HeaderRule | No
 
 
 def _recall(path: str) -> Scan | None:
-    """The build may have generated or changed a header since."""
+    """Returns a saved scan of the headers, or None if the build has generated or changed one of them since."""
     try:
         with open(path, encoding="utf-8") as file:
             key, (facts, openings, identities), *rest = json.load(file)

@@ -1,4 +1,4 @@
-"""Reduces the output of `-E -dD` to what the rest of the compiler sees."""
+"""Hashes the preprocessor's output (`-E -dD`), leaving out the parts that cannot affect the object."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ _ASK_FOR_COLUMNS = (b"__builtin_COLUMN", b"__builtin_source_location")
 
 class Text(NamedTuple):
     digest: str
-    # The files that it shows.
+    # The files that the output's line markers show as included.
     files: set[str]
     uses_columns: bool
 
@@ -25,7 +25,7 @@ def summarise(output: bytes) -> Text:
     """The digest does not change with a macro that nothing uses, or with a header that adds no token."""
     output = b"\n" + output
     total = hashlib.sha256()
-    # A line of a raw string may look like a definition or a marker.
+    # Hash raw strings whole, since a line in one may look like a #define or a line marker and be dropped below.
     for start in _RAW_STRING.finditer(output):
         if (end := output.find(b')%b"' % start[1], start.end())) >= 0:
             total.update(b"%b\0" % output[start.end() : end])
@@ -45,7 +45,7 @@ def summarise(output: bytes) -> Text:
 
 
 def _macros_of_pragmas(output: bytes) -> set[bytes]:
-    """The N of `#pragma unroll N` is expanded only after preprocessing, so its definition counts."""
+    """Returns the macros that pragmas use. The N of `#pragma unroll N` is expanded only after preprocessing."""
     definitions: dict[bytes, list[bytes]] = {}
     for line in _DEFINITION.finditer(output):
         definitions.setdefault(line[1], []).append(line[0])

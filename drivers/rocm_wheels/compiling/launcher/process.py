@@ -17,7 +17,7 @@ from rocm_wheels.compiling.launcher.settings import Settings
 SCRATCH = "/tmp/launcher"
 
 _SLOT_POLL_SECONDS = 0.005
-# The passes of one file run in children of one launcher, and share this.
+# Identifies this compiler call. The passes of one file run in forked children, so they all record the same ID.
 _CALL = f"{os.getpid()}-{time.time_ns()}"
 
 
@@ -50,7 +50,7 @@ def new_scratch_folder() -> str:
 
 
 def remove_scratch_folder(folder: str) -> None:
-    """shutil would add a tenth to the launcher's start."""
+    """Avoids shutil, since importing it would make the launcher start a tenth slower."""
     with contextlib.suppress(OSError):
         for name in os.listdir(folder):
             os.unlink(f"{folder}/{name}")
@@ -64,7 +64,7 @@ def _cpu_seconds() -> float:
 
 @contextlib.contextmanager
 def first_to_reach(path: str) -> Iterator[TextIO]:
-    """Holds a lock on a file, which is open to be read from its start and to be added to."""
+    """Waits for an exclusive lock on a file, and yields the file, open for reading from its start and appending."""
     with open(path, "a+", encoding="utf-8") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         file.seek(0)
@@ -73,8 +73,8 @@ def first_to_reach(path: str) -> Iterator[TextIO]:
 
 @contextlib.contextmanager
 def job_slot(settings: Settings) -> Iterator[None]:
-    """Holds one of the locks that all builds on this machine share."""
-    # Only the first in line polls. A build with a higher limit has a line of its own.
+    """Waits for one of the job slots, which are lock files that all builds on this machine share."""
+    # Waiters queue on this lock, so that only the first one polls. Builds with another job limit queue separately.
     with open(f"{settings['slots']}/line-{settings['jobs']}", "ab") as line:
         fcntl.flock(line, fcntl.LOCK_EX)
         while (slot := _free_slot(settings)) is None:
@@ -99,7 +99,7 @@ def _free_slot(settings: Settings) -> int | None:
 
 @contextlib.contextmanager
 def turn_at(settings: Settings, work: str) -> Iterator[None]:
-    """Waits while another process on this machine does work of that name."""
+    """Holds a machine-wide lock named `work`, so that two processes never do the same work at once."""
     offset = int.from_bytes(hashlib.sha256(os.fsencode(work)).digest()[:6], "little")
     with open(f"{settings['slots']}/turns", "ab") as file:
         fcntl.lockf(file, fcntl.LOCK_EX, 1, offset)

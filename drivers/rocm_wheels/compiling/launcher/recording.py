@@ -1,8 +1,10 @@
-"""Records a build's compiles without running them.
+"""Records a build's compiles without running them, so that shards can run them later.
 
-A compile leaves a placeholder: an empty object, followed by the name of the recorded step. Archivers,
-linkers and installers take it for an object, so any build system runs on and generates its sources.
-What is linked from placeholders is one too. If it is a program, it builds its real twin when first run.
+Each compile writes a placeholder: an empty object file, followed by the name of the recorded step. Archivers, linkers
+and installers accept it as an object, so the build system carries on and generates its sources.
+
+Whatever is linked from placeholders is a placeholder too. If the build runs such a program, for example a code
+generator, the real program (its "twin") is built on the spot and run instead.
 """
 
 import fcntl
@@ -22,16 +24,16 @@ from rocm_wheels.compiling.launcher.process import run
 from rocm_wheels.compiling.launcher.replay import run_in_children
 from rocm_wheels.compiling.launcher.settings import Settings
 
-# In place of a compiler's name: the next argument names a program's step.
+# Given in place of a compiler's name, to run a placeholder program's twin. The next argument names its link step.
 RUN_TWIN = "--run-twin"
 
 _MARK = b"\0rocm-wheels-placeholder:"
 _NAME_LENGTH = 32
 _NAMED_STEP = re.compile(_MARK + b"([0-9a-f]{%d})" % _NAME_LENGTH)
 _MAKES_NO_OBJECT = {"-E", "-M", "-MM", "-S", "-###", "-fsyntax-only", "-emit-llvm", "--version", DEVICE_ONLY}
-# Those of setuptools, Autoconf and Meson. The build asks whether they compile.
+# The configure checks of setuptools, Autoconf and Meson. They must really run, since the build needs the answer.
 _CHECKS = re.compile(r"^/tmp/|/conftest\.\w+$|/meson-private/")
-# A shard has no project's own precompiled header.
+# A compile with these flags is not sent to a shard, which would lack the project's own precompiled header.
 _USES_OWN_HEADER = {"-include-pch", "-Winvalid-pch"}
 _START_TWIN = "int execv(const char*, char**);\nint main(int count, char** argv) {{ return execv({script}, argv); }}\n"
 
@@ -90,7 +92,7 @@ def _record_link(settings: Settings, tool: str, arguments: list[str]) -> None:
 
 
 def _starter(settings: Settings, name: str) -> str:
-    """Returns an object whose `main` comes back to run_twin."""
+    """Returns an object whose `main` starts the launcher again, to call run_twin."""
     stem = f"{settings['recording']}/{name}"
     launcher = sys.orig_argv[: len(sys.orig_argv) - len(sys.argv) + 2]
     _write(f"{stem}.sh", f'#!/bin/sh\nexec {shlex.join([*launcher, RUN_TWIN, name])} "$@"\n'.encode())
@@ -109,7 +111,10 @@ def run_twin(settings: Settings, name: str, arguments: list[str]) -> int:
 
 
 def _in_turn(settings: Settings, name: str, waiting: list[str]) -> int:
-    """Several programs may start at once, and need the same library. `waiting` are the links that need this step."""
+    """Builds a twin under a lock, since programs that start together may need the same library.
+
+    `waiting` lists the links that are waiting for this step, to detect a cycle.
+    """
     if name in waiting:
         return 1
     with open(f"{settings['recording']}/{name}.lock", "ab") as lock:
@@ -118,7 +123,7 @@ def _in_turn(settings: Settings, name: str, waiting: list[str]) -> int:
 
 
 def _make_twin(settings: Settings, name: str, waiting: list[str]) -> int:
-    """Runs a step for real. Twins lie apart from the tree, whose build system is still at work."""
+    """Runs a step for real. Its output goes outside the build tree, where the build system is still running."""
     twin = _twin(settings, name)
     with open(f"{settings['recording']}/{name}.json", encoding="utf-8") as file:
         step: Step = json.load(file)

@@ -15,14 +15,14 @@ from rocm_wheels.compiling.launcher.settings import Settings
 
 class RecordedPass(TypedDict):
     folder: str
-    # To add to the replay's own.
+    # Variables to add to the environment that the replay runs in.
     environment: dict[str, str]
     # The fields of a Pass.
     fields: dict[str, Any]
 
 
 def replay(settings: Settings, file: str) -> int:
-    """A pass that fails is in the record, and is no failure of the replay."""
+    """Runs the passes that `file` lists. A failed pass shows in the compile record, but the replay succeeds."""
     with open(file, encoding="utf-8") as listing:
         passes: list[RecordedPass] = json.load(listing)
     run_in_children([functools.partial(_replay_one, settings, recorded) for recorded in passes], settings["jobs"])

@@ -9,7 +9,7 @@ REPLAY = "--replay"
 SCCACHE = "/usr/bin/sccache"
 # Preloaded into a build that has placeholders; see building/placeholders/copies.py.
 COPY_WATCHER = "/build/copy-watcher.so"
-# ccache's namespace for the entries that are no compile's result.
+# The ccache namespace for shortcuts (see cached.py), which keeps them apart from compile results.
 SHORTCUTS = "shortcuts"
 
 
@@ -32,7 +32,7 @@ class Settings(TypedDict):
     split: bool
     # Whether a later build runs in the same tree, and so needs true lists of headers.
     keeps_tree: bool
-    # All that ccache and sccache get of an environment, and the folder of the compiler that they are shown.
+    # The environments that ccache and sccache run in, and the folder of the fake compiler that stores.py gives them.
     ccache_environment: dict[str, str]
     sccache_environment: dict[str, str]
     stand_in: str
@@ -41,7 +41,7 @@ class Settings(TypedDict):
     host_fingerprint: str
     device_fingerprint: str
     gcc_fingerprint: str
-    # Of the wheel's Python, as 3.13, or empty.
+    # The version of the wheel's Python, such as 3.13, or empty.
     python_version: str
     jobs: int
     slots: str

@@ -4,10 +4,10 @@ import os
 
 FOLDER = "/cache/shared"
 SOCKET = "socket"
-# This file only saves the build needless uploads. The relay is what refuses them.
+# This file exists if uploads are allowed. It only saves needless attempts: the relay is what enforces the rule.
 TAKES_UPLOADS = "takes-uploads"
 
-# In milliseconds, and the most that ccache takes. The relay has limits of its own.
+# The longest timeouts that ccache accepts, in milliseconds. The relay has shorter ones of its own.
 _PATIENCE = "connect-timeout=60000|operation-timeout=60000"
 
 
@@ -17,7 +17,7 @@ def ccache_sharing() -> dict[str, str]:
     stores = f"{os.environ.get('CCACHE_REMOTE_STORAGE', '')} redis+unix:{FOLDER}/{SOCKET}|{_PATIENCE}".strip()
     if not os.path.exists(f"{FOLDER}/{TAKES_UPLOADS}"):
         return {"CCACHE_REMOTE_STORAGE": f"{stores}|read-only=true"}
-    # A machine whose own cache is warm would otherwise never fill the server.
+    # Upload local hits too. Otherwise a machine with a warm cache would never fill the server.
     return {"CCACHE_REMOTE_STORAGE": stores, "CCACHE_RESHARE": "1"}
 
 

@@ -1,7 +1,7 @@
 """Splits a HIP compile into one command for the host and one for each GPU target.
 
-No list of flags could say what is safe to split, so clang's driver is asked: a compile is split only
-if the parts would run the very jobs of the whole.
+No list of flags could say what is safe to split, so clang's driver is asked with `-###`. A compile is split only if the
+separate commands would run exactly the jobs that the whole command would.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from rocm_wheels.compiling.launcher.process import SCRATCH
 _NAME_TARGETS = ("--offload-arch=", "--cuda-gpu-arch=", "--amdgpu-target=")
 _DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
 _DEPENDENCY_OPTIONS = ("-MF", "-MT", "-MQ")
-# Some of these never reach a job, and the others make a clearer reason than a job's flag.
+# Flags that rule out a split. Comparing jobs would miss some of them, and give an obscure reason for the others.
 _NEVER_SPLIT = (
     "-MJ",
     "-S",
@@ -106,7 +106,7 @@ def _without_dependencies(arguments: list[str]) -> list[str]:
 
 
 def _remembered_verdict(compiler: str, whole: list[str], host: list[str], devices: dict[str, list[str]]) -> Verdict:
-    """Most of a project's files have the same flags, and asking takes a tenth of a second."""
+    """Caches the verdict by flags: most of a project's files share them, and asking clang takes 0.1 seconds."""
     (source,) = find_sources(whole)
     flags = [flag for flag in shared_flags(whole, source) if not flag.startswith(("-cuid=", "-frandom-seed="))]
     question = shlex.join([compiler, os.path.splitext(source)[1], *flags])
@@ -116,7 +116,7 @@ def _remembered_verdict(compiler: str, whole: list[str], host: list[str], device
             return Verdict(*json.load(remembered))
     except FileNotFoundError:
         verdict = compare_jobs(compiler, whole, host, devices)
-    # A refusal may be this file's own, as when it is missing.
+    # Do not cache a refusal, which may be specific to this file, as when the file is missing.
     if not verdict.objection:
         os.makedirs(SCRATCH, exist_ok=True)
         with open(partial := f"{file}.{os.getpid()}", "w", encoding="utf-8") as remembered:

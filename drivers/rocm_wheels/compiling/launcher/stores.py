@@ -1,7 +1,8 @@
 """Keeps the launcher's entries in ccache or sccache, which bring size limits, compression and remote storage.
 
-Neither can be told a key, and neither sees all of a compile's inputs. So they are shown a stand-in for a compiler,
-whose identity is the entry's name and whose object is the entry. In a look-up, the stand-in fails.
+Neither accepts a key from outside, and neither sees all of a compile's inputs. So they are given a fake compiler (the
+"stand-in") whose identity is the entry's name and whose output is the entry. During a look-up the stand-in fails, so a
+miss stores nothing.
 """
 
 import contextlib
@@ -13,7 +14,7 @@ from rocm_wheels.compiling.launcher.settings import SCCACHE, Settings
 from rocm_wheels.compiling.launcher.shared import ccache_sharing, sccache_sharing
 
 _CCACHE = "/usr/bin/ccache"
-# A project's own settings for ccache do not get through.
+# Only these variables are passed on, so that a project's own settings for ccache have no effect.
 _CCACHE_VARIABLES = ("CCACHE_REMOTE_STORAGE", "CCACHE_RESHARE")
 
 # The files of settings["stand_in"]. sccache learns the kind of a compiler from what it prints for -E.
@@ -40,7 +41,7 @@ class _ProgramStore:
                 return file.read()
 
     def put(self, name: str, content: bytes) -> None:
-        """A store that is full or read-only costs only the entry."""
+        """Ignores failures: with a full or read-only store, the entry is simply not cached."""
         with _scratch_file() as entry, _scratch_file() as output, contextlib.suppress(OSError):
             with open(entry, "wb") as file:
                 file.write(content)
@@ -79,7 +80,7 @@ class Sccache(_ProgramStore):
                 _succeeds([SCCACHE, "--start-server"], environment)
         environment |= {"SCCACHE_C_CUSTOM_CACHE_BUSTER": name, "ENTRY": entry}
         command = [SCCACHE, f"{folder}/gcc", "-c", f"{folder}/entry.c", "-o", output]
-        # Its key holds the current folder.
+        # sccache's key includes the current folder, so always run it from the same one.
         return _succeeds(["/usr/bin/env", "-C", "/", *command], environment)
 
 

@@ -1,6 +1,6 @@
-"""Gives each HIP object the ID in its symbols, which its passes must share.
+"""Chooses the compilation unit ID (-cuid) that clang puts in a HIP object's symbols, and that all its passes share.
 
-clang's own is a hash of all arguments, so it would change with the GPU list and with the Python.
+clang's default is a hash of all arguments, so it would change with the GPU list and with the Python version.
 """
 
 import hashlib
@@ -14,10 +14,10 @@ from rocm_wheels.compiling.launcher.settings import Settings
 
 
 def place_of(settings: Settings, source: str, output: str) -> str:
-    """Differs between any two places of one build, and is the same in a build for another Python."""
+    """Returns a digest of a compile's folder, source and output that does not depend on the Python version."""
     place = [os.getcwd(), source, output]
     if settings["python_version"]:
-        # Only this build's own version is replaced, and by what no path can hold, so two paths never become one.
+        # Replace only this build's own version, and with a NUL, which no path holds, so that no two paths collide.
         major, minor = settings["python_version"].split(".")
         place = [re.sub(rf"(cpython-|cp|python){major}(\.?){minor}(?!\d)", "\\1\0\\2", path) for path in place]
     return _digest(place)
@@ -29,7 +29,7 @@ def with_unit_id(settings: Settings, arguments: list[str]) -> list[str]:
     source = find_source(arguments)
     place = place_of(settings, source, find_output(arguments))
     call = _digest([os.path.realpath(source), arguments])
-    # A build may compile to one place again with other flags, after moving the first object away.
+    # A build may move an object away and compile to the same path with other flags. Each such call needs its own ID.
     os.makedirs(SCRATCH, exist_ok=True)
     with first_to_reach(f"{SCRATCH}/{place}.calls") as file:
         if call not in (calls := file.read().split()):

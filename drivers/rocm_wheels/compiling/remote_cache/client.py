@@ -1,4 +1,4 @@
-"""Asks an HTTP cache for one thing at a time, within limits of time and size."""
+"""A client for an HTTP cache, with limits on the time and the size of each request."""
 
 import contextlib
 import http.client
@@ -15,10 +15,10 @@ from rocm_wheels.compiling.remote_cache.pipes import connect
 from rocm_wheels.compiling.remote_cache.server import Server
 
 TIMEOUT_SECONDS = 10.0
-# Many jobs share one link.
+# This is low because many jobs share one network connection.
 SLOWEST_BYTES_PER_SECOND = 128 << 10
 
-# A gateway may forget an idle connection without a word, and using it would cost a whole timeout.
+# A gateway may silently drop an idle connection, and reusing it would cost a whole timeout.
 _IDLE_SECONDS = 30
 _CHUNK_BYTES = 1 << 16
 _ERROR_PAGE_BYTES = 1 << 16
@@ -114,7 +114,7 @@ class HttpCache:
 
 
 class _Deadline:
-    """A socket's own timeout starts anew with each byte, so it does not end an answer that trickles."""
+    """Limits the time of a whole request. A socket's own timeout restarts with each byte that arrives."""
 
     def __init__(self, connection: socket.socket, seconds: float) -> None:
         self._connection = connection
@@ -133,5 +133,5 @@ class _Deadline:
     def _cut(self) -> None:
         self._has_passed = True
         with contextlib.suppress(OSError):
-            # A TLS socket's own method would take the TLS state from under the thread that reads.
+            # Bypass SSLSocket.shutdown, which would discard the TLS state that the reading thread is still using.
             socket.socket.shutdown(self._connection, socket.SHUT_RDWR)

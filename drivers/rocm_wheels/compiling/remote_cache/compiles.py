@@ -1,4 +1,4 @@
-"""Shares the compile cache between machines. The build gets a Unix socket, and never learns where it leads."""
+"""Shares the compile cache between machines. The build sees only a Unix socket, not the server or its login."""
 
 import contextlib
 import sys
@@ -46,7 +46,7 @@ class SharedCompiles:
 
 
 def choose_sharing(environment: Mapping[str, str]) -> Sharing | None:
-    """A remote worker has no Bazel, so no flags: only the two variables count there."""
+    """Decides the server and the access. A remote worker sees no Bazel flags, so only the variables count there."""
     url, may_write = environment.get(URL_VARIABLE, "").strip(), _switch(environment, WRITE_VARIABLE)
     if url.lower() in _NO:
         return None
@@ -57,7 +57,8 @@ def choose_sharing(environment: Mapping[str, str]) -> Sharing | None:
         server = bazels
     else:
         return None
-    # A command line that is not known might forbid writing. One that does forbid it has the last word.
+    # By default, write only if Bazel's command line is known, since it might forbid uploads. A flag that forbids them
+    # wins over the variable.
     may_write = flags.knows_command_line if may_write is None else may_write
     return Sharing(
         server, flags.is_on("remote_accept_cached"), may_write and flags.is_on("remote_upload_local_results")
@@ -68,13 +69,13 @@ def choose_sharing(environment: Mapping[str, str]) -> Sharing | None:
 def shared_compiles(
     host: Host, compile_cache: str, folder: Path, *, label: str, read_only: bool = False, copies: Path | None = None
 ) -> Iterator[SharedCompiles]:
-    """Serves a socket in `folder`, if the user named a server. At the end, tells what came of it.
+    """Serves a socket in `folder`, if the user named a server, and prints the hits and uploads at the end.
 
     For `copies`, see Relay.
     """
     sharing = None if compile_cache == "off" else choose_sharing(host.environment)
     if not sharing:
-        # A shard leaves this to the build step.
+        # Shards, which pass `copies`, stay quiet, so that only the final build step prints this note.
         if compile_cache != "off" and not copies and _has_only_grpc(host.environment):
             print(_ONLY_GRPC, file=sys.stderr)
         yield SharedCompiles()

@@ -1,7 +1,7 @@
-"""Keeps a compile cache's entries as Bazel keeps an action's result, so that any of its HTTP caches takes them.
+"""Stores compile cache entries in the form of Bazel's action results, so that any Bazel HTTP cache accepts them.
 
-cas/SHA256 holds the entry. ac/NAME holds an ActionResult with one output file, whose path is NAME again and
-whose digest is the entry's. So an answer that is damaged, or that belongs to another key, shows itself.
+cas/SHA256 holds the entry. ac/NAME holds an ActionResult with one output file, whose path is NAME again and whose
+digest is the entry's. So an answer that is damaged, or that belongs to another key, can be detected.
 """
 
 import hashlib
@@ -12,8 +12,8 @@ from rocm_wheels.compiling.remote_cache.client import CacheError, HttpCache
 
 MOST_BYTES = 256 << 20
 
-# Bazel names a result by the hash of an Action message, and none starts like this. So no key that a build can
-# choose reaches a result of Bazel's. The number is the version of this format.
+# Bazel names a result by the hash of an Action message, and no such message starts with this prefix. So a build cannot
+# choose a key that reads or overwrites one of Bazel's own results. The number is the format's version.
 _PREFIX = b"rules_rocm compile cache 1\n"
 _MOST_RESULT_BYTES = 1 << 16
 # Field numbers of the Remote Execution API: in ActionResult, in OutputFile and in Digest.
@@ -75,7 +75,7 @@ def _varint(number: int) -> bytes:
 
 
 def _field(message: bytes | int | None, wanted: int) -> bytes | int | None:
-    """A server may add fields of its own. Returns None where the message ends, or makes no sense, before this one."""
+    """Returns one field of a protobuf message, skipping any others, or None if it is missing or cannot be parsed."""
     rest = iter(message if isinstance(message, bytes) else b"")
     while (tag := _next_varint(rest)) is not None and tag & 7 in (_NUMBER, _BYTES):
         if (number := _next_varint(rest)) is None:

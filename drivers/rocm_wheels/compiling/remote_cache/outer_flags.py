@@ -1,4 +1,4 @@
-"""Works out the cache flags of the outer Bazel, which tells its actions nothing of them.
+"""Works out the cache flags of the user's own ("outer") Bazel, which does not pass them to its actions.
 
 tools/overrides.sh passes on those of the command line, and the rc files are read here as Bazel reads them.
 """
@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 
-# The folder that the command ran in, and then one word of it on each line.
+# Holds the folder that Bazel was started in, and then one word of its command line on each line.
 VARIABLE = "ROCM_WHEELS_BAZEL_FLAGS"
 
 _SYSTEM_RC = Path("/etc/bazel.bazelrc")
@@ -41,7 +41,7 @@ class OuterFlags:
     values: Mapping[str, Sequence[str]]
     folder: Path
     home: Path
-    # False under a `bazel` that no wrapper of ours started.
+    # False if Bazel was started without our wrapper, which is what passes the command line on.
     knows_command_line: bool
 
     def last(self, name: str) -> str | None:

@@ -14,7 +14,7 @@ _CHUNK_BYTES = 1 << 18
 
 @contextlib.contextmanager
 def short_path(path: str) -> Iterator[str]:
-    """A socket's address holds at most 107 bytes, and the cache folder's path can be longer."""
+    """Yields a short alias for a socket's path. An address holds at most 107 bytes, and the path can be longer."""
     folder = os.open(os.path.dirname(path), os.O_PATH)
     try:
         yield f"/proc/self/fd/{folder}/{os.path.basename(path)}"

@@ -1,6 +1,6 @@
 """Answers the few Redis commands that a compile cache sends.
 
-It is the one protocol that both ccache and sccache speak over a Unix socket, so the root needs no port.
+It is the one protocol that both ccache and sccache speak over a Unix socket, so the sandbox needs no network.
 """
 
 import re
@@ -53,7 +53,7 @@ def _read_command(stream: BinaryIO) -> list[bytes]:
             return []
         is_entry = words[:1] == [b"SET"] and len(words) == 2
         if size > (MOST_BYTES if is_entry else _MOST_WORD_BYTES):
-            # A client that is cut off while it writes would die of SIGPIPE.
+            # Read and discard an oversized word. Closing the socket instead would kill the client with SIGPIPE.
             while size and (skipped := stream.read(min(size, 1 << 20))):
                 size -= len(skipped)
         words.append(stream.read(size))

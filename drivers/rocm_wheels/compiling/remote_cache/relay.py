@@ -1,4 +1,4 @@
-"""Passes a build's look-ups and uploads on to the server, counts them, and spares the build a server that fails."""
+"""Passes a build's look-ups and uploads on to the server, counts them, and pauses them if the server keeps failing."""
 
 import contextlib
 import re
@@ -16,7 +16,7 @@ MOST_STRIKES = 5
 PAUSE_SECONDS = 300.0
 SLOW_SECONDS = 3.0
 
-# So a server is also left alone if more than one request in ten goes wrong for long.
+# Each success cancels a tenth of a strike, so a server that fails over one request in ten is paused in the end.
 _FORGIVEN_PER_SUCCESS = 0.1
 # sccache tries the cache out under this key.
 _PROBE = b".sccache_check"
@@ -25,16 +25,19 @@ _MOST_HEADER_BYTES = 64
 
 @dataclass
 class Counts:
-    # Of compiles. A pass of a split compile is one.
+    # These count compiles. Each pass of a split compile counts as one.
     hits: int = 0
     uploads: int = 0
-    # Of requests.
+    # This counts requests.
     failures: int = 0
 
 
 @dataclass
 class Lane:
-    """Look-ups or uploads. A server that refuses writers can still be read, and uploads mend a damaged one."""
+    """The state of look-ups or of uploads, which are paused separately.
+
+    A server that refuses uploads can still be read, and uploads repair one whose entries are damaged.
+    """
 
     is_allowed: bool
     strikes: float = 0
@@ -57,7 +60,7 @@ class _Request:
 
 
 class Relay:
-    """To the build, whatever goes wrong is a miss."""
+    """Forwards requests to the server. The build sees any failure as a cache miss."""
 
     def __init__(self, cache: HttpCache, *, reads: bool, writes: bool, copies: Path | None) -> None:
         """The folder `copies` gets each entry that ccache fetches, under the name that its file storage uses."""
@@ -110,6 +113,6 @@ class Relay:
 
 
 def _is_compile(entry: bytes) -> bool:
-    """ccache's header starts with its magic number, and holds the namespace after a byte with its length."""
+    """Tells a compile's result from a shortcut, by the length-prefixed namespace in ccache's entry header."""
     namespace = bytes([len(SHORTCUTS)]) + SHORTCUTS.encode()
     return not (entry.startswith(b"\xcc\xac") and namespace in entry[:_MOST_HEADER_BYTES])

@@ -27,7 +27,7 @@ class Server:
     proxy: str = ""
 
     def url(self, *, with_tls: bool = True) -> str:
-        """Holds no login."""
+        """Returns the URL without any login, so that it is safe to print."""
         scheme = self.protocol + ("s" if self.tls and with_tls else "")
         return f"{scheme}://{f'[{self.name}]' if ':' in self.name else self.name}:{self.port}{self.path}"
 
