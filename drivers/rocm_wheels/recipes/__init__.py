@@ -1,1 +1,1 @@
-"""Pure functions that say how each upstream project is built."""
+"""The recipes: for each upstream project, pure functions that return the commands and variables that build it."""

@@ -1,4 +1,4 @@
-"""Builds one part of AOTriton: the library for every served processor, or the kernel images for one."""
+"""Builds one part of AOTriton: either the library, for all requested GPUs, or the kernel images for one GPU."""
 
 import json
 import re
@@ -20,7 +20,8 @@ _RUN_OFFLINE = [layout.PYTHON, "-I", f"{layout.WORK}/{_OFFLINE}"]
 _USE_INSTALLED_TRITON = "AOTRITON_INHERIT_SYSTEM_SITE_TRITON"
 _FIRST_WITH_PROCESSOR_NAMES = (0, 10, 0)
 _NO_HASH = "unknown"
-# The parts would not fit together if `cmake_args` changed these. Each has the way to get what was meant.
+# The CMake settings that `cmake_args` must not change, or the parts would not fit together, each with the advice that
+# the error gives.
 _DECIDED = {
     "TARGET_GPUS": "Use --//config:gfx",
     "AOTRITON_TARGET_ARCH": "Use --//config:gfx",
@@ -48,9 +49,9 @@ def build(project: Project) -> Plan:
         "Python3_EXECUTABLE": layout.PYTHON,
         "VENV_DIR": _VENV,
         "GIT_EXECUTABLE": f"{_VENV}/git",
-        # Or it would put ccache in front of our launcher.
+        # Otherwise AOTriton would put ccache in front of our launcher.
         "CCACHE_FOUND": "OFF",
-        # A kernel that ran out of time would be shipped empty.
+        # No time limit: a kernel whose compile timed out would be shipped as an empty image.
         "AOTRITON_GPU_BUILD_TIMEOUT": "0",
     } | target_settings(project, version_of(project.source))
     commands = [[*_RUN_OFFLINE, "set-up", _VENV]]
@@ -86,7 +87,7 @@ def _dotted(version: Version) -> str:
 
 
 def target_settings(project: Project, version: Version) -> dict[str, str]:
-    """Upstream drops the processors that it does not know, without a word."""
+    """Returns the CMake setting for the GPU list, and refuses unsupported GPUs, which upstream silently drops."""
     served = packs_by_processor(version)
     if not served:
         raise UserError(f"the source is AOTriton {_dotted(version)}. Use {_dotted(min(PACKS))} or later.")
@@ -104,10 +105,10 @@ def target_settings(project: Project, version: Version) -> dict[str, str]:
 
 def environment(project: Project) -> dict[str, str]:
     return {
-        # It only records these two. A lock holds no hash of the tree.
+        # AOTriton only copies these two into its output. The lock has the commit, but not git's hash of the tree.
         "AOTRITON_CI_SUPPLIED_SHA1": project.options.get("commit") or _NO_HASH,
         "AOTRITON_GIT_TREESHA1": _NO_HASH,
-        # pip reads this as the value of "build isolation".
+        # Despite its name, pip takes this as the value of "build isolation", so 0 turns that off.
         "PIP_NO_BUILD_ISOLATION": "0",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "TRITON_HIP_LLD_PATH": f"{project.sdk.llvm_bin}/ld.lld",
@@ -135,13 +136,13 @@ def library_settings(project: Project) -> dict[str, str]:
         raise UserError(f"`name_suffix` is {suffix!r}, which CMake takes for no suffix. Choose another.")
     settings = {"AOTRITON_NOIMAGE_MODE": "ON", "AOTRITON_NO_PYTHON": "ON", "AOTRITON_NAME_SUFFIX": suffix}
     if project.options.get("python_bindings"):
-        # Only a few of the bindings' functions need torch, which is itself built against this library.
+        # Leave torch out unless it is given: only a few bindings need it, and torch is built against this library.
         settings |= {"AOTRITON_NO_PYTHON": "OFF", "AOTRITON_USE_TORCH": "ON" if "torch" in project.wheels else "OFF"}
     return settings
 
 
 def _install_library() -> list[list[str]]:
-    # The CMake package that it installs names the prefix by its full path.
+    # The installed CMake package names the prefix by its absolute path, so make that relative.
     relocate = ["sed", "-i", f"s|{layout.PREFIX}|${{CMAKE_CURRENT_LIST_DIR}}/../../..|g", "{}", "+"]
     return [
         ["cmake", "--build", _BUILD, "--target", "install"],
@@ -161,7 +162,7 @@ def _check_image_inputs(project: Project) -> None:
         re.search(r"^\s*([^#\s].*)", _read(project.source / f"third_party/flydsl-{name}.txt"), re.M)
         for name in ("compiler", "llvm")
     )
-    # Analysis stops before this, unless the lock does not record the obstacle.
+    # Bazel's analysis normally refuses this earlier, but only if the lock records the source's `obstacle`.
     if compiler and (llvm or "flydsl" not in project.wheels):
         raise UserError(
             f"this AOTriton compiles some kernels with {compiler[1].strip()}"
@@ -171,7 +172,7 @@ def _check_image_inputs(project: Project) -> None:
 
 
 def _install_images(source: Path) -> list[list[str]]:
-    """Upstream's `install` would also compile the library, which has thousands of files."""
+    """Builds only the images' target, since `install` would also compile the library's thousands of files."""
     for folder in ("v3src", "v2src"):
         cmake_lists = _read(source / folder / "CMakeLists.txt")
         if target := re.search(r"^\s*add_custom_target\((aotriton_kernel_storage_v\d+)\b", cmake_lists, re.M):
@@ -179,7 +180,7 @@ def _install_images(source: Path) -> list[list[str]]:
             return [
                 ["cmake", "--build", _BUILD, "--target", target[1]],
                 ["cmake", "-E", "copy_directory", f"{_BUILD}/{folder}/aotriton.images", images],
-                # These list the files of the build folder that went into each zip file.
+                # The .nsv files only list which files of the build folder went into each zip file.
                 ["find", images, "-name", "*.nsv", "-delete"],
             ]
     raise UserError(

@@ -10,8 +10,8 @@ from rocm_wheels.sandbox import layout
 
 DISK_GIB = 4
 
-# While it lists its operators, apex replaces the GPU list with what rocminfo prints. The list is
-# only read once setup() runs, so this puts it back there, and changes no file that the wheel ships.
+# While apex's setup.py lists its operators, it overwrites the GPU list with what rocminfo prints. The list is read only
+# once setup() runs, so this wrapper restores it there, without changing any file that the wheel ships.
 _SETUP = """\
 import os, runpy, setuptools
 
@@ -34,7 +34,7 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def build(project: Project) -> Plan:
-    # Up to 1.7 the options choose what is precompiled. Later trees drop them, and read the variables.
+    # Up to apex 1.7, command-line options choose what is precompiled. Later versions read the variables instead.
     environment = family.extension_environment(project) | {"APEX_BUILD_CPP_OPS": "1", "APEX_BUILD_CUDA_OPS": "1"}
     options = {"--build-option": "--cpp_ext --cuda_ext"}
     return pep517.build(project, environment, check_requirements=False, config_settings=options)

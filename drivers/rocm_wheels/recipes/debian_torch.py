@@ -14,7 +14,7 @@ DISK_GIB = 8
 PREPARE_NEEDS = (*HIPIFY_NEEDS, "torch/csrc/jit/serialization/*.fbs")
 
 VERSION = "2.6.0"
-# Nearly every one of these reaches a header that all files include: a change recompiles everything.
+# Nearly all of these end up in a header that every file includes, so changing one recompiles everything.
 # docs/pytorch.md gives the reason for each feature that is off.
 FEATURES_ON = ("ROCM", "OPENMP", "DISTRIBUTED", "GLOO", "TENSORPIPE", "SYSTEM_LIBS")
 FEATURES_OFF = (
@@ -60,16 +60,16 @@ def build(project: Project) -> Plan:
         "BUILD_TEST": "0",
         "USE_CCACHE": "0",
         "ONNX_NAMESPACE": "onnx",
-        # The layer `torch` has the version that goes with this PyTorch, and the build's Python packages a newer one.
+        # Use the pybind11 of the layer `torch`, which suits this PyTorch. The build's Python packages have a newer one.
         "pybind11_ROOT": "/usr",
         "PYTORCH_BUILD_VERSION": VERSION,
         "PYTORCH_BUILD_NUMBER": "1",
-        # PyTorch gives this to HIP files alone. Unless host files mangle names in the same way,
-        # everything links and the import fails on undefined symbols.
+        # PyTorch passes this flag only for HIP files. Host files must mangle names in the same way, or everything links
+        # and the import then fails on undefined symbols.
         "CXXFLAGS": "-fclang-abi-compat=17",
     }
-    # pyproject.toml asks for the cmake and ninja wheels, and the root has those programs instead.
+    # pyproject.toml asks for the cmake and ninja wheels, but the build environment has those programs already.
     plan = pep517.build(project, environment, check_requirements=False)
-    # Otherwise a package that the lock lacks shows only at the final link, hours later.
+    # Load the libraries first. Otherwise a package that the lock lacks shows only at the final link, hours later.
     load_libraries = [layout.PYTHON, "-I", "-c", _LOAD_LIBRARIES, *_LINKED_LIBRARIES]
     return replace(plan, commands=[load_libraries, *plan.commands], header_rules=HEADER_RULES)

@@ -1,4 +1,4 @@
-"""What the recipes of PyTorch's family share. They follow AMD's production build."""
+"""Settings that the recipes for torch and its companion packages share. They follow AMD's production build."""
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.recipes.plan import Project
@@ -6,9 +6,9 @@ from rocm_wheels.recipes.plan import Project
 _SYSTEM_DEPENDENCIES = "lib/rocm_sysdeps"
 _HOST_MATH = "lib/host-math"
 _LIBHIPCXX = "include/hipccl"
-# Kineto traces GPUs with either. Debian's include/roctracer holds only the headers of roctx.
+# Kineto, torch's profiler, needs one of these. Test for the file, since Debian's include/roctracer has only roctx.
 _TRACERS = ("include/roctracer/roctracer.h", "include/rocprofiler-sdk/rocprofiler.h")
-# GCC 12 and later see these in PyTorch's headers, wrongly.
+# GCC 12 and later give these warnings falsely for PyTorch's headers.
 _GCC_WARNINGS = "-Wno-error=maybe-uninitialized -Wno-error=uninitialized -Wno-error=restrict"
 
 
@@ -24,7 +24,7 @@ def version(project: Project) -> str:
 
 
 def switch_for(project: Project, *files: str) -> str:
-    """Returns the setting of a feature that needs one of these files of the SDK."""
+    """Returns ON if the SDK has one of these files, and otherwise OFF."""
     return "ON" if any((project.sdk_folder / file).exists() for file in files) else "OFF"
 
 
@@ -55,6 +55,6 @@ def extension_environment(project: Project) -> dict[str, str]:
     """Returns the settings of the projects that are built against torch."""
     settings = environment(project) | {"BUILD_VERSION": version(project), "BUILD_NUMBER": "1"}
     if (project.sdk_folder / _LIBHIPCXX).is_dir():
-        # They call hipcc without CMake, which would have named this folder.
+        # These projects call hipcc directly, without the CMake package that would add this folder.
         settings["CPATH"] = f"{project.sdk.rocm_path}/{_LIBHIPCXX}"
     return settings

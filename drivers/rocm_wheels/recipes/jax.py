@@ -1,4 +1,4 @@
-"""Calls JAX's build/build.py, in the way that each of its generations takes."""
+"""Works out the command line for JAX's build/build.py, which differs between the generations of JAX's tree."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -13,23 +13,24 @@ from rocm_wheels.stacks.source_versions import text_reader
 
 # What build.py calls each wheel.
 _WHEELS = {"jaxlib": "jaxlib", "plugin": "jax-rocm-plugin", "pjrt": "jax-rocm-pjrt"}
-# Where `bazel build` leaves the wheels. build.py copies only those it was asked for, and in some versions no plugin.
+# Where `bazel build` leaves the wheels. We look here too, since build.py copies out only the wheels that it was asked
+# for, and in some versions not the plugin.
 BAZEL_DIST = f"{layout.SOURCE}/bazel-bin/jaxlib/tools/dist"
 
 _OWN_RC = "rocm.bazelrc"
-# Bazel keeps other variables from actions.
+# The variables to pass with --action_env, since Bazel hides the environment from its actions.
 _FOR_ACTIONS = ("HIP_CLANG_LAUNCHER", "HIP_CLANG_PATH", "LD_LIBRARY_PATH", "PATH", "PYTHONPYCACHEPREFIX")
 
 
 @dataclass(frozen=True)
 class JaxProject:
-    """Text paths lie inside the root."""
+    """A path of type `str` is as the sandbox sees it."""
 
     sdk: Sdk
     gfx: Sequence[str]
     python: str
     tree: JaxTree
-    # The tree, as seen from outside the root.
+    # The source tree, as seen from outside the sandbox.
     source: Path
     commit: str
     # Keys of _WHEELS.
@@ -64,7 +65,8 @@ def build(project: JaxProject) -> Plan:
     command = ["env", "-C", f"{layout.SOURCE}/{workspace}", sdk.python, "build/build.py", "build"]
     read = text_reader(project.source / workspace)
     wheels = [_WHEELS[wheel] for wheel in project.wheels]
-    # build.py calls Bazel once for each wheel. As further targets of one call, they are linked and packed side by side.
+    # build.py calls Bazel once for each wheel. Passing the other wheels as extra targets of a single call lets Bazel
+    # link and pack them in parallel.
     targets = _targets(read("build/build.py"), wheels[:-1]) if generation == CURRENT else []
     command += [
         f"--wheels={','.join(wheels[len(targets) :])}",
@@ -76,13 +78,13 @@ def build(project: JaxProject) -> Plan:
         f"--rocm_version={rocm_number(sdk, project.tree)}",
         f"--rocm_amdgpu_targets={','.join(project.gfx)}",
     ]
-    # The root has no gold, which older crosstools ask for.
+    # Older crosstools ask for the gold linker, which the build environment lacks.
     options, files = ["--linkopt=-fuse-ld=lld", "--host_linkopt=-fuse-ld=lld"], {}
     if generation == CURRENT or (read(ROCM_RC) and not re.search(r"^\w+:rocm\s", read(".bazelrc"), re.M)):
         files[_OWN_RC] = _without_own_clang(read(ROCM_RC))
         command.append(f"--bazel_startup_options=--bazelrc={layout.WORK}/{_OWN_RC}")
         options += ["--config=rocm_release_wheel"] if generation == CURRENT else []
-        # In a tree that lacks this one, `rocm` itself takes the clang that is named.
+        # In a tree without this config, the `rocm` config already uses the clang that we name.
         options += ["--config=rocm_clang_local"] if ":rocm_clang_local" in files[_OWN_RC] else []
     if generation == CURRENT:
         options += [f"--//jaxlib/tools:jaxlib_git_hash={project.commit}"] if project.commit else []
@@ -94,18 +96,19 @@ def build(project: JaxProject) -> Plan:
 
 
 def _targets(script: str, wheels: Sequence[str]) -> list[str]:
-    """Returns the wheels' targets as build.py's table has them, or nothing if it lacks one."""
+    """Returns the wheels' Bazel targets from the table in build.py, or [] if any is missing from it."""
     table = dict(re.findall(r"""["']([\w-]+)["']: ["'](//jaxlib/tools:\w+)["']""", script))
     return [table[wheel] for wheel in wheels] if table.keys() >= set(wheels) else []
 
 
 def _without_own_clang(rc: str) -> str:
-    """A release would otherwise download a clang of its own."""
+    """Makes the release config use our clang. Upstream's would download a clang of its own."""
     return re.sub(r"^(\w+:rocm_release_wheel\s.*--config=rocm_clang_)hermetic\w*", r"\1local", rc, flags=re.M)
 
 
 def _variables(project: JaxProject) -> list[str]:
-    # Which of the two XLA's rules read has changed between generations. An unset ROCM_PATH downloads a ROCm.
+    # Set these for both repositories and actions, since which of the two XLA's rules read differs between generations.
+    # Without ROCM_PATH, they download a ROCm.
     for_both = {
         "CLANG_COMPILER_PATH": project.clang,
         "ROCM_PATH": project.sdk.rocm_path,
@@ -120,7 +123,7 @@ def _variables(project: JaxProject) -> list[str]:
 
 
 def _overrides(project: JaxProject, modules: str) -> list[str]:
-    """Where XLA is a module, Bazel ignores --override_repository=xla without a word."""
+    """Adds --override_module too where XLA is a Bazel module, since --override_repository is then ignored."""
     options = []
     for name, folder in project.overrides.items():
         options.append(f"--override_repository={name}={folder}")

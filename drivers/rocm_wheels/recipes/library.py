@@ -16,11 +16,11 @@ _STAGED = f"{layout.WORK}/staged"
 _SHARED_OPTIONS = {
     "BUILD_SHARED_LIBS": "ON",
     "CMAKE_BUILD_TYPE": "Release",
-    # PyTorch is compiled with it, and both sides of a call must mangle names in the same way.
+    # PyTorch is compiled with this flag, and the libraries that it calls must mangle names in the same way.
     "CMAKE_CXX_FLAGS": "-fclang-abi-compat=17",
     "CMAKE_INSTALL_LIBDIR": "lib",
     "CMAKE_INSTALL_PREFIX": layout.LOCAL,
-    # The root's own tools load Debian's libfmt.so.10 and libprotobuf.so.32, so ours must not take those names.
+    # Tools in the build environment load Debian's libfmt.so.10 and libprotobuf.so.32, so ours need other sonames.
     "CMAKE_PLATFORM_NO_VERSIONED_SONAME": "ON",
     # Otherwise a missing symbol shows only when torch is imported, hours later.
     "CMAKE_SHARED_LINKER_FLAGS": "-Wl,-z,defs",
@@ -50,7 +50,8 @@ _LIBRARIES = {
     "fmtlib": _Library("LICENSE.rst", {"FMT_DOC": "OFF", "FMT_TEST": "OFF"}),
     "gloo": _Library("LICENSE"),
     "onnx": _Library("LICENSE", {"ONNX_ML": "ON", "ONNX_USE_PROTOBUF_SHARED_LIBS": "ON"}),
-    # protoc is Debian's, of the same version. CMake's own module finds the two, if no package file is in its way.
+    # Only the library is built; protoc is Debian's, of the same version. No CMake package file is installed, so CMake's
+    # FindProtobuf module finds the two.
     "protobuf": _Library(
         "LICENSE",
         {f"protobuf_{name}": "OFF" for name in ("BUILD_PROTOC_BINARIES", "BUILD_TESTS", "WITH_ZLIB")},

@@ -11,7 +11,7 @@ from rocm_wheels.sandbox import layout
 DISK_GIB = 1
 
 TARGET_LIST = "gpu-targets.lst"
-# A project's own value for one of these is added to ours. Any other replaces ours.
+# The user's value for one of these variables is appended to ours. For any other variable, it replaces ours.
 _ADDED_TO = ("CMAKE_ARGS", "CPPFLAGS", "CXXFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
 
 
@@ -27,9 +27,9 @@ def build(
     config_settings: Mapping[str, str] | None = None,
     folder: str = "",
 ) -> Plan:
-    """All but `project` serve the recipes that are built on this one. `folder` holds the project's setup.py."""
+    """The arguments after `project` are for recipes that extend this one. `folder` holds the project's setup.py."""
     merged = merge_environments(rocm_environment(project), _torch_abi(project), environment or {}, project.env)
-    # In the project's own folder, Python would take a `build.py` or a `packaging/` there for the tools.
+    # Run from /, or Python would import the project's own `build.py` or `packaging/` in place of the build tools.
     command = ["env", "-C", "/", layout.PYTHON, "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
     for name, value in {**_fixed_folder(project, folder), **(config_settings or {}), **project.config_settings}.items():
         command.append(f"--config-setting={name}={value}")
@@ -51,19 +51,19 @@ def target_list_file(project: Project) -> dict[str, str]:
 
 
 def _fixed_folder(project: Project, folder: str) -> dict[str, str]:
-    """meson-python's default is a random folder, and it takes another only as a setting."""
+    """Gives meson-python a fixed build folder. Its default is random, and only a config setting changes it."""
     try:
         declared = tomllib.loads((project.source / folder / "pyproject.toml").read_text(encoding="utf-8"))
         is_meson = declared["build-system"]["build-backend"] == "mesonpy"
     except (OSError, LookupError, TypeError, ValueError):
-        # The project has only a setup.py, or else its build names the fault.
+        # Either the project has only a setup.py, or its pyproject.toml is broken and the build will say so.
         return {}
     is_chosen = {"build-dir", "builddir"} & project.config_settings.keys()
     return {"build-dir": f"{layout.WORK}/meson"} if is_meson and not is_chosen else {}
 
 
 def _torch_abi(project: Project) -> dict[str, str]:
-    """torch's symbols are mangled as GCC and clang 17 do it. Without this, an extension links and fails to load."""
+    """Makes clang mangle names as torch does, like GCC and clang 17. Otherwise an extension links but cannot load."""
     if "torch" not in project.wheels or project.sdk.gcc:
         return {}
     # torch's extension builder passes on CPPFLAGS but not CXXFLAGS, and neither to hipcc.
@@ -81,7 +81,7 @@ def rocm_environment(project: Project) -> dict[str, str]:
         "HIP_DEVICE_LIB_PATH": sdk.device_libs,
         "PYTHONUNBUFFERED": "1",
         "PIP_NO_INDEX": "1",
-        # scikit-build-core's default is a random folder, in which no compile would ever hit.
+        # scikit-build-core's default is a random folder, in which no compile would ever hit the cache.
         "SKBUILD_BUILD_DIR": f"{layout.WORK}/cmake",
         # Each consumer has its own syntax for the target list.
         "PYTORCH_ROCM_ARCH": semicolons,

@@ -20,7 +20,7 @@ ROCM_INIT = "torch/_rocm_init.py"
 _NNPACK_SETTINGS = "nnpack.cmake"
 _MAX_NAMES_SHOWN = 5
 
-# A library that links can still fail to load, and so can a preload.
+# Imports the built torch, since a library that links can still fail to load, and so can a preloaded one.
 _CHECK_IMPORT = """
 import glob, sys, tempfile, zipfile
 for wheel in glob.glob(sys.argv[1] + "/*.whl"):
@@ -68,11 +68,11 @@ def build(project: Project) -> Plan:
     plan = pep517.build(
         project,
         _environment(project) | {"PYTORCH_EXTRA_INSTALL_REQUIREMENTS": "|".join(requirements)},
-        # pyproject.toml asks for the cmake and ninja wheels, and the root has those programs instead.
+        # pyproject.toml asks for the cmake and ninja wheels, but the build environment has those programs already.
         check_requirements=False,
         config_settings=forced_into_wheel(project, members),
     )
-    # With the SDK as wheels, users have only the preloads to find its libraries.
+    # If the SDK came as wheels, users rely on _rocm_init.py to find its libraries, so check without LD_LIBRARY_PATH.
     as_installed = ["env", "-u", "LD_LIBRARY_PATH"] if project.sdk.site_packages else []
     check = _CHECK_VERSION if project.has_placeholders else _CHECK_IMPORT
     return replace(
@@ -84,13 +84,13 @@ def build(project: Project) -> Plan:
 
 
 def forced_into_wheel(project: Project, members: list[str]) -> dict[str, str]:
-    """Returns the back end's settings. scikit-build-core leaves out what .gitignore lists."""
+    """Returns the config settings that make scikit-build-core ship these files, although .gitignore lists them."""
     forced = members if "scikit_build_core" in _read(project.source / "pyproject.toml") else []
     return {f"wheel.force-include.{member}": member for member in forced}
 
 
 def settings(project: Project) -> dict[str, str]:
-    """Returns those that hold on every system."""
+    """Returns the variables for torch's build that are the same on Linux and Windows."""
     aotriton = project.archives.get("aotriton")
     attention = "ON" if aotriton else "OFF"
     environment = family.environment(project) | {
@@ -111,9 +111,10 @@ def settings(project: Project) -> dict[str, str]:
 def _environment(project: Project) -> dict[str, str]:
     environment = settings(project) | family.rccl_settings(project)
     environment |= {
-        # The SDK's, or else that of the layer `torch`. Once it is named, torch cannot quietly do without.
+        # This is the SDK's OpenBLAS, or else that of the layer `torch`. Naming it keeps torch from silently building
+        # without one.
         "BLAS": "OpenBLAS",
-        # Only variables with a few prefixes reach CMake, and this one runs a file inside NNPACK.
+        # torch forwards only variables with a few prefixes to CMake. This one makes NNPACK's project include our file.
         "CMAKE_PROJECT_NNPACK_INCLUDE": f"{layout.WORK}/{_NNPACK_SETTINGS}",
         # Where PyTorch's own tools look for generated files.
         "SKBUILD_BUILD_DIR": f"{layout.SOURCE}/build",
@@ -121,7 +122,7 @@ def _environment(project: Project) -> dict[str, str]:
     # The SDK's headers include libdrm's, and the profiler includes roctracer's by bare names.
     flags = _folder_flags(project, "-I", "lib/rocm_sysdeps/include", "include/roctracer")
     if not project.sdk.gcc:
-        # PyTorch gives this to HIP files alone, and clang must mangle host files' names in the same way.
+        # PyTorch passes this flag only for HIP files, and clang must mangle host files' names in the same way.
         flags.append("-fclang-abi-compat=17")
     environment["CXXFLAGS"] = " ".join([*environment.get("CXXFLAGS", "").split(), *flags])
     environment["LDFLAGS"] = " ".join(_folder_flags(project, "-L", "lib/rocm_sysdeps/lib"))

@@ -2,9 +2,10 @@
 
 from rocm_wheels.compiling.launcher.settings import HeaderRule
 
-# The first only forbids some includes, and the others have no effect on Linux in C++17.
+# Macros that a file may define above its includes and still use the precompiled headers. The first only forbids some
+# includes, and the others have no effect on Linux in C++17.
 _HARMLESS = ["TORCH_ASSERT_ONLY_METHOD_OPERATORS", "_USE_MATH_DEFINES", "__STDC_FORMAT_MACROS"]
-# A file with this macro was never written to see the operators, so it gets only _WITHOUT_OPERATORS.
+# A file with this macro must not see the operators' headers, so it gets precompiled headers without them.
 _NO_OPERATORS = "TORCH_ASSERT_NO_OPERATORS"
 
 _WITHOUT_OPERATORS = ["ATen/Dispatch.h", "ATen/Parallel.h", "ATen/TensorIterator.h", "ATen/core/TensorBase.h"]
@@ -23,7 +24,7 @@ _HIP = ["hip/hip_runtime.h", "ATen/AccumulateType.h", "ATen/Dispatch.h", "ATen/T
 _HIP_FILES = r"/torch_hip\.dir/.*\.hip\.o$"
 # These run on processors that may lack AVX, so their headers must add no static constructor.
 _CPU_KERNELS = r"/torch_cpu\.dir/.*\.(DEFAULT|AVX2|AVX512)\.cpp\.o$"
-# The generated registration files define what the headers declare, and gain little.
+# Leaves out the generated registration files, which define what the headers declare and would gain little.
 _ATEN_FILES = (
     r"/torch_(cpu|hip)\.dir/__/aten/src/ATen/(?!Register|Operators_)(?!.*\.(DEFAULT|AVX2|AVX512)\.).*\.cpp\.o$"
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 
-# In loading order. No SDK has them all, and asking for one that it lacks makes the import fail.
+# The libraries to preload, in order. Only those that the SDK has are used, since a missing one fails the import.
 _WANTED = (
     "amd_comgr",
     "amd_smi",
@@ -56,7 +56,7 @@ _WAY_OUT = "Lock another version of the SDK, or its tarball."
 
 @dataclass(frozen=True)
 class Preloads:
-    # That of the `rocm` package.
+    # The version of the `rocm` package.
     version: str
     names: list[str]
 
@@ -69,7 +69,7 @@ class Preloads:
 
 
 def read_preloads(site: Path, *, windows: bool = False) -> Preloads:
-    """Parses the SDK's table of libraries. None of the SDK's code may run outside the root."""
+    """Parses the SDK's table of libraries instead of importing it, since SDK code must not run outside the sandbox."""
     try:
         table = ast.parse((site / _TABLE).read_bytes())
     except (OSError, SyntaxError, ValueError) as error:

@@ -22,7 +22,7 @@ _CODE_GENERATOR = "lib/libtriton_amd_codegen.so"
 
 
 def prepare(sdk: Sdk, source: Path) -> Plan:
-    # The tree may be AOTriton's, and only the build is told where Triton lies in it.
+    # Nothing is done here: the tree may be AOTriton's, and only `build` is told where Triton lies in it.
     return Plan(commands=[])
 
 
@@ -45,7 +45,7 @@ def build(project: Project) -> Plan:
         environment["TRITON_AMD_CODEGEN_PATH"] = f"{inside}/{_AMD}/{_CODE_GENERATOR}"
         members.append(f"triton/backends/amd/{_CODE_GENERATOR}")
     environment["TRITON_APPEND_CMAKE_ARGS"] = " ".join(cmake_arguments)
-    # pyproject.toml asks for the cmake and ninja wheels, and the root has those programs instead.
+    # pyproject.toml asks for the cmake and ninja wheels, but the build environment has those programs already.
     plan = pep517.build(replace(project, gfx=()), environment, check_requirements=False, folder=str(folder))
     return replace(plan, commands=[*first, *plan.commands], files={**plan.files, **files}, required_members=members)
 
@@ -82,7 +82,7 @@ def archive(project: Project, name: str) -> Unpacked:
 
 
 def check_llvm_pin(tree: Path, llvm: Unpacked) -> str:
-    """Triton takes any LLVM that it is given, and fails on a wrong one deep in the compile."""
+    """Returns the LLVM revision that Triton pins, and refuses another, with which the build would fail much later."""
     for name, pattern in _LLVM_PINS.items():
         if (tree / name).is_file() and (pin := re.search(pattern, (tree / name).read_text("utf-8", "replace"))):
             if pin[1] not in llvm.archive_name:
@@ -95,7 +95,10 @@ def check_llvm_pin(tree: Path, llvm: Unpacked) -> str:
 
 
 def _without_nvidia_sanitizer(file: Path) -> str:
-    """Returns the edited text, or nothing. The sanitizer needs CUDA's headers, and not every tree can turn it off."""
+    """Returns the CMake file without NVIDIA's sanitizer, or "" if it has none.
+
+    The sanitizer needs CUDA's headers, and not every version has an option to turn it off.
+    """
     text = file.read_text("utf-8", "replace") if file.is_file() else ""
     if _NVIDIA_SANITIZER not in text:
         return ""
@@ -104,7 +107,7 @@ def _without_nvidia_sanitizer(file: Path) -> str:
 
 
 def _build_code_generator(backend: Path, llvm: Unpacked, revision: str, arguments: list[str]) -> list[list[str]]:
-    """From 3.9, AMD's back end compiles nothing without this library, which upstream downloads."""
+    """Builds the code generator library that AMD's back end needs from Triton 3.9 on. Upstream downloads it."""
     folder = f"{layout.WORK}/amd-codegen"
     configure = ["cmake", "-GNinja", "-S", f"{backend}/codegen", "-B", folder, *arguments]
     configure += [

@@ -10,7 +10,7 @@ from rocm_wheels.sandbox import layout
 
 DISK_GIB = 2
 
-# torchvision finds libpng only through this program, and the root has none of its libraries' programs.
+# torchvision finds libpng only through libpng-config, and the build environment leaves out libraries' programs.
 _LIBPNG_CONFIG = """\
 #!/bin/sh
 case $1 in
@@ -21,7 +21,7 @@ case $1 in
 esac
 """
 
-# torchvision only warns when it leaves a codec out. It then holds "libpng" in a message, but not the file's name.
+# torchvision only warns when it leaves a codec out. Search for the soname, since even then a message says "libpng".
 _CHECK_CODECS = """
 import glob, sys, zipfile
 libraries = []

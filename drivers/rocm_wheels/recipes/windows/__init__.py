@@ -1,1 +1,1 @@
-"""The recipes for Windows, under the names of those for Linux."""
+"""The recipes for Windows. Each module has the same name as the Linux recipe for that project."""

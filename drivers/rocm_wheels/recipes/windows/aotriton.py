@@ -1,4 +1,4 @@
-"""Builds AOTriton's library, and the two that it links. Its kernel images come from a Linux build."""
+"""Builds AOTriton's library, and the dlfcn-win32 and xz that it links. Its kernel images come from a Linux build."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from rocm_wheels.recipes.windows.project import Project
 
 DISK_GIB = aotriton.DISK_GIB
 
-# In the prefix's lib.
+# The DLLs that the build leaves in the prefix's lib folder.
 LIBRARIES = ("aotriton_v2.dll", "dl.dll", "liblzma.dll")
 
 _FIRST_FOR_WINDOWS = (0, 11, 0)
@@ -42,7 +42,7 @@ def build(project: Project) -> Plan:
         ["cmake", "-E", "copy", *(f"{linked}/bin/{it}" for it in LIBRARIES[1:]), f"{places.prefix.as_posix()}/lib"]
     )
     environment = aotriton.environment(project) | {
-        # CMake makes an environment of its own, whose pip must find the requirements installed.
+        # AOTriton's CMake makes a virtual environment of its own, whose pip must find the requirements installed.
         "PYTHONPATH": project.site_packages.as_posix(),
         # On Windows, ccache cannot open the generated files, whose names are not ASCII.
         **{f"CMAKE_{language}_COMPILER_LAUNCHER": "" for language in ("C", "CXX", "HIP")},
@@ -65,7 +65,7 @@ def _install_dependency(project: Project, name: str, prefix: str) -> list[list[s
             f"on Windows, AOTriton's source needs {name} at third_party/{name}. Lock it with "
             "`rocm-wheels lock --stack therock --system windows`, or put it there in your checkout."
         )
-    # CMake 4 takes old CMake files only with the last of these.
+    # CMake 4 accepts old CMake files only with CMAKE_POLICY_VERSION_MINIMUM.
     shared = ["-DBUILD_SHARED_LIBS=ON", "-DCMAKE_BUILD_TYPE=Release", f"-DCMAKE_INSTALL_PREFIX={prefix}"]
     shared += ["-DCMAKE_C_COMPILER=cl", "-DCMAKE_POLICY_VERSION_MINIMUM=3.5"]
     return _install(source, project.places.work / name, [*shared, *_DEPENDENCIES[name]])

@@ -7,14 +7,14 @@ from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.recipes.windows.project import Project
 
 DISK_GIB = pep517.DISK_GIB
-# The family's shared settings turn these on. The profiler needs roctracer, and Gloo needs libuv here.
+# recipes/family.py turns these on. The profiler needs roctracer, and on Windows Gloo needs libuv.
 LINUX_FEATURES = {"USE_GLOO": "OFF", "USE_KINETO": "OFF"}
 
 
 def build(
     project: Project, environment: Mapping[str, str] | None = None, forced: Mapping[str, str] | None = None
 ) -> Plan:
-    """`environment` and the back end's settings in `forced` serve the recipes that are built on this one."""
+    """`environment` and `forced`, the back end's config settings, are for recipes that extend this one."""
     merged = pep517.merge_environments(rocm_environment(project), environment or {}, project.env)
     settings = {**(forced or {}), **project.config_settings}
     return Plan([command(project, settings)], merged, pep517.target_list_file(project))
@@ -32,7 +32,7 @@ def rocm_environment(project: Project) -> dict[str, str]:
     return pep517.rocm_environment(project) | {
         "CC": compiler,
         "CXX": compiler,
-        # CMake's default, Visual Studio, would ignore those two.
+        # CMake's default generator, Visual Studio, would ignore CC and CXX.
         "CMAKE_GENERATOR": "Ninja",
         "CMAKE_PREFIX_PATH": f"{project.sdk.rocm_path}/lib/cmake",
         # setuptools would set MSVC up anew, and torch's extension builder refuses that.

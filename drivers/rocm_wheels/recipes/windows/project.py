@@ -11,7 +11,7 @@ from rocm_wheels.sandbox.windows.places import Places
 
 @dataclass(frozen=True, kw_only=True)
 class Project(plan.Project):
-    """With no root, the paths in `sdk` and `archives` are the machine's. CMake needs their slashes forward."""
+    """Windows has no sandbox, so `sdk` and `archives` hold the machine's own paths, with forward slashes for CMake."""
 
     places: Places
     python: str
@@ -23,7 +23,7 @@ class Project(plan.Project):
 
 
 class Recipe(Protocol):
-    """A module of windows/recipes."""
+    """A recipe for Windows is a module of this package with these members."""
 
     DISK_GIB: int
 

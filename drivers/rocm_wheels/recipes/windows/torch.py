@@ -53,8 +53,8 @@ def _environment(project: Project) -> dict[str, str]:
 
 
 def _libraries(project: Project) -> list[Path]:
-    """Returns those that neither torch's build nor the user's machine supplies."""
-    # Visual Studio keeps it among the debug libraries, and has one for each processor and kind of Windows.
+    """Returns the DLLs to copy into the wheel, which neither torch's build nor the user's machine supplies."""
+    # Visual Studio keeps the OpenMP DLL among its debug libraries, with a copy for each CPU and kind of Windows.
     found = sorted(project.redistributables.rglob(_OPENMP), key=lambda it: ("onecore" in it.parts, it))
     if not found:
         raise UserError(

@@ -1,4 +1,4 @@
-"""Builds triton-windows offline. MSVC compiles it, as it did Triton's LLVM, and it sees nothing of ROCm."""
+"""Builds triton-windows offline, with no ROCm settings. It uses MSVC, which also compiled Triton's prebuilt LLVM."""
 
 from rocm_wheels.recipes import pep517 as on_linux
 from rocm_wheels.recipes import triton
