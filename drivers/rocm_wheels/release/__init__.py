@@ -1,1 +1,1 @@
-"""What happens to a built wheel: it is finished, imported, installed and published."""
+"""The steps after a wheel is built: finishing, the import check, installing, publishing and reproducing it."""

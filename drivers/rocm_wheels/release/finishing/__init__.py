@@ -1,1 +1,1 @@
-"""What happens to a wheel after its build: it is made portable, stamped and described, and it joins a set."""
+"""Finishes a built wheel: makes it portable, stamps its version, records its provenance and gathers it into a set."""

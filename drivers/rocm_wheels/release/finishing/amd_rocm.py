@@ -29,12 +29,12 @@ ROCM_7_SONAMES = (
     "librocsparse.so.1",
     "libroctx64.so.4",
 )
-# Debian and some of AMD's releases version these libraries' symbols, and other releases do not. A file that asks for
-# no version fits them all.
+# Debian and some of AMD's releases give these libraries' symbols versions, and other releases do not. A wheel works
+# with all of them only if it asks for the symbols without a version.
 UNVERSIONED_LIBRARIES = frozenset({"libMIOpen.so.1"})
 
 _CORE = "_rocm_sdk_core/lib"
-# The math libraries' package is one for all GPUs, or in older releases one for each GPU family.
+# AMD ships the math libraries as one package for all GPUs or, in older releases, as one for each of these families.
 _GPU_FAMILIES = (
     *("gfx900", "gfx906", "gfx908", "gfx90a", "gfx90X_dcgpu", "gfx94X_dcgpu", "gfx950_dcgpu"),
     *("gfx101X_dgpu", "gfx103X_all", "gfx103X_dgpu", "gfx110X_all", "gfx110X_dgpu"),
@@ -63,8 +63,9 @@ def needs_math_package(sonames: Iterable[str]) -> bool:
 def pip_folders(sonames: Collection[str], *, with_math: bool) -> list[str]:
     """Returns the folders, relative to site-packages, in which AMD's pip packages have these libraries.
 
-    `with_math` says that the wheel needs the math package. The runtime's folder is then reached through that package's,
-    so an environment that has only the runtime is passed over, and is not mixed with another ROCm's math libraries.
+    `with_math` says that the wheel needs the math package. The path to the runtime then goes through that package's
+    folder and `..`, so it exists only if both are installed. That keeps a lone runtime from being mixed with the math
+    libraries of another ROCm.
     """
     core = [_CORE, *(f"{_CORE}/{name}" for name, it in _CORE_SUBFOLDERS.items() if any(map(it.match, sonames)))]
     if not with_math:
@@ -73,7 +74,7 @@ def pip_folders(sonames: Collection[str], *, with_math: bool) -> list[str]:
 
 
 def version_range(rocm_version: str) -> str:
-    """Code that was built for one release runs on the later ones of the same major version."""
+    """Returns the ROCm versions that a wheel runs on: this release, and later ones of the same major version."""
     major, minor = _release(rocm_version)
     return f">={major}.{minor},<{major + 1}"
 

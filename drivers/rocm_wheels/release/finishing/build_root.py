@@ -1,4 +1,4 @@
-"""Looks at a build's root from outside: its libraries, and the packages that they come from."""
+"""Inspects a build environment from outside the sandbox: its libraries, and the packages that they come from."""
 
 import functools
 import os
@@ -35,16 +35,16 @@ class BuildRoot:
         # Where the loader finds AMD's SDK. Debian's ROCm lies among the system's libraries.
         self.sdk_library_folders = [it for it in self.sdk.environment.get("LD_LIBRARY_PATH", "").split(":") if it]
         self.has_amds_sdk = not any(archive.is_rocm for archive in self.debs)
-        # It has ROCm's OpenMP, and the other libraries that the compiler links by itself.
+        # AMD's LLVM folder has ROCm's OpenMP, and the other libraries that the compiler links implicitly.
         self.compiler_library_folders = [f"{posixpath.dirname(self.sdk.llvm_bin)}/lib"] if self.has_amds_sdk else []
 
     @functools.cached_property
     def sandbox(self) -> Sandbox:
-        """Unpacks the root, which a wheel that bundles nothing does not need."""
+        """Unpacks the build environment on first use, since not every wheel needs it to be finished."""
         return self._open()
 
     def resolve(self, path: str) -> str:
-        """Follows links as a process inside the root would, where an absolute one does not lead to the host."""
+        """Follows links as a process in the sandbox would, so that an absolute one does not lead to the host."""
         resolved, parts, links = "/", path.split("/")[::-1], 0
         while parts:
             step = posixpath.normpath(posixpath.join(resolved, parts.pop()))
@@ -97,7 +97,7 @@ class BuildRoot:
         with DebFile(archive.file) as deb:
             for member in (data := deb.data.tgz()):
                 path = posixpath.normpath(member.name)
-                # Packages of one source may share the folder of one of them.
+                # Debian packages from one source may share a doc folder, by linking to that of one of them.
                 if path == folder and member.issym():
                     return b"".join(map(self._copyright, self.named(posixpath.basename(member.linkname))[-1:]))
                 if path == f"{folder}/copyright" and member.isfile() and (content := data.extractfile(member)):

@@ -1,4 +1,4 @@
-"""Writes a library that has no code, and only makes the loader load others."""
+"""Writes an ELF shared library that has no code, and only makes the dynamic loader load other libraries."""
 
 import itertools
 import struct
@@ -46,7 +46,10 @@ class Export(NamedTuple):
 def codeless_library(
     soname: str, needed: Sequence[str], runpath: Sequence[str] = (), exports: Sequence[Export] = ()
 ) -> bytes:
-    """Linkers see the `exports`. The loader does not, since the hash table is empty, and goes on to what is needed."""
+    """Returns the library's bytes.
+
+    Linkers see the `exports`. The loader does not, since the hash table is empty, so it finds them in `needed`.
+    """
     tags = [*[_DT_NEEDED] * len(needed), _DT_SONAME, *[_DT_RUNPATH] * bool(runpath)]
     texts = [*needed, soname, *[":".join(runpath)] * bool(runpath)]
     strings, offsets = _string_table([*texts, *(it.name for it in exports)])
@@ -92,7 +95,7 @@ def codeless_library(
         _HEADER.pack(_IDENTITY, _ET_DYN, _EM_X86_64, 1, 0, _HEADER.size, len(content), 0, *sizes, _NAMES),
         _SEGMENT.pack(_PT_LOAD, _READ_WRITE, 0, 0, 0, loaded, loaded, _PAGE),
         _SEGMENT.pack(_PT_DYNAMIC, _READ_WRITE, dynamic, dynamic, dynamic, len(table), len(table), _ALIGNMENT),
-        # Without it the library would ask for an executable stack, which glibc 2.41 refuses.
+        # Without PT_GNU_STACK the library would ask for an executable stack, which glibc 2.41 refuses.
         _SEGMENT.pack(_PT_GNU_STACK, _READ_WRITE, 0, 0, 0, 0, 0, 0),
     ]
     return b"".join([*start, content[sum(map(len, start)) :], *headers])

@@ -1,7 +1,7 @@
 """Keeps one copy of a library that a build installed under several names.
 
-A wheel has no links, so back ends copy what they point to. Any of the names may be opened, so each other one
-becomes a forwarder: a library with no code, which needs the copy that stays.
+A wheel cannot hold symbolic links, so build back ends turn each link into a full copy. A program may open any of the
+names, so each extra copy becomes a forwarder: a library with no code that depends on the copy that stays.
 """
 
 import functools
@@ -15,7 +15,7 @@ from rocm_wheels.release.finishing.codeless import SYMBOL, Export, codeless_libr
 from rocm_wheels.release.finishing.elf_tables import DT_SYMTAB, open_tables
 from rocm_wheels.release.finishing.search_paths import folder_of, part_of
 
-# With these a library can learn where it lies, or open what lies beside it.
+# A library that calls one of these may depend on its own location, so its copies in other folders must stay.
 _LOCATING = frozenset({"dl_iterate_phdr", "dladdr", "dladdr1", "dlinfo", "dlmopen", "dlopen"})
 _OF_EVERY_LIBRARY = frozenset({"__bss_start", "_edata", "_end", "_fini", "_init"})
 _LOCAL, _GLOBAL = 0, 1
@@ -27,7 +27,7 @@ class Library:
     copy: Path
     soname: str
     sha256: bytes
-    # The members, of any wheel, that supply what it needs.
+    # The files, in this wheel or a dependency, that supply the libraries that it needs.
     suppliers: Sequence[str]
 
 
@@ -43,7 +43,7 @@ class _Interface:
 
 
 def forwarders(libraries: Sequence[Library], needed: Collection[str], members: Collection[str]) -> dict[str, bytes]:
-    """Returns the new content of the copies that can go. `needed` are the members that some file of the wheel needs."""
+    """Returns a forwarder's bytes for each copy that can be replaced. `needed` are members that others link to."""
     groups: dict[tuple[bytes, str], list[Library]] = {}
     for library in libraries:
         # Copies under unrelated names may be meant as separate instances.
@@ -79,14 +79,14 @@ def _stem(path: str) -> str:
 
 
 def _can_forward(interface: _Interface) -> bool:
-    """The loader looks for symbol versions in the very file that is named, and Python for modules' state."""
+    """Refuses symbol versions, which the loader seeks in the very file named, and Python extension modules."""
     return not interface.has_versions and not any(it.name.startswith("PyInit_") for it in interface.exports)
 
 
 def _movable(groups: Sequence[Sequence[Library]], interfaces: Mapping[bytes, _Interface]) -> set[str]:
-    """Returns the members that load the same from any of their folders.
+    """Returns the members that behave the same whichever folder's copy is loaded.
 
-    Behind a forwarder a library comes later in the search for symbols, so no other may define one of its own.
+    Behind a forwarder, a library comes later in the search for symbols, so no other library may define its symbols.
     """
     definitions = Counter(name for interface in interfaces.values() for name in interface.strong_exports)
     candidates = [

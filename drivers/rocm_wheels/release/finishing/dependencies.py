@@ -16,7 +16,7 @@ from rocm_wheels.wheel.metadata import installed_path
 
 @dataclass(frozen=True)
 class FinishedSummary(Summary):
-    # The symbols that its libraries define, of those that only recent versions of glibc and libstdc++ have.
+    # The symbols that its libraries define and that otherwise only a recent glibc or libstdc++ would supply.
     runtime_symbols: Sequence[str] = ()
 
 
@@ -26,7 +26,10 @@ def read_dependency(path: Path) -> Summary:
 
 
 def defined_by_dependencies(symbols: Collection[str], dependencies: Sequence[Path], scratch: Path) -> set[str]:
-    """Takes symbols that only recent systems have. No more libraries are unpacked than it takes to find them."""
+    """Returns those of `symbols` that a dependency defines, unpacking as few libraries as possible.
+
+    Pass only symbols of a recent glibc or libstdc++, since a finished wheel's summary lists no others.
+    """
     missing = set(symbols)
     for path in sorted(dependencies, key=lambda it: it.suffix == ".whl"):
         exports = _exports(path, scratch / "of-a-dependency")

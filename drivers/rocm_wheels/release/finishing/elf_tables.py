@@ -37,7 +37,7 @@ _VERDEF = struct.Struct("<4xH6xII")
 # Of an Elf64_Sym: the name, the binding and type, the section, and the size.
 _SYMBOL = struct.Struct("<IBxH8xQ")
 
-# pyelftools takes each section to be of the kind that another says it is.
+# pyelftools trusts the links between sections, so a damaged file can make it raise any of these.
 DAMAGE = (ELFError, struct.error, AssertionError, AttributeError, LookupError, OverflowError, TypeError, ValueError)
 
 
@@ -93,7 +93,7 @@ class ElfTables:
             return 0
         if sizes := [section.size for section in self.sections if section.type == _SHT_DYNSYM]:
             return sizes[0] // _SYMBOL.size
-        # In a file that was stripped of its sections' headers, only the hash table tells.
+        # In a file without section headers, only the hash table gives the number of symbols.
         segments = ELFFile(self._file).iter_segments()
         return int(max(it.num_symbols() for it in segments if isinstance(it, DynamicSegment)))
 

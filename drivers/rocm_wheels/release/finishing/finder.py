@@ -1,7 +1,8 @@
-"""Writes a library that only makes the loader find other libraries.
+"""Writes a "finder": a library with no code, whose only job is to make the loader find ROCm's libraries.
 
-A file has either a DT_RPATH, which comes before LD_LIBRARY_PATH, or a DT_RUNPATH, which comes after it. One that needs
-the first for the wheel's libraries leaves it to such a finder, with the second, to ask for ROCm's.
+A file has either a DT_RPATH, which is searched before LD_LIBRARY_PATH, or a DT_RUNPATH, which is searched after it. The
+wheel's own libraries need the first, and ROCm's need the second so that the user can choose a ROCm. A file that needs
+both keeps a DT_RPATH, and reaches ROCm through a finder that has a DT_RUNPATH.
 """
 
 import hashlib
@@ -11,7 +12,7 @@ from rocm_wheels.release.finishing.codeless import codeless_library
 
 
 def finder_name(needed: Sequence[str], runpath: Sequence[str]) -> str:
-    """The loader takes libraries of one name for the same, so the name follows from the content."""
+    """The name includes a hash of the content, since the loader treats libraries of one name as the same."""
     return f"libfind_rocm-{hashlib.sha256(' '.join([*needed, *runpath]).encode()).hexdigest()[:8]}.so"
 
 

@@ -44,7 +44,10 @@ def finish_and_report(request: FinishRequest, host: Host, output: Path, report: 
 
 
 def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
-    """A wheel that passes its audit goes into the folder `output`, or to that file if it awaits its import check."""
+    """Finishes and audits a wheel, and moves it into the folder `output`.
+
+    If it still awaits its import check, `output` is instead the file that it is moved to.
+    """
     built_name = real_name(request.wheel)
     with scratch_folder(host, output) as scratch:
         with _blaming(request.label):
@@ -71,14 +74,14 @@ def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
             output.mkdir(exist_ok=True)
             shutil.move(wheel, output / wheel.name)
     if request.notes:
-        # They name the same sources, with the folders that the wheel must not record.
+        # The notes name the same sources, with the local folders that the wheel must not record.
         report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
     report = replace(report, provenance=[*request.notes, *_bundled(provenance), *report.provenance])
     return Finished(summary, as_text(report))
 
 
 def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
-    """Does the part of the work that takes long, ahead of finish_wheel."""
+    """Does the slow repair as a step of its own, so that an edit to a Python file reruns only finish_wheel."""
     with (
         scratch_folder(host, output) as scratch,
         _blaming(request.label),
@@ -117,7 +120,7 @@ def _edit(draft: Draft, request: FinishRequest, root: BuildRoot, repaired: Repai
     libraries = repaired.libraries
     dependencies = [read_dependency(path) for path in request.dependencies]
     draft.metadata.require(request.requires)
-    # The package `rocm` is never added: only AMD's index has it, and PyPI's project of that name is a placeholder.
+    # Never add a requirement on `rocm`: only AMD's index has it, and PyPI's project of that name is a placeholder.
     required = {canonicalize_name(it.name) for it in draft.metadata.requirements_for(request.python)}
     if repaired.links_rocm and "rocm" not in required:
         draft.metadata.require_external("ROCm", version_range(root.sdk.rocm_version))

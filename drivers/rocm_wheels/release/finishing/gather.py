@@ -1,4 +1,4 @@
-"""Puts sets of finished wheels in one folder, if each set satisfies its pins on itself."""
+"""Copies sets of finished wheels into one folder, after checking that the wheels of each set meet each other's pins."""
 
 import shutil
 from pathlib import Path

@@ -21,7 +21,7 @@ class Linking:
     rpath: Sequence[str]
     runpath: Sequence[str]
     is_program: bool
-    # Whether each segment lies in the file as the loader insists.
+    # Whether each segment's file offset and address agree modulo its alignment, as the loader requires.
     is_aligned: bool
 
     @property
@@ -37,7 +37,7 @@ class Change:
     # At most one of the two, since the loader ignores an RPATH beside a RUNPATH.
     rpath: Sequence[str] = ()
     runpath: Sequence[str] = ()
-    # A further library to need.
+    # A library to add to DT_NEEDED.
     added: str = ""
 
 
@@ -84,10 +84,10 @@ def apply_change(path: Path, name: str, old: Linking, change: Change) -> bool:
         return False
     if old.rpath and old.runpath:
         _patchelf(path, name, ["--remove-rpath"])
-    # One call, since each reads and writes the whole file.
+    # Pass all the options in one call, since patchelf reads and writes the whole file each time.
     _patchelf(path, name, options)
 
-    # patchelf has been known to spoil a file and exit with 0.
+    # Check the result, since patchelf has been known to corrupt a file and still exit with 0.
     new = read_linking(path)
     wanted = (change.soname, {*change.needed.values(), change.added} - {""}, *paths)
     if not new or not new.is_aligned or (new.soname, set(new.needed), new.rpath, new.runpath) != wanted:

@@ -1,4 +1,4 @@
-"""Finds the oldest Linux on which a wheel's files load, and refuses a wheel that needs a newer one than was asked."""
+"""Finds the oldest manylinux on which a wheel's files load, and refuses a wheel that needs a newer one than allowed."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -57,7 +57,10 @@ def _stated_needs(file: HostFile, runtime: SystemRuntime) -> Iterator[_Need]:
 
 
 def _silent_needs(files: Sequence[HostFile], runtime: SystemRuntime) -> Iterator[_Need]:
-    """A shared library links even if nothing defines a symbol. The loader then takes it from a system that has it."""
+    """Yields the unversioned symbols that only glibc or libstdc++ can supply.
+
+    A shared library links even if nothing defines a symbol, and then loads only on a system that is new enough.
+    """
     for file in files:
         for it in file.symbols.imports:
             first = None if it.version else runtime.first_definition(it.symbol)

@@ -1,4 +1,4 @@
-"""What manylinux allows, by auditwheel's policies. A policy is known by N, of manylinux_2_N."""
+"""What each manylinux tag allows, from auditwheel's policies. A policy is identified by the N of manylinux_2_N."""
 
 import functools
 import re
@@ -35,14 +35,14 @@ def tag_of_glibc(minor: int) -> str:
 
 
 def oldest_with_libraries(sonames: Collection[str]) -> int:
-    """Only the system's libraries count."""
+    """Returns the oldest policy that allows these libraries. Those that no policy allows are ignored."""
     wanted = _newest().whitelist.intersection(sonames)
     return next(minor for minor, policy in _policies().items() if wanted <= policy.whitelist)
 
 
 @functools.cache
 def oldest_with_version(version: str) -> int | None:
-    """Takes a symbol version of one of the system's libraries. Returns None if no policy is known to have it."""
+    """Returns the oldest policy with a symbol version such as GLIBC_2.28, or None if none is known to have it."""
     family, _, number = version.partition("_")
     for minor, policy in _policies().items():
         if number in policy.symbol_versions.get(family, [number]):
@@ -53,7 +53,7 @@ def oldest_with_version(version: str) -> int | None:
 
 @functools.cache
 def late_symbols(library: str) -> dict[str, int | None]:
-    """Returns the symbols that some systems' builds of a library lack, whatever their version, and who has each."""
+    """Returns the library's symbols that auditwheel blacklists, each with the oldest policy that allows it, if any."""
     lacking = {minor: policy.blacklist.get(library, frozenset()) for minor, policy in _policies().items()}
     return {
         symbol: next((minor for minor, symbols in lacking.items() if symbol not in symbols), None)

@@ -27,7 +27,7 @@ class File:
 
 @dataclass(frozen=True)
 class RecordedSource(SourceFacts):
-    # Left out where a commit says all, since an archive of it may differ from one git to the next.
+    # Left out if the commit identifies the source, since archives of one commit can differ between git versions.
     archives: Sequence[File] = ()
     # One hash for the files that the declaration or a checkout's manifest lists, and their paths.
     files_sha256: str = ""
@@ -38,12 +38,12 @@ class RecordedSource(SourceFacts):
 
 @dataclass(frozen=True)
 class RecordedSdk:
-    # The stack.
+    # The name of the stack.
     name: str
     version: str
-    # Of an installed ROCm's content.
+    # The hash of an installed ROCm's content. Empty for other stacks.
     fingerprint: str
-    # The SHA-256 of each archive that the root is made of.
+    # The SHA-256 of each archive that the build environment is made of.
     archives: Mapping[str, str]
 
 
@@ -58,7 +58,7 @@ class Provenance:
     libraries: Libraries
 
     def content(self) -> bytes:
-        """What is expected lies at the top, where `rocm-wheels audit` finds it."""
+        """Returns the JSON record. The fields of `expected` go to its top level, where the audit reads them."""
         record = asdict(self)
         record["build"] = {key: record["build"][key] for key in ("environment", "inputs", "settings")}
         return json_content({"version": PROVENANCE_VERSION, **record.pop("expected"), **record})

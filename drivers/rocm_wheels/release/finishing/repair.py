@@ -1,6 +1,7 @@
-"""Makes a wheel portable: it gets the libraries that nothing else supplies, relative search paths, and its tag.
+"""Makes a wheel portable: bundles missing libraries, makes search paths relative, and sets the manylinux tag.
 
-`auditwheel repair` itself knows no other wheel, no glibc newer than its table, and no way to keep a member's stream.
+`auditwheel repair` is not used, because it does not know about libraries in other wheels or about a glibc newer than
+its table, and it recompresses every member.
 """
 
 import fnmatch
@@ -61,7 +62,7 @@ class _File:
     member: str
     copy: Path
     linking: Linking
-    # For a bundled library: where it lay in the root, and the member that it was first bundled for.
+    # For a bundled library: its path in the build environment, and the member that it was first bundled for.
     path_in_root: str = ""
     wanted_by: str = ""
     # The name to ask for in place of each needed one, and the members, of any wheel, that supply them.
@@ -81,13 +82,13 @@ class _File:
 
 def repair(draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> Repaired:
     if draft.name.endswith("-win_amd64.whl"):
-        # Its recipe has added the DLLs, and the audit tells if one is missing.
+        # On Windows the recipe has already added the DLLs, and the audit reports any that is missing.
         return Repaired(links_rocm=imports_rocm(draft))
     return _Repair(draft, root, request, scratch).run()
 
 
 def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> list[Summary]:
-    """Returns those that supply a library with a hash in its name, which another build of them may not have."""
+    """Returns the dependencies that supply a library with a hash in its name, which another build may lack."""
     projects = {project for name, project in libraries.from_dependencies.items() if _HASHED.fullmatch(name)}
     return [dependency for dependency in dependencies if name_and_version(dependency.name)[0] in projects]
 
@@ -135,7 +136,7 @@ class _Repair:
         return forwarders(libraries, {member for file in files for member in file.suppliers}, self._draft.members)
 
     def _set_tag(self, files: Sequence[_File]) -> list[str]:
-        """Returns the symbols for which the wheel can stand in for a newer system."""
+        """Sets the manylinux tag, and returns the recent glibc and libstdc++ symbols that the wheel defines."""
         runtime = SystemRuntime(self._root)
         bundled = {library.member: library for library in self._bundled.values()}
         host_files = [HostFile(it.member, [*it.needed.values()], it.symbols, bundled.get(it.member)) for it in files]
@@ -153,7 +154,7 @@ class _Repair:
         return found
 
     def _plan(self, file: _File, files: Sequence[_File]) -> Change:
-        # A bundled library's own entries spoke of its place in the root.
+        # Drop a bundled library's own search path, which was meant for its place in the build environment.
         entries = [] if file.path_in_root else search_paths.relative_entries(file.linking.search_path)
         entries = search_paths.leading_to(file.suppliers, file.member, entries)
         change = Change(file.name if file.path_in_root else file.linking.soname, file.needed)
@@ -170,13 +171,13 @@ class _Repair:
         runpath = to_rocm(origin=folder_of(f"{folder}/finder"))
         finder = f"{folder}/{(name := finder_name(file.from_rocm, runpath))}"
         self._draft.members[finder] = Member(finder_content(file.from_rocm, runpath), executable=True)
-        # ROCm's libraries inherit an RPATH, and would find each other through it whatever LD_LIBRARY_PATH chose.
+        # ROCm's libraries would inherit this RPATH, and find each other through it despite LD_LIBRARY_PATH.
         entries = [entry for entry in entries if not search_paths.leads_to_amds_packages(entry)]
         needed = {old: "" if new in file.from_rocm else new for old, new in file.needed.items()}
         return replace(change, needed=needed, rpath=search_paths.leading_to([finder], file.member, entries), added=name)
 
     def _reaches_a_wheels_library(self, file: _File, entries: Sequence[str], files: Sequence[_File]) -> bool:
-        """Even one that the file does not need counts, as it may be opened with dlopen."""
+        """Tells whether the file can load a library from a wheel. One on its search path counts too, for dlopen."""
         libraries = [other.member for other in files if other is not file]
         libraries += [path for dependency in self._dependencies for path in dependency.libraries.values()]
         searched = {expanded(entry, folder_of(file.member)) for entry in entries}
@@ -208,7 +209,7 @@ class _Repair:
         if (member := self._own_member(file, name)) and (not is_external or part_of(member) == part_of(file.member)):
             return posixpath.basename(member), member
         if _LIBPYTHON.fullmatch(name) and not is_external:
-            # The interpreter has these symbols, and many have no such library.
+            # Drop libpython except from executables: the interpreter has its symbols, and many Pythons lack the file.
             return name if file.linking.is_program else "", ""
         if self._is_rocms(name):
             if not is_external:
@@ -249,7 +250,8 @@ class _Repair:
         return bool(self._root.find(name, self._root.sdk_library_folders) or (path and self._root.is_in_sdk(path)))
 
     def _is_loaded_by_rocm(self, name: str) -> bool:
-        # Two copies in one process call each other's functions, even before those are set up.
+        # Do not bundle what ROCm's runtime loads too. Two copies in one process would call each other's functions, even
+        # before those are initialised.
         links_rocm = any(self._is_rocms(needed) for file in self._own for needed in file.linking.needed)
         return links_rocm and name in self._runtime_needs
 
@@ -261,7 +263,7 @@ class _Repair:
         return linking.needed if linking else []
 
     def _own_member(self, file: _File, name: str) -> str | None:
-        """Of several copies, that one is meant which the search path leads to, or else the nearest."""
+        """Returns the member that supplies a library: the copy on the file's search path, or else the nearest."""
         here = folder_of(file.member)
         searched = [expanded(entry, here) for entry in file.linking.search_path]
 
@@ -274,7 +276,7 @@ class _Repair:
         return min(candidates, key=distance).member if candidates else None
 
     def _move_to_site(self, file: _File) -> None:
-        """From the scripts' folder, there is no fixed way to the packages."""
+        """Moves a program into site-packages and leaves a starter script, as bin/ has no fixed path to there."""
         part, path = installed_path(file.member)
         if part == "scripts" and not self._needs_its_neighbours(file):
             path = f"{self._draft.project}.scripts/{path}"
@@ -311,7 +313,7 @@ class _Repair:
                 "wheel, its dependencies or the stack. Have the build install it in the wheel, or leave it to the "
                 f'user\'s system with external_libraries = ["{printable(name)}"].'
             )
-        # As auditwheel names it, so that no other version of the library is taken for it.
+        # Put a hash in the name, as auditwheel does, so that no other version of the library is loaded in its place.
         source = self._root.sandbox.on_host(path)
         stem, dot, rest = posixpath.basename(path).partition(".")
         member = f"{self._draft.project}.libs/{stem}-{(digest := sha256_of(source))[:8]}{dot}{rest}"

@@ -31,13 +31,13 @@ class SourceFacts:
 
 @dataclass(frozen=True)
 class Source(SourceFacts):
-    # A checkout's list of its files' hashes, where that stands for it.
+    # For a checkout, the file that lists its files' hashes.
     manifest: Path | None = None
 
 
 @dataclass(frozen=True)
 class RepairRequest:
-    """A part of FinishRequest."""
+    """The fields of FinishRequest that the repair needs when it runs as a step of its own."""
 
     label: str
     wheel: Path
@@ -56,15 +56,15 @@ class FinishRequest:
     stack: str
     gfx: Sequence[str]
     gpu_libraries: Sequence[str]
-    # Such as 3.13. It decides the requirements' markers.
+    # The Python version, such as 3.13, for evaluating the requirements' markers.
     python: str
     # Members in which upstream builds some kernels for some targets only.
     partial_gpu_libraries: Sequence[str] = ()
-    # Those whose AOTriton images the wheel must hold.
+    # The GPU processors whose AOTriton images the wheel must hold.
     image_processors: Sequence[str] = ()
     # Patterns for the sonames that are left to the user's system.
     external_libraries: Sequence[str] = ()
-    # N, of the newest manylinux_2_N that the wheel may need. None sets no limit.
+    # The N of the newest manylinux_2_N that the wheel may need. None sets no limit.
     manylinux: int | None = None
     # Requirements to add to the wheel's own.
     requires: Sequence[str] = ()
@@ -72,22 +72,22 @@ class FinishRequest:
     stamp: Stamp | None = None
     # The summaries of the stamped wheels that this one was built against. A stamped wheel pins them.
     siblings: Sequence[Path] = ()
-    # The summaries, or the .whl files, of all that it was built against, direct or not.
+    # The summaries or .whl files of all the wheels that this one was built against, directly or not.
     dependencies: Sequence[Path] = ()
     sources: Sequence[Source] = ()
     # The PrepareRequest of the first source, and any patches that it does not name.
     prepared: Path | None = None
     patches: Sequence[Path] = ()
-    # What the build wrote of itself, and what the rules decided for it.
+    # The BuildFacts that the build step wrote, and the features that the Bazel rules turned on or off.
     build_facts: Path | None = None
     features: Sequence[Feature] = ()
     # Lines for the report alone. They may name this machine's folders.
     notes: Sequence[str] = ()
     compress: bool = True
     develop: bool = False
-    # The wheel is then not named .whl, so that nothing can install or publish it yet.
+    # If set, the output is not named .whl, so that nothing can install or publish it before that check.
     awaits_import_check: bool = False
-    # For a wheel with placeholders: what came of its RepairRequest, and the files that they stand for.
+    # For a wheel with placeholders: the output of its repair step, and the zip file of the real Python files.
     repaired: Path | None = None
     held: Path | None = None
 
@@ -112,11 +112,11 @@ class ImportRequest:
     python: str
     # Here and in `offered`: .whl files, or folders that hold them.
     wheels: Sequence[Path]
-    # Of these, only those are installed that `wheels` require, directly or not.
+    # Further wheels, which are installed only if `wheels` require them, directly or not.
     offered: Sequence[Path] = ()
-    # None stands for the wheels' own packages.
+    # The modules to import. None stands for the wheels' own packages.
     modules: Sequence[str] | None = None
-    # Run after the imports.
+    # A Python script to run after the imports.
     script: Path | None = None
     # Patterns for the libraries whose symbols come from a program that the check does not have.
     foreign_plugins: Sequence[str] = ()

@@ -1,4 +1,4 @@
-"""Moves finished wheels to another channel. It needs no Bazel and no root, and leaves the code's bytes alone."""
+"""Gives finished wheels the version of another channel. It needs no Bazel or sandbox, and leaves libraries alone."""
 
 import datetime
 import os
@@ -36,7 +36,7 @@ def restamp(wheel: Path, folder: Path, version: Version, pins: Mapping[Normalize
 
 
 def promote(wheels: Sequence[Path], folder: Path, channel: str, date: datetime.date | None = None) -> list[Path]:
-    """Writes a set into `folder` as the channel has it, and returns the new files in the same order.
+    """Writes a set into `folder` with the channel's versions, and returns the new files in the same order.
 
     The set may hold a project for several Pythons, but in one version. A wheel that keeps its version is copied.
     """

@@ -1,4 +1,4 @@
-"""Words a wheel's provenance as a CycloneDX 1.6 bill of materials, which PEP 770 gives a place in the wheel."""
+"""Writes a wheel's provenance as a CycloneDX 1.6 software bill of materials (SBOM), which PEP 770 puts in the wheel."""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Room for a step's large temporary files, which /tmp may not have."""
+"""A folder in the cache for a step's large temporary files, for which /tmp may be too small."""
 
 import contextlib
 import hashlib
@@ -11,7 +11,7 @@ from rocm_wheels.base.host import Host
 
 @contextlib.contextmanager
 def scratch_folder(host: Host, output: Path) -> Iterator[Path]:
-    """The folder follows from the output's path, so each attempt clears what a killed one left."""
+    """The folder is named after the output's path, so each run of a step clears what a killed run left."""
     folder = host.cache / "scratch" / hashlib.sha256(bytes(output.absolute())).hexdigest()[:16]
     with locked(folder.with_suffix(".lock")):
         remove_tree(folder)

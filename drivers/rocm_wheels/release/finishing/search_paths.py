@@ -12,18 +12,18 @@ _ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
 
 
 def folder_of(member: str) -> str:
-    """Returns /PART/FOLDER. In every scheme of installation, the scripts' folder is `bin` in the data's."""
+    """Returns where pip installs a member, as /PART/FOLDER. Scripts always go to `bin` in the data folder."""
     part, path = installed_path(member)
     return posixpath.dirname(posixpath.normpath(f"/{'data/bin' if part == 'scripts' else part}/{path}"))
 
 
 def part_of(member: str) -> str:
-    """Only within one part of an environment is the way from one file to another known."""
+    """Returns the install location, such as site-packages or data. Relative paths work only within one."""
     return folder_of(member).split("/")[1]
 
 
 def expanded(entry: str, origin: str) -> str:
-    """Returns the folder that a search path's entry means. Without an origin, a relative one means nothing."""
+    """Returns a search path entry with $ORIGIN replaced by `origin`, or unexpanded if `origin` is empty."""
     match = _ORIGIN.match(entry)
     return posixpath.normpath(origin + entry[match.end() :] if match and origin else entry)
 
@@ -33,7 +33,7 @@ def relative_entries(entries: Iterable[str]) -> list[str]:
 
 
 def leading_to(suppliers: Iterable[str], member: str, entries: Sequence[str]) -> list[str]:
-    """Returns a member's entries, and those that it lacks to reach the other members."""
+    """Returns a member's search path, extended with the entries that it needs to reach its `suppliers`."""
     here, entries = folder_of(member), list(entries)
     for wanted in map(folder_of, suppliers):
         if wanted not in (expanded(entry, here) for entry in entries):
@@ -50,7 +50,8 @@ def rocm_search_path(
 ) -> list[str]:
     """Returns the DT_RUNPATH with which a file in the folder `origin` finds ROCm for a member.
 
-    The member's own `entries` follow AMD's pip packages, since a project may know another place for ROCm.
+    It lists AMD's pip packages, then the member's own `entries`, since a project may know another place for ROCm, and
+    then the system's ROCm.
     """
     to_site, to_member = (posixpath.relpath(folder, origin) for folder in (f"/{SITE}", folder_of(member)))
     in_site = pip_folders(sonames, with_math=with_math) if part_of(member) == SITE else []

@@ -19,7 +19,7 @@ _VERSION_LINE = re.compile(rb"""^((?:__version__|_release_version|version)\b[^=\
 
 
 def stamped_version(built: Version, stamp: Stamp) -> Version:
-    """A local part that the build added by itself stays, in front of ours."""
+    """Returns the final version. A local part that the build added, such as +git1a2b, stays in front of ours."""
     pre = "".join(map(str, built.pre or ()))
     post = stamp.build_number if stamp.build_number > 1 else built.post
     text = built.base_version + pre + ("" if post is None else f".post{post}")
@@ -31,7 +31,11 @@ def stamped_version(built: Version, stamp: Stamp) -> Version:
 def settle_versions(
     draft: Draft, stamp: Stamp | None, siblings: Sequence[Summary], suppliers: Sequence[Summary], python: str
 ) -> None:
-    """Any wheel pins its `suppliers`. A stamped one pins its siblings too, and another must accept them as they are."""
+    """Sets the wheel's final version and its exact pins.
+
+    Every wheel pins its `suppliers`. A stamped wheel pins its `siblings` too. An unstamped one keeps its own
+    requirements, which must accept the siblings' versions.
+    """
     both = [*suppliers, *siblings]
     finished = dict(name_and_version(wheel.name) for wheel in both)
     if stamp is None:
@@ -40,7 +44,7 @@ def settle_versions(
         if suppliers:
             draft.metadata.pin(draft.metadata.version, dict(name_and_version(it.name) for it in suppliers), python)
         return
-    # The project's own pins are about to be replaced, and they speak of the versions that were built.
+    # Check the project's own pins before replacing them. They refer to the versions before stamping.
     if faults := unmet_pins(draft.metadata, dict(name_and_version(wheel.built_name) for wheel in both), python):
         raise UserError(" ".join([*faults, "Use sources that go together."]))
     version = stamped_version(draft.metadata.version, stamp)
@@ -49,7 +53,7 @@ def settle_versions(
 
 
 def rename(draft: Draft, version: Version) -> None:
-    """Puts a version in the wheel's names, and in the files from which its package tells it."""
+    """Sets the version in the wheel's name and metadata, and in the version.py files that its package reads."""
     draft.set_version(version)
     for name in filter(_VERSION_FILE.fullmatch, draft.members):
         draft.members[name].content = _VERSION_LINE.sub(rb"\g<1>\g<2>%b\g<2>" % str(version).encode(), draft.read(name))

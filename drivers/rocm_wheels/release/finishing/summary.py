@@ -1,4 +1,4 @@
-"""The little that dependants need to know of a finished wheel, so that most edits to it do not rerun their steps."""
+"""A small summary of a finished wheel. Dependants read it instead of the wheel, so most edits do not rerun them."""
 
 import json
 import posixpath
@@ -35,7 +35,7 @@ class Package:
 class Bundled:
     soname: str
     member: str
-    # The file in the build's root, and its hash there.
+    # The file's path in the build environment, and its hash before the repair changed it.
     path: str
     sha256: str
     # None for a file that no package owns.
@@ -49,7 +49,7 @@ class Libraries:
     # The members that the dynamic loader links.
     linked: Sequence[str] = ()
     bundled: Sequence[Bundled] = ()
-    # The project that supplies each.
+    # For each soname, the project whose wheel supplies it.
     from_dependencies: Mapping[str, str] = field(default_factory=dict)
     from_rocm: Sequence[str] = ()
     # Those that the declaration leaves to the user's system.
@@ -65,7 +65,7 @@ class Summary:
 
 
 def recorded_libraries(wheel: zipfile.ZipFile, name: str) -> Libraries:
-    """Returns nothing for a wheel that was finished elsewhere."""
+    """Returns the libraries in the wheel's provenance record, or none for a wheel that we did not finish."""
     for member in wheel.infolist():
         if re.fullmatch(rf"[^/]+\.dist-info/{PROVENANCE_FILE}", member.filename):
             try:

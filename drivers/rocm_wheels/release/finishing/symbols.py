@@ -12,7 +12,7 @@ _LOCAL, _WEAK = 0, 2
 
 @dataclass(frozen=True)
 class Import:
-    # Empty where only a version is needed, as a mark of what the loader must support.
+    # Empty if the file needs a version without any symbol, as a mark of a feature that the loader must support.
     symbol: str
     # Both are empty for a symbol that is asked for with no version.
     version: str = ""
@@ -23,7 +23,7 @@ class Import:
 class Symbols:
     # Weak symbols with no version are left out, since the file loads without them.
     imports: Sequence[Import]
-    # The versions of each. An empty one stands for none.
+    # The versions under which each symbol is defined. An empty string means unversioned.
     exports: Mapping[str, Sequence[str]]
 
 
@@ -39,7 +39,7 @@ def read_symbols(path: Path, name: str) -> Symbols:
         }
         for (name_offset, kind, section, _), entry in zip(tables.symbols(), tables.symbol_versions(), strict=True):
             symbol, number, binding = tables.string(name_offset), entry & VERSION_NUMBER, kind >> 4
-            # This holds too for a program's copy of a library's variable, which has a section.
+            # This also covers a copy relocation: a program's copy of a library's variable, which has a section.
             if number in needed:
                 imports.append(Import(symbol, *needed[number]))
                 used.add(number)

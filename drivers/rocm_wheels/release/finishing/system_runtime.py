@@ -1,4 +1,4 @@
-"""Knows since when glibc and the C++ runtime have each symbol, from the root's own copies of them."""
+"""Finds the oldest manylinux that has each glibc or libstdc++ symbol, from the build environment's libraries."""
 
 import functools
 from collections.abc import Iterable, Sequence
@@ -12,7 +12,7 @@ _LIBRARIES = (
     *(LOADER, "libc.so.6", "libdl.so.2", "libm.so.6", "libmvec.so.1", "libpthread.so.0", "libresolv.so.2"),
     *("librt.so.1", "libutil.so.1", "libgcc_s.so.1", "libstdc++.so.6"),
 )
-# No limit can be lower, so only a symbol that came later can be too new.
+# --//config:manylinux cannot be below 2_28, so only a symbol that came later can be too new.
 _LOWEST_LIMIT = 28
 
 
@@ -21,19 +21,19 @@ class SystemRuntime:
         self._root = root
 
     def oldest_with(self, version: str) -> int:
-        """Of a version that no policy has, it is known only that the root has it."""
+        """Returns the oldest policy with a symbol version. If none has it, assumes the build environment's glibc."""
         return oldest_with_version(version) or self.glibc_minor
 
     def first_definition(self, symbol: str) -> Import | None:
-        """Returns what it comes to if a file asks for this symbol with no version."""
+        """Returns the oldest system definition of a symbol that a file asks for without a version."""
         first = self._current.get(symbol)
         if first and self.oldest_with(first.version) > _LOWEST_LIMIT and (old := self._baseline.get(symbol)):
-            # Every system that the wheel is for has what the baseline has, even under a version of no policy.
+            # Every supported system has the baseline's symbols, even those whose version no policy lists.
             return old if oldest_with_version(old.version) else None
         return first
 
     def recent_among(self, symbols: Iterable[str]) -> set[str]:
-        """Returns those that only a newer system than the lowest limit's has."""
+        """Returns the symbols that only systems newer than manylinux_2_28 have."""
         found = filter(None, map(self.first_definition, self._current.keys() & symbols))
         return {it.symbol for it in found if self.oldest_with(it.version) > _LOWEST_LIMIT}
 

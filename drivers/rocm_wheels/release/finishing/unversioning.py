@@ -43,7 +43,7 @@ def _write_records(tables: ElfTables, old: Sequence[VersionedLibrary], kept: Seq
     room = len(_packed(old))
     tables.content[start : start + room] = records.ljust(room, b"\0")
 
-    # The loader crashes on an empty list of records, and on version numbers with no version at all behind them.
+    # The loader crashes on an empty DT_VERNEED list, and on a DT_VERSYM table with no versions, so remove those.
     tags, sections = set[int](), set[int]()
     if not kept:
         tags, sections = {elf.DT_VERNEED, elf.DT_VERNEEDNUM}, {_SHT_VERNEED}
@@ -53,7 +53,7 @@ def _write_records(tables: ElfTables, old: Sequence[VersionedLibrary], kept: Seq
     for index, entry in enumerate([*entries, *[(0, 0)] * len(tags)]):
         elf.DYNAMIC.pack_into(tables.content, tables.entries_offset + index * elf.DYNAMIC.size, *entry)
 
-    # Linkers read the section headers instead.
+    # Update the section headers too, since linkers read those instead of the dynamic entries.
     for header, kind, _ in tables.sections:
         if kind in sections:
             struct.pack_into("<II", tables.content, header + _NAME_AND_TYPE, 0, _SHT_PROGBITS)

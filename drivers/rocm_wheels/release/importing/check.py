@@ -26,12 +26,12 @@ from rocm_wheels.wheel.metadata import wheels_in
 
 TIMEOUT_SECONDS = 900
 
-# AMD's package, which the SDK supplies where it came as wheels.
+# AMD's pip package. If the SDK came as wheels, it meets this requirement.
 _ROCM = "rocm"
 _LINES_SHOWN = 20
 _SCRIPT = f"{layout.INPUTS}/script.py"
 _IMPORT = "import sys\nfor name in sys.argv[1:]: __import__(name)"
-# The loader lists what it would link, and runs none of it.
+# Makes the dynamic loader list each file's libraries, as ldd does, without running any of their code.
 _TRACE = f'for file; do echo "$file"; LD_TRACE_LOADED_OBJECTS=1 {{}} /lib64/{LOADER} "$file" || echo "status $?"; done'
 _WITH_SYMBOLS = "LD_WARN=1 LD_BIND_NOW=1"
 _UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)(?:, version \S+)?\t\((.*)\)")
@@ -51,7 +51,7 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
     root = BuildRoot(request.root, host, request.label)
     sdk = root.sdk if _ROCM in needs.unmet else replace(root.sdk, site_packages="")
     needs = replace(needs, unmet=[name for name in needs.unmet if not (name == _ROCM and sdk.site_packages)])
-    # This runs after every edit, so what can go side by side does.
+    # This check runs after every edit, so independent parts run in parallel.
     with scratch_folder(host, output) as scratch, ThreadPoolExecutor(1) as beside:
         work, empty = scratch / "work", scratch / "empty"
         layout.on_host(work, layout.BASE_ENVIRONMENT["HOME"]).mkdir(parents=True)
@@ -65,7 +65,7 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
         site = f"{layout.VENV}/lib/python{request.python}/site-packages"
         linked = [f"{site}/{path}" for wheel in tested for path in wheel.libraries.linked]
 
-        # A wheel that requires AMD's package promises to find ROCm by itself.
+        # A wheel that requires AMD's package must find ROCm by itself, so it gets no LD_LIBRARY_PATH.
         promised = any(it.name == _ROCM for wheel in tested for it in wheel.metadata.requirements_for(request.python))
         sandbox = bare if promised and sdk.site_packages else with_rocm
         faults = _link_faults(with_rocm, linked, external)
@@ -116,7 +116,7 @@ def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> 
         if line in known:
             file = line
         elif unresolved := _UNRESOLVED.fullmatch(line):
-            # What is left to the user's system need not be in any root.
+            # A library that is declared external may be missing here, since the user's system supplies it.
             faults += [] if unresolved[1] in external else [f"{file} needs {unresolved[1]}, which is not there."]
         elif not line.startswith("\t") and "no version information available" not in line:
             faults.append(f"{file} cannot be linked: {line}")
@@ -125,13 +125,13 @@ def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> 
 
 
 def _definers(root: BuildRoot, sandbox: Sandbox, site: str, sdk_folders: Sequence[str]) -> Iterator[Path]:
-    """Yields all that a process may have loaded before a library, the likeliest first."""
+    """Yields the files that may already be loaded and so supply a library's symbols, the likeliest first."""
     yield sandbox.on_host(root.resolve(root.sdk.python))
     yield from libraries_in(map(sandbox.on_host, [site, *sdk_folders, "/usr/lib"]))
 
 
 def _symbol_faults(sandbox: Sandbox, files: Sequence[str], definers: Iterable[Path]) -> list[str]:
-    """A library may count on symbols of files that it does not name, so only those are missing that none defines."""
+    """Reports only the symbols that no file defines, since a library may use files that it does not link to."""
     status, lines = _run(sandbox, ["sh", "-c", _TRACE.format(_WITH_SYMBOLS), "sh", *files])
     if status != 0:
         return ["The dynamic loader did not finish."]

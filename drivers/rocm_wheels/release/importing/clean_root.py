@@ -1,4 +1,4 @@
-"""Cuts a build's root down to what a user's machine is promised to have."""
+"""Cuts the build environment down to what a user's machine can be expected to have, for the import check."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence
@@ -15,9 +15,9 @@ from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.store import Archive, Layer
 from rocm_wheels.wheel.audit.supplied import is_rocm_library
 
-# Python's own library starts a shell and ldconfig, and any Linux has these.
+# Python's standard library runs a shell and ldconfig, and any Linux has these packages.
 _ANY_LINUX = ("base-files", "coreutils", "dash", "libc-bin")
-# What AMD's SDK holds for builds alone.
+# The folders of AMD's SDK that only builds need. The check hides them.
 _BUILD_FOLDERS = (
     *(f"{part}/{name}" for part in (".", "llvm", "lib/llvm") for name in ("bin", "include", "lib/clang", "lib/cmake")),
     *(f"lib/{part}/{name}" for part in ("host-math", "rocm_sysdeps") for name in ("include", "lib/cmake")),
@@ -44,14 +44,14 @@ def clean_root(root: BuildRoot, external: Collection[str], empty: Path) -> tuple
     archives = [archive for archive in root.debs if package_name(archive) in kept]
     archives += [it for it in root.archives if it.kind == "conda-python" or (it.package and it in owners)]
     links = {name: target for layer in root.layers for name, target in layer.links.items() if ".so." in name}
-    # The root is read-only, so it must have a folder for each mount.
+    # The tree is mounted read-only, so each mount point must already exist in it.
     tree = root.store.root([Layer(archives, links, {f"{part}/.mount": "" for part in _sdk_parts(root)})])
     environment = {name: value for name, value in full.environment.items() if name != "LD_LIBRARY_PATH"}
     return replace(full, root=tree, environment=environment, read_only=mounts), folders
 
 
 def _needed_by_sdk(root: BuildRoot, folders: Sequence[str]) -> Iterator[str]:
-    """AMD's archives list no dependencies, so its libraries are asked."""
+    """Yields the sonames that the SDK's libraries link to, since AMD's archives list no dependencies."""
     for file in (file for folder in folders for file in root.sandbox.on_host(folder).glob("*.so*")):
         if not file.is_symlink() and file.is_file() and (linking := read_linking(file)):
             yield from linking.needed
@@ -64,7 +64,8 @@ def _owners(root: BuildRoot, external: Collection[str]) -> set[Archive]:
         for name in os.listdir(root.sandbox.on_host(folder)):
             if name in system_libraries() or name in external or is_rocm_library(name):
                 path = root.resolve(f"{folder}/{name}")
-                # A library of the baseline that has the name of one of ROCm's is bundled, as OpenMP is.
+                # Skip a library in /usr/local that only shares a name with one of ROCm's, such as OpenMP. Wheels bundle
+                # it.
                 paths |= {path} if name in external or not path.startswith(layout.LOCAL) else set()
     return {owner for owner in map(root.owner, paths) if owner}
 
@@ -89,7 +90,7 @@ def _relations(archive: Archive, *fields: str) -> Iterator[list[str]]:
 
 
 def _sdk_parts(root: BuildRoot) -> Sequence[str]:
-    """Returns what users have of AMD's SDK: its wheels but for the devel one, or its one folder."""
+    """Returns the folders of AMD's SDK that users have: all its wheels except devel, or else the whole SDK."""
     if site := root.sdk.site_packages:
         return [f"{site}/{name}" for name in sorted(os.listdir(root.sandbox.on_host(site))) if "_devel" not in name]
     return [root.sdk.rocm_path] if root.has_amds_sdk else []

@@ -1,4 +1,4 @@
-"""What wheels say that they need, and what they offer to import."""
+"""Reads from wheels' metadata which other wheels they require, and which modules can be imported from them."""
 
 import re
 import zipfile
@@ -14,7 +14,7 @@ from rocm_wheels.release.finishing.summary import Libraries, recorded_libraries
 from rocm_wheels.wheel.draft import refusing_damage
 from rocm_wheels.wheel.metadata import SITE, Metadata, installed_path, name_and_version
 
-# A bare .so is as likely to be a plain library.
+# Matches a Python module's path. A .so without an ABI tag is left out, since it may be a plain library.
 _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so|(?:\.cp\w+-win_amd64)?\.pyd)")
 
 
@@ -34,7 +34,7 @@ class Wheel:
             return cls(path, name, name_and_version(name)[0], metadata, libraries, archive.namelist())
 
     def default_modules(self) -> list[str]:
-        """Those that the metadata lists, or else the one named as the project is, or else every public one."""
+        """Returns the modules that the metadata lists, else the one named after the project, else all public ones."""
         paths = (path for part, path in map(installed_path, self.members) if part == SITE)
         found = {match[1].removesuffix("/__init__").replace("/", ".") for p in paths if (match := _MODULE.fullmatch(p))}
         # In a namespace package, the outermost modules lie below the top.

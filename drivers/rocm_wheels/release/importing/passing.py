@@ -1,4 +1,4 @@
-"""What follows a passed import check, on Linux and on Windows."""
+"""Writes the outputs of an import check that has passed, on Linux and on Windows."""
 
 import shutil
 from pathlib import Path

@@ -12,7 +12,7 @@ _SYMBOL = struct.Struct("<I2xH16x")
 
 
 def defined_nowhere(names: Iterable[str], files: Iterable[Path]) -> set[str]:
-    """Reads no more files than it must."""
+    """Returns the symbols that none of the files defines. It stops reading once all are found."""
     missing, remaining = {name.encode() for name in names}, iter(files)
     while missing and (file := next(remaining, None)):
         missing.difference_update(_defined_in(file))

@@ -36,7 +36,7 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
         for wheel in needs.wheels:
             venv.install(wheel.path)
         sdk = unpacked_sdk(request.root, step.root, request.label)
-        # A wheel that requires AMD's package promises to find ROCm by itself.
+        # A wheel that requires AMD's package must find ROCm by itself, so it gets no DLL directory.
         promised = "rocm" in needs.unmet
         venv.add_folders("rocm-sdk", [sdk.parent] if promised else [])
         script = _IMPORT if promised else _WITH_ROCM + _IMPORT

@@ -1,1 +1,1 @@
-"""Puts wheels in a Python environment of the host, wholly or not at all."""
+"""Installs wheels into one of the user's Python environments. If that fails, the environment is restored."""

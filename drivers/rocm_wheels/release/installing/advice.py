@@ -13,7 +13,7 @@ from rocm_wheels.release.installing.projects import Project, projects_in
 
 
 def advise(environment: Environment, installed: Collection[str], removed: Collection[str]) -> Iterator[str]:
-    """Yields lines, given the names of the projects that came and of those that went."""
+    """Yields warnings and pip commands for the user, given the projects that were installed and removed."""
     found = [project for folder in dict.fromkeys(environment.search_path) for project in projects_in(folder)]
     # Of two copies, Python takes the first.
     visible = {project.name: project for project in reversed(found)}
@@ -34,7 +34,7 @@ def advise(environment: Environment, installed: Collection[str], removed: Collec
 
 def _requirements(project: Project, extra: str, markers: Mapping[str, str]) -> Iterator[Requirement]:
     for text in project.requirements:
-        # Most are those of extras, and parsing is slow.
+        # Most requirements belong to extras and parsing is slow, so skip those by their text.
         if not extra and "extra ==" in text and " or " not in text:
             continue
         try:

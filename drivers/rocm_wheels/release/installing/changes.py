@@ -1,4 +1,4 @@
-"""Works out which files and folders of an environment go, and which come."""
+"""Works out which files and folders an install must remove from an environment, and which it must add."""
 
 import functools
 import os
@@ -14,7 +14,7 @@ from rocm_wheels.release.installing.staging import Stage
 
 
 def plan_changes(environment: Environment, stage: Stage, old: Sequence[Project], others: Sequence[Project]) -> Changes:
-    """The projects of `old` go, and those of `others` keep all their files."""
+    """Plans to remove the projects in `old` and to add the staged files. The projects in `others` keep theirs."""
     holds = functools.cache(environment.holds)
     removed = {file for project in old for file in project.files(environment.python)} - stage.owners.keys()
     for project, file in _files_among(others, removed | stage.waiting.keys(), environment.sites):
@@ -58,14 +58,14 @@ def _files_among(
 ) -> list[tuple[Project, str]]:
     if not files:
         return []
-    # Few lines of the others' RECORDs start as these do, and the rest need no closer look.
+    # For speed, look only at the RECORD lines that start with one of these files' top folders.
     tops = {file[len(site) + 1 :].partition("/")[0] for site in sites for file in files if file.startswith(f"{site}/")}
     starts = (*tops, ".", "/")
     return [(project, file) for project in projects for file in project.listed_files(starts) if file in files]
 
 
 def _stale_bytecode(changed: Collection[str]) -> set[str]:
-    """Python trusts bytecode whose source has the same size and was written in the same second."""
+    """Returns the .pyc files to delete. Python would trust one whose new source has the same size and mtime."""
     stale = set()
     for folder in {os.path.dirname(path) for path in changed if path.endswith(".py")}:
         cache = f"{folder}/__pycache__"
@@ -77,7 +77,7 @@ def _stale_bytecode(changed: Collection[str]) -> set[str]:
 
 
 def _emptied(removed: Collection[str], kept: Collection[str]) -> set[str]:
-    """An empty folder would still import, as a namespace package."""
+    """Returns the folders that become empty. They must go, or they would still import as namespace packages."""
     emptied: set[str] = set()
 
     @functools.cache

@@ -16,7 +16,7 @@ _PROBE_SECONDS = 120
 
 @dataclass(frozen=True)
 class Environment:
-    """Its paths hold no links. They are text, which is much quicker than Path for a wheel's many files."""
+    """Its paths have their links resolved. They are strings, since Path is too slow for a wheel's many files."""
 
     prefix: str
     # Such as 3.13.
@@ -36,7 +36,7 @@ class Environment:
         return sorted({self.schemes["purelib"], self.schemes["platlib"]})
 
     def holds(self, folder: str) -> bool:
-        """A link may lead to somebody's checkout, even inside the environment, and that is not ours to change."""
+        """Tells whether we may change a folder: it is in the environment, and not behind a link to a checkout."""
         roots = (self.prefix, *self.schemes.values())
         path = Path(folder)
         # A virtual environment has one link of its own: lib64, to lib.
@@ -49,7 +49,7 @@ class Environment:
 def find_prefix(given: str | None, variables: Mapping[str, str]) -> Path:
     """Returns the folder of the named environment, or of the active one."""
     origin, text = _choose(given, variables)
-    # The shell leaves the ~ of --venv=~/env alone, and `bazel run` starts far from the user's folder.
+    # The shell does not expand the ~ of --venv=~/env, and `bazel run` does not start in the user's folder.
     path = Path(variables.get("BUILD_WORKING_DIRECTORY", ""), os.path.expanduser(text))
     # People also name the environment's bin, or the python or activate in it.
     candidates = [path, *(folder.parent for folder in (path, path.parent) if folder.name == "bin" and path.exists())]

@@ -23,7 +23,7 @@ from rocm_wheels.release.installing.wheels import Settings, open_wheels
 class InstallRequest:
     # .whl files, or folders that hold them.
     wheels: Sequence[Path]
-    # Patterns for the names of further projects that go.
+    # Patterns for the names of further projects to uninstall.
     replaces: Sequence[str]
     settings: Settings
 

@@ -1,7 +1,8 @@
-"""Changes an environment wholly or not at all.
+"""Applies an install to an environment as a transaction: either completely, or not at all.
 
-Files only ever move, between the environment and a work folder in it. A journal of all the moves is
-written before the first and deleted after the last, so whoever finds one undoes them.
+Files are only ever renamed, between the environment and a work folder in it. A journal of all the moves is written
+before the first and deleted after the last. So a journal that is left over means an interrupted install, which the next
+run undoes.
 """
 
 import contextlib
@@ -27,7 +28,7 @@ STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 
 @dataclass(frozen=True)
 class Changes:
-    """Its steps, in their order."""
+    """The changes to make, in the order of these fields."""
 
     removed: Sequence[str]
     # Folders to remove, with their modes.
@@ -59,7 +60,7 @@ class Transaction:
         return str(self._folder / self._run)
 
     def commit(self, changes: Changes) -> None:
-        """From its end on, the signals that would stop this process are ignored: it is too late to undo."""
+        """Applies the changes. It ignores stop signals from its last step on, when it is too late to undo them."""
         # The paths are relative, so that a copy of the environment never acts on the original.
         relative = changes.with_paths(lambda path: path.removeprefix(f"{self._prefix}/"))
         write_atomically(self._journal, json.dumps({"format": FORMAT, "run": self._run, "changes": vars(relative)}))
@@ -76,7 +77,7 @@ class Transaction:
         self._journal.unlink()
 
     def clean_up(self) -> bool:
-        """Undoes what is not committed, and returns whether there was any. It may be cut short and run again."""
+        """Undoes an unfinished install and returns whether there was one. It is safe to interrupt and rerun."""
         if is_unfinished := self._journal.exists():
             try:
                 self._undo(self._read())
@@ -111,7 +112,7 @@ class Transaction:
         for path, staged in changes.added.items():
             _move_back(path, staged)
         for folder in reversed(changes.created):
-            # Somebody may have imported from it since. Whatever else they put there stays.
+            # An import since then may have left a __pycache__. Any other file that someone put there stays.
             if not os.path.islink(folder):
                 shutil.rmtree(f"{folder}/__pycache__", ignore_errors=True)
             with contextlib.suppress(OSError):

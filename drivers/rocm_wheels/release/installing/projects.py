@@ -27,7 +27,7 @@ class Project:
         return f"{self.name} {self.version}".strip()
 
     def listed_files(self, starting: tuple[str, ...] = ("",)) -> list[str]:
-        """Returns what its RECORD names, of the paths that start so."""
+        """Returns the paths in the project's RECORD that start with one of `starting`, made absolute."""
         site = str(self.entry.parent)
         try:
             rows = list(csv.reader(read_text(self.entry / "RECORD").splitlines()))
@@ -36,9 +36,9 @@ class Project:
         return [os.path.normpath(os.path.join(site, row[0])) for row in rows if row and row[0].startswith(starting)]
 
     def files(self, python: str) -> list[str]:
-        """Returns what goes when it is removed. Some may be gone already, or be folders.
+        """Returns the paths to delete to uninstall the project. Some may be gone already, or be folders.
 
-        Without a RECORD, its files could only be guessed, and a shared namespace holds other projects' too.
+        A project without a RECORD is refused: a guess could delete other projects' files in a shared namespace.
         """
         if listed := self.listed_files():
             return [*_tree(self.entry), *listed]

@@ -1,4 +1,4 @@
-"""Unpacks, beside an environment, those files of a wheel that the environment does not hold already."""
+"""Unpacks into a work folder those files of a wheel that differ from what the environment already has."""
 
 import base64
 import hashlib
@@ -40,11 +40,11 @@ class Stage:
         self._folder = folder
         self._count = 0
         self.owners: dict[str, tuple[Wheel, str]] = {}
-        # Where those that must change wait.
+        # For each file that must change, where its new content waits in the work folder.
         self.waiting: dict[str, str] = {}
 
     def add_wheel(self, wheel: Wheel, environment: Environment) -> bool:
-        """Returns whether the environment lacks any of it."""
+        """Stages a wheel's files, and returns whether any of them differs from the environment's."""
         before = len(self.waiting)
         with wheel.reading():
             installer.install(wheel.source, _Destination(self, wheel, environment), _METADATA)
@@ -63,7 +63,7 @@ class Stage:
 
 
 def _is_at(path: str, content: _Content, crc: int | None = None) -> bool:
-    """Reads the file, since sizes and times miss an edit. The zip's own CRC guards against a stale RECORD."""
+    """Compares a file by content, as size and time can miss an edit. The zip's CRC guards against a stale RECORD."""
     try:
         status = os.lstat(path)
         looks = (stat.S_ISREG(status.st_mode), status.st_size, bool(status.st_mode & stat.S_IXUSR))

@@ -31,7 +31,7 @@ _FAULTS = (
 
 @dataclass(frozen=True)
 class Settings:
-    """How the user gets other wheels. The flags are spelt as in their module."""
+    """The flags that errors suggest for building a suitable wheel, spelt as the user's Bazel module needs them."""
 
     python_flag: str
     pythons: Sequence[str]

@@ -1,6 +1,6 @@
-"""The catalog: the one record of what a site holds, and of what is still to be done. Every page is made from it.
+"""The catalog: the record of a site's wheels and of its pending changes. Every page is generated from it.
 
-A site is all that lies under one prefix. It has one index for all GPUs, or one for each family.
+A site is everything under one folder or S3 prefix. It has one package index for all GPUs, or one for each GPU family.
 """
 
 import dataclasses
@@ -29,7 +29,7 @@ CATALOG = "catalog.json"
 ONE_INDEX = "simple"
 MAX_CATALOG_BYTES = 256 << 20
 
-# These parts of a key cannot lead out of the site.
+# These names become parts of file paths, so they must not be able to lead out of the site.
 INDEX_NAME = re.compile(r"[A-Za-z0-9][\w.+-]*", re.ASCII)
 WHEEL_NAME = re.compile(r"[A-Za-z0-9][\w.+!-]*\.whl", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
@@ -38,14 +38,14 @@ _DIGITS_IN_A_KEY = 16
 
 
 class State(enum.StrEnum):
-    # On no page, since it is on its way in or out.
+    # Not on any page, since it is being added or removed.
     HIDDEN = "hidden"
-    # Only an exact pin takes it. Wheels that pin each other in a circle come and go through this state.
+    # Installed only for an exact pin. Wheels that pin each other in a cycle are added and removed through this state.
     YANKED = "yanked"
     LISTED = "listed"
-    # On no page. Its file stays for readers who hold an older one.
+    # Not on any page. Its file stays for a while, for clients that have an older page.
     RETIRED = "retired"
-    # Its file is gone. The entry stays, so that its name never gets other bytes.
+    # Its file is gone. The entry stays, so that the name is never reused for other content.
     DELETED = "deleted"
 
 
@@ -61,12 +61,12 @@ class Entry:
     published: str
     requires_python: str = ""
     targets: Sequence[str] = ()
-    # Its exact requirements on wheels of the same index, and those that only an extra has.
+    # Its exact requirements on wheels of the same index, and those that apply only with an extra.
     pins: Sequence[str] = ()
     extra_pins: Sequence[str] = ()
     state: str = State.HIDDEN
     retired: str = ""
-    # What it needs of the user's machine, as the audit's Fit has it.
+    # The ROCm and glibc versions that it needs, as in the audit's Fit.
     rocm: str = ""
     glibc: str = ""
 
@@ -76,7 +76,7 @@ class Entry:
 
     @property
     def key(self) -> str:
-        """Follows from the content, so an upload can replace nothing, and families share a file."""
+        """The file's path in the site. It includes the hash, so no upload overwrites and families share files."""
         return f"files/{self.sha256[:_DIGITS_IN_A_KEY]}/{self.name}"
 
     @property
@@ -106,12 +106,12 @@ class Entry:
 
     @property
     def kind(self) -> object:
-        """Is the same for the wheels that succeed each other."""
+        """Equal for wheels that supersede each other: the same index, project, channel, tags and GPUs."""
         return self.folder, channel_of(self.version), self.tags, self.processors
 
     @property
     def age(self) -> tuple[Version, datetime.date, str, Version]:
-        """Sorts the newest last. Labels may sort against their age, so the time of publishing decides among them."""
+        """A sort key, newest last. Local versions may sort out of order, so the time of publishing goes first."""
         return public_part(self.version), date_of(self.version) or datetime.date.min, self.published, self.version
 
     @property
@@ -127,9 +127,10 @@ class Step:
 
 @dataclass(frozen=True)
 class Catalog:
-    """A revision is followed by the next only once its `stale` pages are written and its `trash` is deleted.
+    """One revision of the catalog.
 
-    So readers see the pages of two neighbouring revisions at most, and each step is safe in any such mixture.
+    The next revision is written only once this one's `stale` pages are rewritten and its `trash` is deleted. So clients
+    see pages from at most two consecutive revisions, and each step is safe with any such mixture.
     """
 
     revision: int = 0
@@ -197,7 +198,7 @@ def write_catalog(catalog: Catalog) -> bytes:
 
 
 def read_catalog(content: bytes, where: str) -> Catalog:
-    """records.py would take seconds for a large one."""
+    """Parses the catalog by hand, since records.py would take seconds for a large one."""
     try:
         plain = json.loads(content)
         if (version := plain.pop("version")) not in (1, VERSION):
@@ -215,7 +216,7 @@ def read_catalog(content: bytes, where: str) -> Catalog:
 
 
 def _from_version_1(row: dict[str, Any]) -> dict[str, Any]:
-    """It recorded neither ROCm nor glibc. No wheel is downloaded, so its name must tell."""
+    """Version 1 recorded neither ROCm nor glibc, so derive them from the wheel's name instead of downloading it."""
     _, version, _, tags = _parsed(row["name"])
     return row | {"rocm": range_of_label(version), "glibc": glibc_of_tags(tag.platform for tag in tags)}
 

@@ -1,4 +1,4 @@
-"""Plans changes to a catalog that has no steps left. A plan with no steps changes nothing."""
+"""Plans changes to a catalog that has no pending steps. Each plan is that catalog with the steps to take."""
 
 import contextlib
 import dataclasses
@@ -14,12 +14,12 @@ from rocm_wheels.wheel.audit.findings import listed
 from rocm_wheels.wheel.audit.tags import without_alias
 from rocm_wheels.wheel.channels import CHANNELS, channel_of, date_of
 
-# AMD's own index has these, and some of their versions have labels.
+# The SDK's projects. AMD's index serves them, so a pin on one need not be met here, even with a local version.
 _SDK = re.compile(r"rocm(-sdk-.+)?")
 
 
 def adding(catalog: Catalog, given: Sequence[Entry], external: Collection[str] = ()) -> Catalog:
-    """`given` have all their exact requirements as pins. Those on `external` projects are met elsewhere."""
+    """Plans to list the `given` entries. Their pins must be met in their index, except on `external` projects."""
     _refuse_taken_names(catalog, given)
     present = catalog.having(State.LISTED)
     ids = {entry.id for entry in present}
@@ -71,7 +71,7 @@ def _with_sibling_pins(entry: Entry, shelf: Shelf, folders: Collection[str], ext
             return True
         if project in external or _SDK.fullmatch(project):
             return False
-        # PyPI has no labels, and a date is a channel's stamp.
+        # PyPI has no local versions, and a date is one of our stamps, so such a pin must be met by this index.
         return bool(f"{entry.index}/{project}" in folders or version.local or date_of(version))
 
     extra_pins = [pin for pin in entry.extra_pins if is_sibling(pin)]
@@ -79,7 +79,7 @@ def _with_sibling_pins(entry: Entry, shelf: Shelf, folders: Collection[str], ext
 
 
 def refuse_earlier_channels(given: Sequence[Entry], external: Collection[str]) -> None:
-    """A promoted wheel must not pin one that pruning would take, or that was merely forgotten."""
+    """Refuses a promoted wheel that still pins a dev or nightly build, which pruning would later remove."""
     for entry in given:
         for project, version in map(split_pin, entry.pins):
             is_earlier = CHANNELS.index(channel_of(version)) < CHANNELS.index(channel_of(entry.version))
@@ -88,7 +88,7 @@ def refuse_earlier_channels(given: Sequence[Entry], external: Collection[str]) -
 
 
 def retiring(catalog: Catalog, before: Mapping[str, datetime.date], spared: Collection[str]) -> Catalog:
-    """Unlists the builds of each channel that are dated before its day, except the newest and what is pinned."""
+    """Plans to unlist each channel's builds from before its date, except the newest and those still pinned."""
     if not before:
         return catalog
     present = catalog.having(State.LISTED)
@@ -110,13 +110,13 @@ def retiring(catalog: Catalog, before: Mapping[str, datetime.date], spared: Coll
 
 
 def _latest_of_each_line(entries: Sequence[Entry]) -> list[Entry]:
-    """A release line, such as 1.9, may go on getting nightlies after a higher one has begun."""
+    """Returns the latest build of each release line, since 1.9 may still get nightlies after 1.10 has begun."""
     by_date = sorted(entries, key=lambda it: (date_of(it.version) or datetime.date.min, it.age))
     return list({(it.kind, it.version.epoch, it.version.major, it.version.minor): it for it in by_date}.values())
 
 
 def deleting(catalog: Catalog, until: str) -> Catalog:
-    """Deletes the files that every index had retired by a time."""
+    """Plans to delete the files that every index had unlisted by the time `until`."""
     retired = catalog.having(State.RETIRED)
     needed = {entry.key for entry in (*catalog.having(State.LISTED), *(it for it in retired if it.retired > until))}
     ids = [entry.id for entry in retired if entry.key not in needed]
@@ -129,9 +129,9 @@ def _pins_among(entries: Sequence[Entry]) -> dict[str, set[str]]:
 
 
 def _in_waves(waits_for: Mapping[str, set[str]], state: State) -> list[Step]:
-    """Moves each entry only after those that it waits for. A circle has no such order, so it is yanked in between."""
+    """Orders the steps so that each entry follows those that it waits for. A cycle goes through YANKED instead."""
     sorter = graphlib.TopologicalSorter(waits_for)
-    # The sorter still gives all that does not wait for a circle.
+    # Even after a CycleError, the sorter yields every entry that does not depend on the cycle.
     with contextlib.suppress(graphlib.CycleError):
         sorter.prepare()
     steps = []

@@ -1,4 +1,4 @@
-"""A site in a folder."""
+"""Stores a published site in a local folder."""
 
 import contextlib
 import io
@@ -74,7 +74,7 @@ class FolderStore:
         return locked(self.folder / ".lock")
 
     def _write(self, key: str, content: Readable) -> None:
-        """The lock is held, so one name does for every partial file, and a killed writer's is soon replaced."""
+        """Call this with the lock held. All writers share one temporary file, so killed ones leave no pile."""
         partial, path = self.folder / ".partial", self.folder / key
         try:
             with partial.open("wb") as file:

@@ -35,11 +35,11 @@ class Incoming:
 class Intake:
     # The time that new entries get.
     now: str
-    # The audit's findings that are no faults.
+    # The codes of the audit's findings that the user has allowed.
     allowed: Collection[str] = ()
 
     def take(self, indexes: Mapping[Path, str], progress: Progress | None = None) -> list[Incoming]:
-        """Takes each wheel's index. Where that is empty, its GPU code decides, and it may go to several."""
+        """Audits the wheels, each given with its index. If that is empty, the wheel's GPU code picks one or more."""
         groups: dict[str, list[Path]] = {}
         for path, index in indexes.items():
             groups.setdefault(index, []).append(path)
@@ -47,7 +47,7 @@ class Intake:
         return _without_repeats(_placed(wheels))
 
     def _audited(self, paths: Sequence[Path], index: str, progress: Progress | None) -> list[Incoming]:
-        # Hashed first, so the upload notices any change from here on.
+        # Hash before the audit, so that the upload notices any change to a file from here on.
         hashes = [sha256_of(path) if path.is_file() else "" for path in paths]
         reports = audit_set(paths, allowed=self.allowed, progress=progress)
         if errors := [report.error for report in reports if report.error]:
@@ -107,7 +107,7 @@ def family_of(wheel: Path, is_in_a_subfolder: bool) -> str:
 
 
 def _targets_of(report: Report) -> list[str]:
-    """What a build was asked for counts, since libraries that it bundles may serve more."""
+    """Prefers the targets that the build was asked for, since bundled libraries may have code for more."""
     return in_order(report.requested or report.targets)
 
 
@@ -120,7 +120,7 @@ def _gpus_of(family: str) -> frozenset[str]:
 
 
 def _families_served(processors: frozenset[str]) -> list[str]:
-    """Returns AMD's names for the whole families among these GPUs, and the targets' own for the rest."""
+    """Returns index names for these GPUs: AMD's name for each complete family, and the target's for the rest."""
     names, left = [], set(processors)
     families = {name: set(members) for name, members in processors_by_name().items() if "X-" in name}
     for name, members in sorted(families.items(), key=lambda it: (-len(it[1]), it[0])):

@@ -1,4 +1,4 @@
-"""Finds labels that sort against their age. PEP 440 compares `rocm10` and `rocm7` as text."""
+"""Finds local version labels that sort in the wrong order. PEP 440 compares them as text, so rocm10 is below rocm7."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ def superseded(present: Sequence[Entry]) -> set[str]:
 
 
 def misordered(given: Sequence[Entry], present: Sequence[Entry], site_url: str) -> list[str]:
-    """Returns a warning for each build that pip passes over for an earlier one with no other ROCm.
+    """Returns a warning for each build that pip ranks below an older one, where ROCm's version is not the cause.
 
     Such labels may stand for variants, so neither build is yanked. Only pairs with one of `given` count.
     """
@@ -39,7 +39,7 @@ def misordered(given: Sequence[Entry], present: Sequence[Entry], site_url: str) 
 
 
 def _rivals(entry: Entry, shelf: Shelf) -> Iterator[tuple[Entry, Entry]]:
-    """Yields the entry with each build that differs only in its label, the one that pip prefers last."""
+    """Pairs the entry with each build that differs only in its label. The one that pip prefers comes second."""
     for other in sorted(shelf.with_any_label(entry, entry.project, entry.version), key=lambda it: it.version):
         low, high = sorted([entry, other], key=lambda it: it.version)
         if low.version != high.version and date_of(low.version) == date_of(high.version):

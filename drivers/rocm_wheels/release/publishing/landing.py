@@ -16,7 +16,7 @@ from rocm_wheels.wheel.audit.rocm_versions import rocm_text
 from rocm_wheels.wheel.audit.targets import in_order
 from rocm_wheels.wheel.channels import CHANNELS
 
-# The script puts the page's own address in its place.
+# The page's script replaces this with the page's own address.
 _THIS_FOLDER = "THIS_FOLDER"
 # A wheel for "3.10 and later" is offered for the Pythons up to this, and for any that another wheel names.
 _NEWEST_MINOR = 15
@@ -156,7 +156,7 @@ def _select(label: str, options: Mapping[str, str]) -> str:
 def _article(it: WheelSet, choices: Sequence[str]) -> Iterator[str]:
     pythons = it.pythons
     served = {python.name for python in pythons} or it.members.keys()
-    # An empty list would suit every choice.
+    # In the page's filter, an empty list would match every Python.
     suited = [name for name in choices if name in served] or ["none"]
     facts = {"Channel": [it.channel], "GPU": it.processors, "Python": suited, "System": [it.system]}
     shown = {name: ", ".join(values) or "any" for name, values in facts.items()}

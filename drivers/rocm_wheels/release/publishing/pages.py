@@ -58,7 +58,7 @@ def _link(entry: Entry, top: str, yanked: Mapping[str, str]) -> str:
         "href": f"{_url(entry, top)}#sha256={entry.sha256}",
         "data-requires-python": entry.requires_python,
         "data-core-metadata": f"sha256={entry.metadata_sha256}",
-        # The name before PEP 714. Only in JSON did it trouble old pips.
+        # The attribute's name before PEP 714, for old clients. It broke old pips only in the JSON form.
         "data-dist-info-metadata": f"sha256={entry.metadata_sha256}",
         "data-yanked": yanked.get(entry.id, ""),
     }

@@ -27,9 +27,9 @@ def exact_pin(requirement: Requirement) -> str | None:
 
 
 def requirement_of(entry: Entry, site_url: str) -> str:
-    """Returns what makes an installer take this wheel, and never a stranger's of the same name on PyPI.
+    """Returns a requirement that installs this wheel, and never a project of the same name from PyPI.
 
-    PyPI refuses versions with a label. For any other version, only the file's own address is safe.
+    PyPI refuses local versions, so an exact pin on one is safe. For any other version, only the file's URL is.
     """
     if entry.version.local:
         return f"{entry.project}=={entry.version}"
@@ -47,7 +47,7 @@ def _meets(version: Version, pinned: Version) -> bool:
 
 
 class Shelf:
-    """Entries, by their index, their project and their version without its label."""
+    """Looks entries up by index, project and public version, which is the version without its +label."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
         self._entries: dict[tuple[str, str, Version], list[Entry]] = {}
@@ -55,7 +55,7 @@ class Shelf:
             self._entries.setdefault((entry.index, entry.project, public_part(entry.version)), []).append(entry)
 
     def with_any_label(self, entry: Entry, project: str, version: Version) -> list[Entry]:
-        """Returns those that can be installed where `entry` can."""
+        """Returns the builds of that version, with any label, that can be installed alongside `entry`."""
         found = self._entries.get((entry.index, project, public_part(version)), [])
         return [other for other in found if share_a_python(entry.tags, other.tags)]
 

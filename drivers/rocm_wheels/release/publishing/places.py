@@ -1,4 +1,4 @@
-"""Reads the name of a site, as people type it."""
+"""Opens the store for a site as the user typed it: a folder, a file: URL or an s3: URL."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from rocm_wheels.release.publishing.folder import FolderStore
 from rocm_wheels.release.publishing.s3 import S3Store
 from rocm_wheels.release.publishing.store import Store
 
-# One letter is a drive.
+# A scheme needs at least two letters, since C: is a Windows drive.
 _URL = re.compile(r"(s3|https?|file(?=:/)|[a-z][a-z0-9+.-]+(?=://)):(.*)", re.I | re.S)
 _ON_THIS_MACHINE = re.compile(r"/(?!/)|//(localhost)?/")
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
@@ -34,7 +34,7 @@ def open_store(place: str, option: str) -> Store:
         )
     bucket, *folders = list(filter(None, url[2].split("/"))) or [""]
     if not url[2].startswith("//") or url[2].startswith("///") or not _BUCKET.fullmatch(bucket):
-        # What was typed may hold a key.
+        # Do not repeat the URL in the message, since it may hold an access key.
         raise UserError(f"{option} names no bucket. Write s3://BUCKET/PREFIX, with no login and no port.")
     if any(it in (".", "..") or "\\" in it or not it.isprintable() for it in folders):
         raise UserError(f"{option}: no URL can reach the prefix '{printable('/'.join(folders))}'. Use plain names.")

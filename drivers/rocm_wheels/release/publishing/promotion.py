@@ -53,7 +53,7 @@ def _pinned(entries: Sequence[Entry], text: str, site: str) -> list[Entry]:
 def promoted_wheels(
     wheels: Sequence[Incoming], intake: Intake, folder: Path, channel: str, date: datetime.date | None
 ) -> list[Incoming]:
-    """The results are audited in their turn, since they are what gets published."""
+    """Restamps the wheels for `channel`, and audits the results again, since they are what gets published."""
     indexes: dict[Path, str] = {}
     for number, (index, paths) in enumerate(dict.fromkeys(_by_system(wheels))):
         indexes |= dict.fromkeys(promote(paths, folder / str(number) / index, channel, date), index)

@@ -29,7 +29,7 @@ class Publication:
 
 
 def publish(site: Site, job: Publication, say: Callable[[str], None], warn: Callable[[str], None]) -> None:
-    """Every refusal that can be foreseen comes before the first upload."""
+    """Tries all the changes on a copy of the catalog first, so that a foreseeable error precedes any upload."""
     given = {wheel.entry.id: wheel.entry for wheel in job.wheels}
     changes: list[Change] = [lambda catalog: adding(catalog, list(given.values()), job.external)]
     if job.prune_before:
@@ -41,7 +41,7 @@ def publish(site: Site, job: Publication, say: Callable[[str], None], warn: Call
     for change in changes:
         after = change(after).finished(timestamp())
     moved = list(_moved(before, after))
-    # With nothing else to do, it looks after every page.
+    # With no wheels to add and nothing to prune, check and repair every page.
     wanted = given.values() if given or job.prune_before else before.entries
     site.check_pages(folders := {entry.folder for entry in (*wanted, *moved)})
     uploads = [wheel for wheel in {wheel.entry.key: wheel for wheel in job.wheels}.values() if site.lacks(wheel)]

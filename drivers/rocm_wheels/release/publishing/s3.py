@@ -14,7 +14,7 @@ from rocm_wheels.release.publishing.store import Readable, Stored
 
 _PROBE = "files/probe"
 _FOLDER_PROBE = "files/folder-probe/"
-# Some servers keep the content of a folder's key only while it is small.
+# Some servers keep the content of a key that ends in a slash only if it is small, so the probe is not small.
 _PROBE_CONTENT = b"rocm-wheels tests with this object what the server can do.\n" * 64
 _ABSENT = ("404", "NoSuchKey")
 _CONFLICT = "ConditionalRequestConflict"
@@ -62,7 +62,7 @@ class S3Store:
         self.url = f"{shown(self._client.meta.endpoint_url).removesuffix('/')}/{path}"
 
     def _region_of_bucket(self) -> str:
-        """Amazon names it in a refusal too. It decides the address that readers are given."""
+        """Amazon reports the region even when it denies access. It is needed for the URL that users are given."""
         try:
             answer = self._client.head_bucket(Bucket=self._bucket)
         except self._errors.ClientError as error:
@@ -71,7 +71,7 @@ class S3Store:
         return str(headers.get("x-amz-bucket-region") or self._client.meta.region_name)
 
     def prepare(self) -> None:
-        """A server that ignored conditions would silently lose the work of one of two publishers."""
+        """Checks that the server honours conditional writes, without which concurrent publishers lose work."""
         self.replace(_PROBE, _PROBE_CONTENT, None)
         if any(self.replace(_PROBE, _PROBE_CONTENT, old) for old in (None, Stored(b"", f'"{"0" * 32}"'))):
             raise UserError(
@@ -81,7 +81,7 @@ class S3Store:
         self.has_folder_keys = self.serves_folders = self._keeps_folder_keys()
 
     def _keeps_folder_keys(self) -> bool:
-        """Amazon's S3 does, and then answers pip's request for NAME/ with no website in front."""
+        """Tells whether a key can end in a slash. Amazon's S3 allows it, so pip can get NAME/ without a website."""
         key = self._prefix + _FOLDER_PROBE
         with self._explaining("write", _FOLDER_PROBE):
             self._offer_folder_probe(_TRIES_IN_A_CONFLICT)
@@ -89,7 +89,7 @@ class S3Store:
         return any((it["Key"], it["Size"]) == (key, len(_PROBE_CONTENT)) for it in listed)
 
     def _offer_folder_probe(self, tries: int) -> None:
-        """Refusing such a key is an answer. Being down is none, nor is meeting a rival's write that is under way."""
+        """Tries to write the probe. A refusal is ignored, but an outage or a lasting write conflict is raised."""
         try:
             self._client.put_object(**self._at(_FOLDER_PROBE), Body=_PROBE_CONTENT, IfNoneMatch="*")
         except self._errors.ClientError as error:
@@ -145,7 +145,7 @@ class S3Store:
 
     @contextlib.contextmanager
     def _explaining(self, verb: str, key: str, expected: tuple[str, ...] = ()) -> Iterator[None]:
-        """An expected error only ends the block."""
+        """Turns boto3's errors into UserError. An error whose code is `expected` silently ends the block."""
         try:
             yield
         except self._failures as error:

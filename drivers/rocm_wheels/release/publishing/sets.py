@@ -21,7 +21,7 @@ _ANY = "any"
 
 @dataclass
 class WheelSet:
-    """What is empty holds for any GPU, system or Python."""
+    """Wheels that are installed together. An empty field means any GPU, system or Python."""
 
     index: str
     channel: str
@@ -95,7 +95,7 @@ def _machines(entries: Sequence[Entry]) -> list[Tag]:
 
 
 def _cover(heads: Sequence[Entry], shelf: Shelf, machine: frozenset[Tag]) -> Iterator[list[Entry]]:
-    """Joins the heads that pins connect, where they agree on versions and have a GPU in common."""
+    """Groups the newest wheels that pins connect, where they agree on versions and have a GPU in common."""
     suitable = (
         head for head in sorted(heads, key=lambda it: it.age, reverse=True) if share_a_python(head.tags, machine)
     )
@@ -115,7 +115,7 @@ def _cover(heads: Sequence[Entry], shelf: Shelf, machine: frozenset[Tag]) -> Ite
 
 
 def _with_pinned(head: Entry, shelf: Shelf, machine: frozenset[Tag]) -> dict[str, Entry]:
-    """Returns the head and then what it needs, by project; or nothing, if some of that is not for this machine."""
+    """Returns a wheel and all that it pins, by project, or {} if a pin has no wheel for this machine."""
     members = {head.project: head}
     unvisited = [head]
     while unvisited:

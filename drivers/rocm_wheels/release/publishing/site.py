@@ -1,4 +1,4 @@
-"""Changes a site in steps that any publisher can take over, with no lock that a dead one could keep."""
+"""Changes a site in steps that any publisher can finish. There is no lock that a crashed publisher could keep."""
 
 import datetime
 import io
@@ -12,7 +12,7 @@ from rocm_wheels.release.publishing.store import CheckedReader, Store, Stored
 
 Change = Callable[[Catalog], Catalog]
 
-# A write is refused when a rival's succeeded. If nothing changes in between, the server is at fault.
+# A write is refused when another publisher wrote first. If that repeats with no change, the server is at fault.
 _MAX_REFUSALS_IN_VAIN = 20
 
 
@@ -58,7 +58,7 @@ class Site:
             self.store.upload(entry.key, CheckedReader(file, entry.size, entry.sha256), entry.sha256)
 
     def apply(self, changes: Sequence[Change]) -> None:
-        """Finishes whatever is under way, and makes each change. One that loses a race is planned anew."""
+        """Finishes any pending steps, then makes each change. If another publisher wins a race, it plans again."""
         waiting = list(changes)
         while True:
             catalog = self.catalog
@@ -75,7 +75,7 @@ class Site:
     def write_pages(self, folders: Collection[str]) -> None:
         for key, text in pages_of(self.catalog, folders):
             for copy in self._copies(key):
-                # The catalog has these wheels already, so a page that failed would stop every later run too.
+                # Replace bad characters: the catalog has these wheels already, so an error would stop every later run.
                 self._write_page(copy, text.encode(errors="replace"))
 
     def _copies(self, key: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What publishing needs of a place that keeps files."""
+"""The interface to where a site's files are kept. folder.py and s3.py implement it."""
 
 import hashlib
 from dataclasses import dataclass
@@ -21,15 +21,15 @@ class Readable(Protocol):
 class Store(Protocol):
     """Keys are paths with slashes. A reader sees each write wholly or not at all."""
 
-    # As the user named it, and as pip would.
+    # The site as the user named it, and the URL at which pip reaches it.
     name: str
     url: str
-    # Whether a page must also be kept under its folder's own key, and whether pip gets it at the folder's URL.
+    # Whether NAME/index.html must also be stored under the key NAME/, and whether pip gets that page at NAME/.
     has_folder_keys: bool
     serves_folders: bool
 
     def prepare(self) -> None:
-        """Precedes the first write."""
+        """Gets the store ready. It is called before the first write."""
 
     def read(self, key: str) -> Stored | None: ...
 
@@ -40,7 +40,7 @@ class Store(Protocol):
         """Tells whether a file has this content, or None if there is no file. It downloads nothing."""
 
     def upload(self, key: str, content: Readable, sha256: str) -> None:
-        """For a key that follows from the content."""
+        """Writes a file unconditionally, which is safe only because its key includes its hash."""
 
     def download(self, key: str, file: IO[bytes]) -> None: ...
 
@@ -48,7 +48,7 @@ class Store(Protocol):
 
 
 class CheckedReader:
-    """Fails before it gives out the last bytes of a file that is no longer the one that was audited."""
+    """Hashes a file as it is read, and fails before the last bytes if it has changed since its audit."""
 
     def __init__(self, file: IO[bytes], size: int, sha256: str) -> None:
         self._file = file

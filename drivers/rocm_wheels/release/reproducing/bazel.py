@@ -53,7 +53,7 @@ def run_aloud(command: Sequence[str], environment: Mapping[str, str] | None = No
     try:
         return process.wait() == 0
     except KeyboardInterrupt:
-        # Bazel ends its actions first, and they must be gone before their folders are.
+        # Wait for Bazel to end its actions, which must be gone before their folders are deleted.
         process.send_signal(signal.SIGINT)
         process.wait()
         raise

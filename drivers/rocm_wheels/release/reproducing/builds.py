@@ -18,10 +18,10 @@ from rocm_wheels.release.reproducing.bazel import Bazel, run_aloud
 
 _EXECUTION_ROOT = "execroot/_main"
 _DEPENDENCIES = "dependencies"
-# What is unpacked or downloaded under its hash, and the job limit of the whole machine.
+# Both builds share these parts of the cache folder: files that are stored under their hash, and the job slots.
 _ALWAYS_SHARED = ("downloads", "packages", "roots", "slots")
 _COMPILE_CACHES = ("ccache", "sccache")
-# These follow the user's flags, and so have the last word.
+# These come after the user's flags, and so override them.
 _NO_CACHES = ("--disk_cache=", "--remote_cache=", "--remote_executor=")
 
 
@@ -45,7 +45,7 @@ class Conditions:
 
 def two_conditions(host: Host, *, first_cached: bool, second_cached: bool) -> tuple[Conditions, Conditions]:
     jobs = host.jobs or measure_machine().jobs
-    # One more could run out of memory.
+    # Use one job fewer, since one more could run out of memory.
     other_jobs = jobs - 1 or 2
     processors = sorted(os.sched_getaffinity(0))
     # The two zones are 26 hours apart, so their dates always differ.
@@ -68,7 +68,7 @@ def collect_dependencies(bazel: Bazel, steps: Sequence[str], scratch: Path) -> N
 
 
 def build_apart(bazel: Bazel, target: str, conditions: Conditions, host: Host, scratch: Path) -> Path:
-    """Returns the execution root. Whether compiles may be cached is for `bazel.flags` to say as well."""
+    """Builds the target and returns the execution root. To turn the compile cache off, `bazel.flags` must say so."""
     folder = scratch / conditions.folder
     cache, output_base = folder / "cache", folder / "bazel"
     cache.mkdir(parents=True)
@@ -91,10 +91,10 @@ def build_apart(bazel: Bazel, target: str, conditions: Conditions, host: Host, s
         f"--action_env=BASH_ENV={start_up}",
         f"--action_env=ROCM_WHEELS_REUSE={scratch / _DEPENDENCIES}",
     ]
-    # With no server, nothing is left running, and the actions inherit this process's settings.
+    # With --batch, no server is left running, and the actions inherit this process's settings.
     command = Bazel([*bazel.program, "--batch", f"--output_base={output_base}"], flags).build_command([target])
     print("+", shlex.join(command), file=sys.stderr, flush=True)
-    # Under a `bazel` with no wrapper of ours, JAX's own Bazel would take the caches of the rc files.
+    # Without our wrapper to pass these flags on, JAX's own Bazel would use the caches that the rc files name.
     environment[outer_flags.VARIABLE] = "\n".join([os.getcwd(), *_NO_CACHES])
     with _only_on(conditions.processors):
         if not run_aloud(command, environment, conditions.umask):

@@ -18,7 +18,7 @@ class Rule:
     kind: str
     # The rules that it depends on.
     inputs: Sequence[str]
-    # True for a driver_genrule, whose outputs can be handed to a build; see rules/driver.bzl.
+    # True for a driver_genrule, which can reuse saved outputs instead of running; see rules/driver.bzl.
     is_step: bool = False
 
 
@@ -53,7 +53,7 @@ def named_rules(bazel: Bazel, expression: str) -> list[str]:
 
 
 def check_gives_a_product(graph: Graph, targets: Sequence[str], label: str) -> None:
-    """The output of one of a product's steps will do too. A launcher's bytes say nothing of its wheels."""
+    """Refuses a target that is no wheel, prefix or build step. Comparing a launcher script would prove nothing."""
     givers = _reach(graph, targets, lambda name: graph[name].kind not in ("alias", "filegroup"))
     if any(graph[name].kind in _GIVERS or graph[name].is_step for name in givers):
         return
@@ -64,7 +64,7 @@ def check_gives_a_product(graph: Graph, targets: Sequence[str], label: str) -> N
 
 
 def steps_of_dependencies(graph: Graph, targets: Iterable[str]) -> list[str]:
-    """The products nearest to `targets` are their own, such as the members of a set. Any other is a dependency."""
+    """Returns the steps that build only dependencies: those beyond the wheels or prefixes nearest to `targets`."""
     nearest = _reach(graph, targets, lambda name: graph[name].kind in _PRODUCTS or graph[name].is_step)
     own = _reach(graph, nearest, lambda name: graph[name].kind in _PRODUCTS and name not in nearest)
     return sorted(name for name, rule in graph.items() if rule.is_step and name not in own)
