@@ -1,1 +1,4 @@
-"""The locked root, and running commands inside it."""
+"""Assembles the build environment from locked packages, and runs commands in it with bubblewrap.
+
+The code calls this environment a "root", since it is the root file system that a build sees.
+"""

@@ -1,4 +1,4 @@
-"""Unpacks the archives of AMD's SDK to their places in a root, running nothing of them."""
+"""Unpacks the archives of AMD's SDK to their places in the build environment, without running any of their code."""
 
 import calendar
 import contextlib
@@ -39,7 +39,7 @@ _FAULTS = (
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
-    # zipfile's words for an encrypted member or an unknown compression, and for an impossible name or date.
+    # zipfile raises these for an encrypted member or an unknown compression, and for an impossible name or date.
     RuntimeError,
     ValueError,
     # Members that contradict each other.
@@ -119,7 +119,7 @@ def _unpack_tarball(file: Path, tree: _Tree) -> None:
 
 
 def _unpack_wheel(file: Path, tree: _Tree) -> None:
-    """The devel wheel's inner tar is unpacked in its stead: AMD's code takes a missing tar to mean `expanded`."""
+    """Also unpacks the devel wheel's inner tar, and omits the tar itself, so AMD's code sees it as expanded."""
     with zipfile.ZipFile(file) as wheel:
         members = {_WHEEL_DATA.sub("", member.filename): member for member in wheel.infolist() if not member.is_dir()}
         for name, member in members.items():
@@ -134,7 +134,7 @@ def _unpack_wheel(file: Path, tree: _Tree) -> None:
 
 
 def _unpack_sdist(file: Path, tree: _Tree) -> None:
-    """Its setup.py only chooses dependencies, by probing for GPUs. The package itself is ready to use."""
+    """Copies the package out without running its setup.py, which only probes for GPUs to choose dependencies."""
     info = ""
     with tarfile.open(file) as archive:
         for member in archive:

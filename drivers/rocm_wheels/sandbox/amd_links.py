@@ -1,7 +1,7 @@
-"""Joins the parts of AMD's SDK in a root, as `rocm-sdk init` would.
+"""Links the parts of AMD's SDK together in the build environment, as `rocm-sdk init` would.
 
-AMD's `rocm_sdk` package finishes its own install on first use. A root is read-only, so it must
-find nothing left to do.
+AMD's `rocm_sdk` package finishes its own install on first use. The build environment is read-only, so that work must be
+done here in advance.
 """
 
 import json
@@ -13,7 +13,7 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.records import read_user_text
 from rocm_wheels.sandbox.amd_archives import ROCM, SITE_PACKAGES
 
-# These find the rest of LLVM from their resolved path.
+# These stay symbolic links, since they find the rest of LLVM from their resolved path.
 _KEPT_SYMLINKS = ("amdclang", "amdclang++", "amdclang-cl", "amdclang-cpp", "amdflang", "amdlld", "amdllvm")
 _RELOCK = "Lock the SDK anew with `rocm-wheels lock`."
 
@@ -46,14 +46,14 @@ def _real(path: Path) -> Path:
 
 
 def _drop_stray_links(folder: Path) -> None:
-    """Drops the links into packages that this root lacks, and those that lead out of the SDK."""
+    """Drops the links into packages that are not installed, and those that lead out of the SDK."""
     while stray := [p for p in _symlinks(folder) if not (os.path.exists(p) and _real(p).is_relative_to(folder))]:
         for link in stray:
             link.unlink()
 
 
 def _harden_links(devel: Path) -> None:
-    """Programs find the SDK from their resolved path, which must lie in the devel tree."""
+    """Turns symbolic links into hard links, since programs look for the devel tree from their resolved path."""
     for link in _symlinks(devel):
         if link.is_file() and not (link.parent == devel / "bin" and link.name in _KEPT_SYMLINKS):
             target = _real(link)
@@ -76,7 +76,7 @@ def _link_device_files(record: Path, devel: Path) -> None:
                 link.unlink(missing_ok=True)
                 link.hardlink_to(original)
             rows.setdefault(f"{devel.name}/{relative}", f"{devel.name}/{relative},,")
-    # The file is shared with the store, so it is replaced, never changed.
+    # The file is a hard link into the store, so replace it instead of writing to it.
     record.unlink()
     record.write_text("".join(f"{row}\n" for row in rows.values()), encoding="utf-8")
 

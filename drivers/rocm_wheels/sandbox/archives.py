@@ -34,7 +34,7 @@ def unpack(archive: Path, tree: Path, tar_filter: Filter = tarfile.data_filter) 
 
 
 def unpack_together(archives: Iterable[Path], tree: Path) -> None:
-    """The first archive holds the tree's folder. Later ones are unpacked into that folder."""
+    """Unpacks the first archive without its wrapping folder, and the later ones on top of it."""
     for number, archive in enumerate(archives):
         unpack(archive, tree)
         if number == 0:

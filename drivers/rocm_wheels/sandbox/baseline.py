@@ -1,7 +1,7 @@
-"""Makes the baseline's glibc and C++ library the ones that a root's compilers and linkers find.
+"""Makes the compilers and linkers use the baseline: the old glibc and C++ library that wheels are built against.
 
-They take the places of Debian's development files, so no compile needs a flag, and none can miss them.
-Programs in the root still run on Debian's newer libraries. docs/baseline.md tells the whole design.
+Its files replace Debian's development files, so no compile needs a flag to find them, and none can miss them. The build
+environment's own programs still run on Debian's newer libraries. docs/baseline.md describes the design.
 """
 
 import re
@@ -20,15 +20,15 @@ OLD_CXX_LIBRARY = f"{layout.BASELINE}/lib/libstdc++.so.6"
 SUPPLEMENT = f"{layout.BASELINE}/supplement"
 SUPPLEMENT_ARCHIVE = "libstdc++_supplement.a"
 
-# From glibc 2.34 on these are part of libc, and projects have stopped naming them.
+# From glibc 2.34 on these are part of libc, so projects no longer link them. The old glibc still needs them.
 _PARTS_OF_LIBC = ("libpthread.so.0", "libdl.so.2", "librt.so.1", "libutil.so.1")
 _SYSTEM_PATH = re.compile(r"(?<= )(?=(/usr)?/lib64/)")
-# ROCm's own libraries need a newer glibc than the one that a program is linked against.
+# ROCm's libraries need a newer glibc than the baseline, so the linker must allow their undefined symbols.
 _LINKER = '#!/bin/sh\nexec /usr/bin/x86_64-linux-gnu-ld.bfd --allow-shlib-undefined "$@"\n'
 
 
 def gcc_folder(root: Path) -> Path | None:
-    """Returns the folder with the C++ library's headers and archives. A root that compiles nothing has none."""
+    """Returns the folder with the C++ library's headers and archives, or None if there is no baseline."""
     return next(_in(root, layout.BASELINE).glob(f"lib/gcc/{_TRIPLE}/*"), None)
 
 
@@ -41,7 +41,7 @@ def install_baseline(root: Path) -> None:
 
 
 def link_local_libraries(root: Path) -> None:
-    """The loader and the linker look in Debian's folder first, and must find the libraries that suit the baseline."""
+    """Links the libraries of /usr/local into Debian's folder, where the loader and the linker look first."""
     for library in _in(root, layout.LOCAL).glob("lib/lib*.so*"):
         put_link_to(root, f"{layout.SYSTEM_LIBRARIES}/{library.name}", library)
 

@@ -1,4 +1,4 @@
-"""Finds out which GPUs a root's matrix libraries have kernels for, and steers programs to the one that does."""
+"""Finds out which GPUs rocBLAS and hipBLASLt have kernels for, and steers programs to the library that has them."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ class BlasChoice:
 def choose_blas(sandbox: Sandbox, sdk: Sdk, targets: Sequence[str]) -> BlasChoice:
     rocblas, hipblaslt = (_processors_with_kernels(sandbox, sdk, name) for name in ("rocblas", "hipblaslt"))
     if not rocblas and not hipblaslt:
-        # The target has no use for the math libraries, so its root lacks them.
+        # The math libraries are not installed, since this target does not use them.
         return BlasChoice({}, [])
     names = (target.partition(":")[0] for target in targets)
     requested = {processor for name in names for processor in generic_members().get(name, [name])}

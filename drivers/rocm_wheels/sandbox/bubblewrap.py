@@ -1,4 +1,4 @@
-"""Runs commands in a root, with a clean environment and no network."""
+"""Runs commands in a bubblewrap sandbox, with only the given environment variables and no network."""
 
 import shutil
 import subprocess
@@ -48,7 +48,7 @@ def check_namespaces(bubblewrap: Sequence[str]) -> None:
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Mounts map a path inside the root to a path on the host."""
+    """`writable` and `read_only` map a path inside the sandbox to the path on the host that is mounted there."""
 
     bubblewrap: Sequence[str]
     root: Path

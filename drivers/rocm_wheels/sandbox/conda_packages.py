@@ -1,7 +1,7 @@
-"""Unpacks conda packages to their places in a root, running nothing of them.
+"""Unpacks conda packages to their places in the build environment, without running any of their code.
 
-A conda installer fills one real folder with a whole environment. The store needs each package by itself,
-and for the path that it will have inside a root.
+A conda installer is not used, since it installs a whole environment into one real folder. The store needs each package
+by itself, relocated to the path that it will have inside the sandbox.
 """
 
 import json
@@ -27,14 +27,14 @@ class _Kind:
 
 
 KINDS = {
-    # Only what a compiler and a linker read, and the loader for a look at what an old system would do.
+    # Keep only what a compiler and a linker read, and the loader, which can show how an old system would behave.
     "conda-baseline": _Kind(
         layout.BASELINE, r"(bin|share)/|.*/sysroot/.*(/locale|usr/share|usr/s?bin)/|lib/lib\w+san\."
     ),
     "conda-build-tool": _Kind(layout.BUILD_TOOLS, r"(?!site-packages/)"),
-    # Every Linux has GCC's basic libraries, and the root's own programs must go on using Debian's.
+    # Leave out GCC's basic libraries: every Linux has them, and Debian's programs must keep using Debian's.
     "conda-library": _Kind(layout.LOCAL, r"bin/|share/(doc|info|man)/|lib/lib(atomic|gcc_s|itm)\."),
-    # Python gives each extension its `include` and `lib` to search, so those must not offer other libraries.
+    # Extensions are built with Python's `include` and `lib` on their search paths, so keep other libraries out.
     "conda-python": _Kind(
         layout.WHEEL_PYTHON,
         r"(bin|include)/(?!python)|lib/(cmake/|pkgconfig/(?!python)|[^/]+\.a$|lib(?!python|tcl|tk)[^/]+\.so$)"
@@ -81,6 +81,6 @@ def _archives(file: Path) -> Iterator[tarfile.TarFile]:
 
 
 def _relocated_binary(content: bytes, placeholder: bytes, prefix: bytes) -> bytes:
-    """Each C string keeps its room, so that no address moves."""
+    """Replaces the prefix in each C string, and pads the string with zeros so that no address moves."""
     strings = re.compile(re.escape(placeholder) + rb"[^\0]*")
     return strings.sub(lambda found: found[0].replace(placeholder, prefix).ljust(len(found[0]), b"\0"), content)

@@ -1,8 +1,8 @@
-"""Makes the static library of what new C++ headers need and the baseline's old libstdc++.so lacks.
+"""Makes a static library of the symbols that new C++ headers need and the baseline's old libstdc++.so lacks.
 
-The new libstdc++.a cannot serve as it is. A member that is linked for one new function also defines old
-ones, with their data, and a wheel would get its own locales, streams or terminate handler. So each symbol that
-the old library exports is made undefined here, and the linker drops all that the new symbols do not reach.
+The new libstdc++.a cannot be used as it is. An object that is linked for one new function also defines old ones, with
+their data, so a wheel would get its own locales, streams or terminate handler. So each symbol that the old library
+exports is made undefined here, and the linker drops all that the new symbols do not reach.
 """
 
 import hashlib
@@ -28,8 +28,8 @@ _LOCAL, _GLOBAL = 0, 1
 _HIDDEN = 2
 # It is another name for the function that constructs the standard streams.
 _CONSTRUCTS_STREAMS = "_ZSt21ios_base_library_initv"
-# Their members have data that no old library has: the default memory resource, and the time zones. Those members'
-# symbols stay visible, so that libraries which are linked to each other share one copy.
+# The objects that define these hold state that no old library has: the default memory resource, and the time zones.
+# Their symbols stay visible, so that libraries which are linked to each other share one copy.
 _WITH_NEW_STATE = {"_ZNSt3pmr20get_default_resourceEv", "_ZNSt6chrono13get_tzdb_listEv"}
 
 
@@ -56,7 +56,7 @@ def _make(sandbox: Sandbox, gcc: Path, work: Path) -> None:
         member.write_bytes(content := _without(member.read_bytes(), old, new))
         offers[member.name] = _defined(content, ".symtab")
 
-    # What is kept of one member may call private functions of another.
+    # Repeat until nothing is added, since the kept part of one object may call private functions of another.
     kept: dict[str, set[str]] = {}
     wanted = new
     while grown := {name: found for name, it in offers.items() if (found := it & wanted) != kept.get(name, set())}:
@@ -115,7 +115,7 @@ def _undefined(content: bytes) -> set[str]:
 
 
 def _without(content: bytes, old: Collection[str], new: Collection[str]) -> bytes:
-    """A hidden symbol cannot take the place of the one in a user's newer libstdc++."""
+    """Makes an object's `old` symbols undefined, and hides the rest so they cannot override a newer libstdc++."""
     changed = bytearray(content)
     may_hide = _WITH_NEW_STATE.isdisjoint(_defined(content, ".symtab"))
     for place, name, is_defined in _symbols(content, ".symtab"):

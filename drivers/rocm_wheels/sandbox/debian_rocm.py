@@ -21,7 +21,7 @@ _LINKS = {
     "lib/llvm-{llvm}": "llvm",
     "llvm": "lib/llvm",
 }
-# The two ways in which a CMake package climbs to its prefix. From AMD's folder, each has one step too many.
+# The two ways in which a CMake package goes up to its prefix. In AMD's shallower layout, each goes one level too far.
 _STEP_UP = re.compile(r'^get_filename_component\((\w+_PREFIX) "\$\{\1\}" PATH\)\n', re.M)
 _CLIMB = re.compile(r'(?<=\})/\.\.(?=(/\.\.){3,}/")')
 _VERSION_PART = re.compile(r"^#define ROCM_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", re.M)
@@ -30,7 +30,7 @@ _VERSION_PART = re.compile(r"^#define ROCM_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)"
 def show_in_amd_layout(root: Path, packages: Sequence[Path]) -> None:
     """`packages` are the folders in which ROCm's own packages lie unpacked."""
     for usr in (package / "usr" for package in packages):
-        # Real files, since a compiler tells system headers from others by their resolved folder.
+        # Use hard links, since a compiler recognises system headers by their folder after resolving symbolic links.
         for name in ("bin", "include", "libexec", "share"):
             if (usr / name).is_dir():
                 link_tree(usr / name, root / ROCM / name, root)

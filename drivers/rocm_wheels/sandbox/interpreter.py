@@ -1,4 +1,4 @@
-"""Runs the user's Python commands in a root."""
+"""Runs the user's Python commands in the sandbox, with the built wheels installed."""
 
 import hashlib
 import os
@@ -42,7 +42,7 @@ def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> 
     wheels = [wheel for path in request.wheels for wheel in (path.glob("*.whl") if path.is_dir() else [path])]
     parts = [_INSTALL_VERSION, sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]
     identity = hashlib.sha256(" ".join(parts).encode())
-    # Each edit gives another install, which for torch is over half a gigabyte.
+    # Each edit gives a new install, over half a gigabyte for torch, so a target keeps only its last two.
     target = hashlib.sha256(f"{os.environ.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
     use(installed := host.cache / "environments" / f"{target}-{identity.hexdigest()[:32]}")
     keep_latest(installed, prefix=target, others=1)
@@ -55,23 +55,23 @@ def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> 
     blas = choose_blas(sandbox, request.root.sdk, request.gfx)
     for warning in blas.warnings:
         print(f"warning: {warning}", file=sys.stderr, flush=True)
-    # What a script saves there must outlast the install.
+    # The home folder is kept apart from the install, so that what a script saves there survives an edit.
     (home := host.cache / "homes" / target).mkdir(parents=True, exist_ok=True)
     settings = {**_compilers(request.root.sdk), **blas.environment}
-    # AMD's OpenMP lies with its compiler. Builds go without that folder, which may hide GCC's libgomp.so.1.
+    # AMD's OpenMP lies in its compiler's folder. Builds leave that off the path, as it may hide GCC's libgomp.so.1.
     if path := sandbox.environment.get("LD_LIBRARY_PATH"):
         settings["LD_LIBRARY_PATH"] = f"{path}:{posixpath.dirname(request.root.sdk.llvm_bin)}/lib"
     sandbox = sandbox.plus(
         writable={layout.WORK: installed, layout.BASE_ENVIRONMENT["HOME"]: home}, environment=settings
     )
     command = python_command(sandbox, arguments, os.environ, GPU_DEVICES)
-    # Ctrl-C is for Python. It would kill bubblewrap, and Python with it.
+    # Only Python should get Ctrl-C. It would otherwise kill bubblewrap, and Python with it.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.execv(command[0], command)
 
 
 def _compilers(sdk: Sdk) -> dict[str, str]:
-    """Triton and torch.compile compile host code as they run, and the root's PATH has no `gcc` or `clang`."""
+    """Sets CC and CXX: Triton and torch.compile compile as they run, and the sandbox's PATH has no gcc or clang."""
     programs = sdk.gcc or {"cc": f"{sdk.llvm_bin}/clang", "c++": f"{sdk.llvm_bin}/clang++"}
     return {"CC": programs["cc"], "CXX": programs["c++"]}
 
@@ -79,7 +79,7 @@ def _compilers(sdk: Sdk) -> dict[str, str]:
 def python_command(
     sandbox: Sandbox, arguments: Sequence[str], environment: Mapping[str, str], devices: Sequence[Path]
 ) -> list[str]:
-    """The user's folder is there at its own path, unless that would hide a part of the root."""
+    """Mounts the user's folder at its own path, or at /workspace if that would hide a folder of the sandbox."""
     folder = Path(environment.get("BUILD_WORKING_DIRECTORY") or Path.cwd()).resolve()
     hides_root = len(folder.parts) == 1 or folder.parts[1] in _ROOT_OWNED
     inside = "/workspace" if hides_root else str(folder)
@@ -95,7 +95,7 @@ def python_command(
 
 
 def _runfiles(folder: Path, inside: str) -> dict[str, Path]:
-    """Runfiles are links to places that the root does not show, so each is mounted by itself."""
+    """Returns a mount for each runfile, since runfiles are links to places that the sandbox cannot see."""
     links = [path for path in folder.rglob("*") if (path.is_symlink() and path.exists()) or path.is_file()]
     if len(links) > MAX_RUNFILES:
         raise UserError(

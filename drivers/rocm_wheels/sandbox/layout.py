@@ -1,7 +1,7 @@
-"""Where things lie inside a root.
+"""The fixed paths inside the sandbox.
 
-These paths reach compile commands and objects. They are the same on every machine, and changing
-one loses every cached compile.
+These paths appear in compile commands and objects. They are the same on every machine, and changing one invalidates
+every cached compile.
 """
 
 from pathlib import Path
@@ -21,11 +21,11 @@ CACHE = "/cache"
 
 # The glibc and the C++ library that wheels are built for; see baseline.py.
 BASELINE = "/opt/baseline"
-# The Python that a wheel is built for, and the Python packages that every build has behind its own.
+# The Python that a wheel is built for, and the build tools, which come after a build's own packages on sys.path.
 WHEEL_PYTHON = "/opt/python"
 BUILD_TOOLS = "/opt/build-tools"
 BUILD_TOOL_PACKAGES = f"{BUILD_TOOLS}/site-packages"
-# The libraries that suit the baseline: conda-forge's, and those that the graph builds.
+# Libraries that were built for the baseline: conda-forge's, and those that our own Bazel targets build.
 LOCAL = "/usr/local"
 # In a prefix such as LOCAL, this holds a folder for each package.
 LICENCES = "share/licenses"
@@ -50,7 +50,7 @@ BASE_ENVIRONMENT = {
     "LC_ALL": "C.UTF-8",
     "PATH": f"{VENV}/bin:/usr/bin",
     "TZ": "UTC",
-    # The root is read-only and holds no bytecode, and source trees must stay free of it.
+    # The system's folders are read-only and hold no bytecode, and source trees must stay free of it.
     "PYTHONPYCACHEPREFIX": f"{WORK}/pycache",
 }
 

@@ -1,4 +1,4 @@
-"""Gets a root ready, after the checks that should come before any long work."""
+"""Opens a sandbox on the build environment, after quick checks of user namespaces and free disk space."""
 
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def open_root(request: RootRequest, host: Host, *, label: str, work_gib: int) ->
 
 
 def _installed_rocm(manifest: Path) -> Path:
-    """The folder's name lies beside the manifest, where it is in no action's key."""
+    """Returns the installed ROCm's folder. It is saved beside the manifest, so that it is in no action's key."""
     saved = manifest.resolve().with_name("location")
     if not saved.exists():
         raise UserError(f"{saved} is missing. The stack `local` builds only on this machine, without Bazel's sandbox.")

@@ -1,4 +1,4 @@
-"""Notices when a folder of the store is no longer as it was made."""
+"""Detects that a folder in the store has been modified, by comparing it with a digest (its "seal") saved beside it."""
 
 import contextlib
 import hashlib
@@ -34,7 +34,7 @@ def _is_intact(folder: Path, seal: Path) -> bool:
 
 
 def _digest(folder: Path) -> str:
-    """Covers each file's name, size and time. Reading a root's gigabytes would take longer than most steps."""
+    """Hashes each file's name, size and mtime. Reading gigabytes of content would take longer than most steps."""
     digest = hashlib.sha256()
     pending = [os.fsencode(folder)]
     start = len(pending[0])

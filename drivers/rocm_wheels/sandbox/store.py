@@ -1,7 +1,7 @@
-"""Builds roots from locked layers.
+"""Assembles build environments ("roots") from layers of locked packages.
 
-Each package is unpacked once, under its hash. A root is a tree of hard links to those files, so
-roots that share layers share disk, and a refreshed lock unpacks only what changed.
+Each package is unpacked once, under its hash. A root is a tree of hard links to those files, so roots that share layers
+share disk space, and a refreshed lock unpacks only what changed.
 """
 
 import hashlib
@@ -26,9 +26,9 @@ from rocm_wheels.sandbox.seals import kept_intact
 from rocm_wheels.sandbox.trees import link_tree, put_link, put_text
 
 DEB = "deb"
-# A tar file of what a step of the graph has installed for layout.LOCAL.
+# The kind of a tar file that one of our own build steps made, to be unpacked at layout.LOCAL.
 PREFIX = "prefix"
-# Raise this when the same layers come to give another root, or an archive other files.
+# Raise this when a change to the code makes the same archives unpack or combine differently.
 _COMPOSITION = 3
 
 
@@ -44,7 +44,7 @@ class Archive:
     sha256: str
     unpacked_kib: int
     kind: str = DEB
-    # Of a package that is not Debian's, whose own file would tell.
+    # The name and version of a package that is not Debian's. A .deb file states its own.
     package: Release | None = None
     # Whether this Debian package is a part of ROCm.
     is_rocm: bool = False
@@ -86,7 +86,7 @@ class Store:
         self._roots = cache / "roots"
 
     def unpacked(self, archive: Archive) -> Path:
-        """Returns the folder with one archive's files, which is there once a root holds the archive."""
+        """Returns the folder with one archive's files. It exists once `root` has been called with that archive."""
         return self.packages / f"{archive.key}-{_COMPOSITION}"
 
     def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
@@ -104,7 +104,7 @@ class Store:
         for archive in archives:
             use(self.unpacked(archive))
         with kept_intact(root) as partial:
-            # A root that is there may have outlived its packages, in which steps look up a file's owner.
+            # Even for an existing root, unpack any package that was cleaned up: steps look up a file's owner there.
             wanted = [archive for archive in archives if partial or not self.unpacked(archive).exists()]
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 list(pool.map(self._unpack, sorted(wanted, key=lambda a: -a.unpacked_kib)))
@@ -143,7 +143,7 @@ class Store:
         if rocm := [self.unpacked(archive) for archive in archives if archive.is_rocm]:
             show_in_amd_layout(root, rocm)
         if any(layer.installed for layer in layers):
-            # /opt is read-only by the time that the installed ROCm is mounted.
+            # Create the mount point now, since /opt is read-only by the time that the installed ROCm is mounted.
             (root / amd_archives.ROCM).mkdir(parents=True, exist_ok=True)
         install_baseline(root)
         link_local_libraries(root)

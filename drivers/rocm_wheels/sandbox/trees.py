@@ -1,4 +1,4 @@
-"""Adds files to a root that is being composed. Its files are hard links into the store, so none is ever changed."""
+"""Adds files to a build environment. Existing files are hard links into the store, so they are replaced, not edited."""
 
 import os
 from pathlib import Path
@@ -23,7 +23,7 @@ def put_link(root: Path, name: str, target: str) -> None:
 
 
 def put_link_to(root: Path, name: str, target: Path) -> None:
-    """Links to a path of the root. The link is relative, so that it leads to the same file from outside."""
+    """Makes a relative link, so that it leads to the same file from inside and outside the sandbox."""
     path = _vacate(root, name)
     path.symlink_to(os.path.relpath(target, path.parent))
 
@@ -35,7 +35,7 @@ def put_text(root: Path, name: str, text: str, mode: int = 0o644) -> None:
 
 
 def _make_folder(root: Path, folder: Path) -> None:
-    # Seen from outside the root, an absolute link leads to the host's own files.
+    # This runs outside the sandbox, where an absolute link would lead to the host's own files.
     if not folder.resolve().is_relative_to(root.resolve()):
         raise UserError(f"{folder} leads out of the root. Correct the stack's packages or links.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Makes the virtual environment that holds a root's wheels."""
+"""Makes a virtual environment in the sandbox, and installs wheels into it."""
 
 import subprocess
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 
-# One Python for all the wheels. It names each one first, for the message if that one fails.
+# Installs all the wheels in one Python process. It prints each name first, so that an error can name the wheel.
 _INSTALL = """
 import os, runpy, sys
 sys.path[0] = sys.argv.pop(1)
@@ -49,19 +49,19 @@ def wheel_mounts(wheels: Sequence[Path]) -> dict[str, Path]:
 
 
 def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path], *, with_build_tools: bool = False) -> None:
-    """The SDK's Python packages stay visible behind the wheels, and so may the build tools."""
+    """The SDK's Python packages, and optionally the build tools, come after the wheels on sys.path."""
     mounts = wheel_mounts(wheels)
     sandbox = sandbox.plus(read_only=mounts)
     _run(sandbox, [sdk.python, "-m", "venv", "--without-pip", layout.VENV], "make a virtual environment")
     (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
     # Makefiles call these, and so does CMake when a project asks for Python's headers without its interpreter.
     for program in sandbox.on_host(layout.WHEEL_PYTHON).glob("bin/python*-config"):
-        # Through a link, it would take the virtual environment for its prefix.
+        # Use a script: through a link, python-config would take the virtual environment for its prefix.
         starter = sandbox.on_host(f"{layout.VENV}/bin/{program.name}")
         starter.write_text(f'#!/bin/sh\nexec {layout.WHEEL_PYTHON}/bin/{program.name} "$@"\n', encoding="utf-8")
         starter.chmod(0o755)
     if with_build_tools:
-        # Python reads such files in the order of their names.
+        # Python reads .pth files in the order of their names, so this one comes last.
         (site / "zz-build-tools.pth").write_text(f"{layout.BUILD_TOOL_PACKAGES}\n", encoding="utf-8")
     if mounts:
         _run(sandbox, [layout.PYTHON, "-c", _INSTALL, layout.BUILD_TOOL_PACKAGES, *mounts], "install")
@@ -70,13 +70,13 @@ def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path], *, with_build_
 
 
 def lend_required_tools(sandbox: Sandbox) -> None:
-    """Adds those build tools that an installed wheel requires and no wheel supplies, as torch does setuptools."""
+    """Links in the build tools that an installed wheel requires and no wheel supplies, such as torch's setuptools."""
     (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
     python = site.parent.name.removeprefix("python").removesuffix("t")
     markers = {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
     folder = sandbox.on_host(layout.BUILD_TOOL_PACKAGES)
     tools = {canonicalize_name(it.name): it for it in metadata.distributions(path=[str(folder)])}
-    # Until Python 3.12, every virtual environment had it.
+    # Before Python 3.12, every virtual environment had setuptools, so packages use it without requiring it.
     wanted = ['setuptools; python_version < "3.12"']
     for installed in metadata.distributions(path=[str(site)]):
         tools.pop(canonicalize_name(installed.name), None)

@@ -1,7 +1,9 @@
-"""Keeps a build's commands within Windows's limits. Each Python of a build loads a copy of this file alone.
+"""Keeps a build's commands and paths within Windows's length limits.
 
-setuptools names all objects on the linker's command line, and torch's extension builder repeats a source's
-whole path below the build folder. Both would fail only after hours of compiling.
+setuptools names all objects on the linker's command line, and torch's extension builder repeats a source's whole path
+below the build folder. Both would fail only after hours of compiling.
+
+A copy of this file is loaded into every Python process of a build, so it imports nothing of rocm_wheels.
 """
 
 import os
@@ -15,7 +17,7 @@ from typing import Any
 MAX_PATH = 259
 # cmd.exe's limit, the lowest that a command may meet.
 MAX_COMMAND = 8191
-# The name of the copy.
+# The module name under which the copy is installed.
 MODULE = "rocm_wheels_limits"
 # Starts the line of a refusal in the build's log.
 REFUSAL = "rocm-wheels refuses: "
@@ -34,12 +36,12 @@ def with_response_file(argv: Sequence[str]) -> Sequence[str]:
     """Moves the arguments of a long command to a file, if its tool reads one."""
     start = 2 if _tool(argv[0]) == "ccache" and argv[1:] else 1
     tool, arguments = _tool(argv[start - 1]), argv[start:]
-    # Microsoft's tools do not read one such file from another.
+    # Microsoft's tools do not allow one response file inside another.
     if tool not in _LINKERS + _COMPILERS or any(argument.startswith("@") for argument in arguments):
         return argv
     if len(subprocess.list2cmdline(argv)) <= MAX_COMMAND:
         return argv
-    # A linker's lines are limited too. A compiler's /link reaches only to the end of its line.
+    # A linker also limits the length of each line. A compiler needs one line, since /link applies only to its own.
     text = ("\n" if tool in _LINKERS else " ").join(subprocess.list2cmdline([argument]) for argument in arguments)
     descriptor, path = tempfile.mkstemp(suffix=".rsp")
     with open(descriptor, "wb") as file:

@@ -15,7 +15,7 @@ OLDEST_NINJA = (1, 13, 1)
 
 # Without these, Windows's own libraries fail in odd ways.
 _OF_WINDOWS = ("COMSPEC", "PROGRAMDATA", "PROGRAMFILES", "PROGRAMFILES(X86)", "SYSTEMDRIVE", "SYSTEMROOT")
-# CMake learns the processor from the last, and torch would leave out its vector code without it.
+# CMake detects the CPU from PROCESSOR_ARCHITECTURE. Without it, torch would leave out its vectorised code.
 _ON_ANY_WINDOWS = {"OS": "Windows_NT", "PATHEXT": ".COM;.EXE;.BAT;.CMD", "PROCESSOR_ARCHITECTURE": "AMD64"}
 # vcvars64.bat sets them. clang-cl, CMake and setuptools find MSVC through them.
 _NEEDED_OF_MSVC = ("INCLUDE", "LIB", "VCTOOLSINSTALLDIR", "VCTOOLSREDISTDIR", "VCTOOLSVERSION", "VSCMD_ARG_TGT_ARCH")
@@ -58,14 +58,14 @@ class Machine:
         return own | _ON_ANY_WINDOWS | {"PATH": str(system / "System32") if system else "", "WINDIR": str(system or "")}
 
     def compiler_environment(self) -> dict[str, str]:
-        """Refuses a machine whose tools would fail late."""
+        """Returns MSVC's variables, after checking for tools that would otherwise make the build fail late."""
         if missing := [name for name in _NEEDED_OF_MSVC if not self.variable(name)]:
             raise UserError(f"MSVC's environment is not set up: it lacks {', '.join(missing)}. {_USE_BAZELW}")
         if (target := self.variable("VSCMD_ARG_TGT_ARCH")) != "x64":
             raise UserError(f"MSVC's environment is for {target!r}, and ROCm is for x64. {_USE_BAZELW}")
         self.program("cmake")
         self._check_ninja()
-        # Git for Windows has a link.exe too, which makes hard links.
+        # Put MSVC first on PATH, since Git for Windows has an unrelated link.exe.
         tools = Path(self.variable("VCTOOLSINSTALLDIR"), "bin/Hostx64/x64")
         msvc = {name: value for name in (*_NEEDED_OF_MSVC, *_FURTHER_OF_MSVC) if (value := self.variable(name))}
         return self.bare_environment() | msvc | {"PATH": os.pathsep.join([str(tools), self.search_path])}

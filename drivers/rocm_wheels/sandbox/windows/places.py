@@ -34,7 +34,7 @@ def work_root(machine: Machine) -> Path:
 
 
 def _require_long_paths(folder: Path) -> None:
-    """torch's submodules hold files past the limit, which are unpacked though never compiled."""
+    """Requires long paths to be enabled: torch's submodules have such files, though they are never compiled."""
     half = "x" * (MAX_PATH // 2)
     try:
         (folder / half / half).mkdir(parents=True)
@@ -51,7 +51,7 @@ def short_name(*parts: str) -> str:
 
 @dataclass(frozen=True)
 class Places:
-    """One step's folder. It follows from the target alone, so that its compiles hit in the next build."""
+    """One step's folders. Their paths are the same in each build of a target, so its compiles hit the cache."""
 
     work: Path
 

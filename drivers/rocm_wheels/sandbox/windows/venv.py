@@ -24,7 +24,7 @@ venv.create(sys.argv[1])
 paths = sysconfig.get_paths("venv", dict.fromkeys(["base", "platbase"], sys.argv[1]))
 print(json.dumps([paths["purelib"], paths["scripts"], sysconfig.get_config_var("EXE"), sys.version_info[:2]]))
 """
-# Every build has these, as every root on Linux does. They are pure Python, so the drivers' own copies serve.
+# Every build gets these packages, as on Linux. They are pure Python, so the drivers' own copies are used.
 _FRONT_END = ("setuptools", "build")
 
 
@@ -58,7 +58,7 @@ class Venv:
         destination = SchemeDictionaryDestination(places, str(self.python), "win-amd64")
         try:
             with zipfile.ZipFile(wheel) as archive:
-                # A built wheel lies under another name, and installer reads this one.
+                # A built wheel's file has another name, and `installer` reads the name from this attribute.
                 archive.filename = name
                 installer.install(WheelFile(archive), destination, {})
         except (AssertionError, FileExistsError, KeyError, ValueError, zipfile.BadZipFile) as error:
@@ -71,7 +71,7 @@ class Venv:
 
     def add_folders(self, name: str, folders: Sequence[Path]) -> None:
         """Makes their packages visible, behind the wheels."""
-        # As code, a line may hold any path, whatever encoding this Python reads the file in.
+        # Write each path as an import line with escapes, which works whatever encoding Python reads the file in.
         lines = (f"import sys; sys.path.append({str(folder)!a})\n" for folder in folders)
         (self.site / f"{name}.pth").write_text("".join(lines), encoding="ascii")
 
