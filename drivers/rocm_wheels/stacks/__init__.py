@@ -1,1 +1,1 @@
-"""What goes into a build: the locks, the SDKs and the sources."""
+"""Locks, fetches and inspects the inputs of a build. A "stack" is one choice of ROCm SDK, with its sources."""

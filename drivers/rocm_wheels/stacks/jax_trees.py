@@ -1,4 +1,4 @@
-"""Tells JAX's trees apart. In each function, `read` gives a file's text, or nothing for a missing file."""
+"""Identifies which generation of JAX a source tree is. `read` returns a file's text, or "" if it is missing."""
 
 import re
 from collections.abc import Callable

@@ -21,7 +21,7 @@ _MAX_FACT_BYTES = 1 << 20
 _LLVM_FOLDERS = ("lib/llvm", "llvm")
 _WAY_OUT = "Set ROCM_PATH to the folder of a ROCm in AMD's layout, or choose another --//config:stack."
 
-# Patterns for the files that count by their content. A folder stands for all that it holds.
+# Patterns for the files whose content goes into the fingerprint. A folder stands for all that it holds.
 _OF_LLVM = (
     *("bin/*.cfg", "bin/amdclang*", "bin/amdllvm", "bin/clang", "bin/clang++", "bin/clang-[0-9]*"),
     *("bin/clang-linker-wrapper", "bin/clang-offload-*", "bin/ld.lld", "bin/lld", "bin/llvm-objcopy"),
@@ -31,7 +31,7 @@ _OF_ROCM = (
     *(".info/version", "bin/.hipVersion", "bin/hipcc*", "bin/hipconfig*", "bin/hipvars.pm", "share/hip/version"),
     *("include", "lib/*/include", "lib/cmake", "lib/*/lib/cmake", "lib/*/lib/pkgconfig", "share/*/cmake"),
 )
-# These count by name and size: a build only links to them.
+# Only the names and sizes of these go into the fingerprint, since a build only links against them.
 _LIBRARIES = ("lib/*.so*", "lib/*.a", "lib/host-math/lib/*.so*", "lib/rocm_sysdeps/lib/*.so*", "lib/llvm/lib/libomp*")
 
 
@@ -48,7 +48,7 @@ class Installation:
         return self._is_mounted(self.folder / name)
 
     def _is_mounted(self, path: Path) -> bool:
-        """A root holds this folder alone, so a link that leads out of it is dead there."""
+        """Only this folder is mounted in the sandbox, so a link that leads out of it is broken there."""
         return os.path.exists(path) and path.resolve().is_relative_to(self.folder.resolve())
 
     def text(self, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds the version that a source tree of PyTorch's family states, and what would keep it from being built."""
+"""Reads the version of a source tree of torch or a companion package, and anything that would keep it from building."""
 
 import re
 from collections.abc import Callable
@@ -18,7 +18,7 @@ def stated_version(name: str, read: Callable[[str], str]) -> tuple[str, str]:
 
 
 def stated_obstacle(name: str, read: Callable[[str], str]) -> dict[str, str]:
-    """Returns the key `obstacle` of a lock's source and of source_facts, or nothing. Its text follows the name."""
+    """Returns {"obstacle": TEXT} if the source cannot be built, else {}. Messages put TEXT after the source's name."""
 
     def pins(file: str) -> bool:
         return name == "aotriton" and bool(re.search(r"^\s*[^#\s]", read(f"third_party/{file}"), re.M))

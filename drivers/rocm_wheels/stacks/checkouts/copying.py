@@ -25,7 +25,7 @@ def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
 
 
 def is_program(file: Path) -> bool:
-    """Bazel's keys leave out the mode of its files, so the content must decide it."""
+    """Decides by content whether a file is executable, since Bazel's cache keys leave out file modes."""
     with file.open("rb") as content:
         return content.read(4).startswith((b"#!", b"\x7fELF"))
 

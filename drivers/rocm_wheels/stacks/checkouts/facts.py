@@ -1,4 +1,4 @@
-"""Checks that a checkout is of the right project, and says what the graph and the record need to know of it."""
+"""Checks that a checkout is of the right project, and reads its version and git state for Bazel and the provenance."""
 
 import dataclasses
 from pathlib import Path

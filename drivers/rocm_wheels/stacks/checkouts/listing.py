@@ -15,7 +15,7 @@ MAX_FILES = 1_000_000
 MAX_DEPTH = 100
 
 _LEFT_OUT = (".git", "__pycache__")
-# Those of Vim and Emacs come and go, and each time a kept tree would be lost. In git, the user's rules decide.
+# Vim's and Emacs's temporary files, whose removal would discard a kept tree. In git, .gitignore decides instead.
 _OF_AN_EDITOR = re.compile(r"\..+\.sw[m-p]|\.#.+|#.+#|.+~")
 
 # A file's status, or the target of a link that stays inside the checkout.
@@ -46,7 +46,7 @@ def _stays_inside(link: Path, top: Path) -> bool:
 
 
 def list_files(top: Path) -> dict[str, Entry]:
-    """Returns the files and inner links by sorted name, but for what git ignores. Links to outside are followed."""
+    """Returns the files and internal links, sorted, without those that git ignores. External links are followed."""
     files = dict(itertools.islice(_files("", top), MAX_FILES + 1))
     if len(files) > MAX_FILES:
         raise UserError(f"{top} holds over {MAX_FILES} files. Is it the right folder?")
@@ -56,7 +56,7 @@ def list_files(top: Path) -> dict[str, Entry]:
 
 
 def _files(prefix: str, top: Path) -> Iterator[tuple[str, Entry]]:
-    """This runs with every command, so it spends one system call and no Path on a plain file."""
+    """This runs on every Bazel command, so for speed a plain file costs one system call and no Path object."""
     folder = top / prefix
     if prefix.count("/") > MAX_DEPTH:
         raise UserError(f"{folder} lies over {MAX_DEPTH} folders deep. Remove it, or have git ignore it.")

@@ -1,4 +1,4 @@
-"""Stands for a large checkout by a list of its files' hashes, so that an edit costs one file and not the tree."""
+"""Lists the hashes of a checkout's files. Bazel gets this manifest instead of the tree, so an edit hashes one file."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from rocm_wheels.stacks.manifests import FILE, LINK, PROGRAM
 
 
 def write_manifest(top: Path, output: Path, memory: Path) -> dict[str, object]:
-    """Returns the checkout's history. `memory` keeps the hashes for the next call."""
+    """Writes the manifest and returns the git state. The file `memory` caches the hashes for the next call."""
     files = list_files(top)
     statuses = [entry if isinstance(entry, str) else status_text(entry) for entry in files.values()]
     known = _recall(memory, top)

@@ -1,1 +1,1 @@
-"""Locking and unpacking Debian packages."""
+"""Resolves, locks and downloads Debian packages."""

@@ -1,7 +1,7 @@
 """Gives bazelw's pinned Bazel its modules from Debian's packages, so it needs no central registry.
 
-Prints the path of an rc file that overrides each module. A workspace that itself depends on a module that
-Debian lacks needs the registry in any case, and gets an empty one.
+Prints the path of an rc file that overrides each module. If the workspace itself depends on a module that Debian lacks,
+it needs the registry anyway, and the rc file is empty.
 
 usage: bazel_modules LOCK INSTALL_BASE CACHE
 """
@@ -29,7 +29,7 @@ def rc_file_for(folder: Path, installed: Path) -> Path:
     if own := next((file for file in files if file.is_file()), None):
         names = _OWN_DEPENDENCY.findall(own.read_text(encoding="utf-8", errors="replace"))
         if any((installed.parent / "empty" / name).exists() for name in names):
-            # After /dev/null, Bazel would ignore the user's own --bazelrc.
+            # Use an empty file, since Bazel ignores every --bazelrc after /dev/null, including the user's own.
             (empty := installed.with_name("empty.bazelrc")).touch()
             return empty
     return installed
@@ -65,7 +65,7 @@ def unpack_locked(package: dict[str, Any], snapshots: dict[str, list[str]], fold
 
 
 def _find_or_stub(folder: Path, install_base: Path) -> dict[str, Path]:
-    """Bazel's built-in module also names the rules for other languages, of which no file is loaded."""
+    """Returns each module's folder, with empty stubs for those that Bazel's built-in module names but never loads."""
     modules = {}
     for file in folder.glob("usr/share/bazel/*/*/MODULE.bazel"):
         for name in _MODULE_NAME.findall(file.read_text(encoding="utf-8")):

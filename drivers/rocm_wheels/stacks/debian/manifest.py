@@ -24,7 +24,7 @@ class Manifest:
     layers: Mapping[str, LayerSpec]
     skip: Sequence[str] = ()
     sources: Mapping[str, str] = field(default_factory=dict)
-    # For a suite that is not whole by itself, the suite that has the rest of its dependencies.
+    # For a partial suite, such as experimental, the suite that has the rest of its dependencies.
     extends: Mapping[str, str] = field(default_factory=dict)
 
 

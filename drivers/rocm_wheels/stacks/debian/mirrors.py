@@ -22,7 +22,7 @@ def configured_mirrors() -> list[str]:
 
 @functools.cache
 def _ask_for_mirrors(environment: frozenset[tuple[str, str]]) -> str:
-    """apt takes longer to answer than most packages take to download."""
+    """The answer is cached, since apt takes longer to give it than most packages take to download."""
     script = Path(__file__).with_name("mirrors.sh")
     result = subprocess.run(["sh", script], env=dict(environment), capture_output=True, text=True, check=False)
     if result.returncode:

@@ -1,7 +1,7 @@
 """Finds the packages that a layer needs, across suites.
 
-apt cannot do this job: it refuses a root that takes its headers from one suite and its C runtime
-from another, and it is absent from most hosts that are not Debian.
+apt cannot do this job: it refuses to combine headers from one suite with the C runtime from another, and most hosts
+other than Debian do not have it.
 """
 
 import fnmatch

@@ -28,7 +28,7 @@ class UnsolvableError(UserError):
 
 @dataclass(frozen=True, order=True)
 class Package:
-    # Below the channel.
+    # The package's path, relative to the channel's URL.
     path: str
     name: str
     version: str
@@ -38,7 +38,7 @@ class Package:
 
 @functools.cache
 def channel() -> str:
-    """Returns the place that the user's variable names, else that of their conda settings, else py-rattler's own."""
+    """Returns conda-forge's URL: from the user's variable, else their conda settings, else py-rattler's default."""
     if named := os.environ.get(CHANNEL_VARIABLE, "").strip() or _channel_of_client():
         return named
     from rattler import Channel  # noqa: PLC0415
@@ -47,7 +47,7 @@ def channel() -> str:
 
 
 def _channel_of_client() -> str:
-    """Only a conda client can tell what its settings, such as a site's mirror, come to."""
+    """Asks an installed conda client for the channel, since only it can resolve settings such as a site's mirror."""
     client = next(filter(None, map(shutil.which, _CLIENTS)), None)
     if client is None:
         return ""
@@ -95,7 +95,7 @@ def bazel_packages(version: str, cache: Path) -> tuple[str, list[Package]]:
     java = "openjdk 11.*" if major < 7 else "openjdk 21.*"
     for bazel in (f"bazel =={version}", f"bazel >={version},<{major + 1}"):
         try:
-            # They run in a root, whose glibc is Debian 13's or newer.
+            # These packages run in the build environment, whose glibc is Debian 13's or newer.
             packages = solve([bazel, java], glibc="2.41", cache=cache)
         except UnsolvableError:
             continue

@@ -45,7 +45,7 @@ class Contents:
 
 @dataclass
 class Sdist:
-    """What `rocm` says of the release. A project's name may hold {target_family}."""
+    """The extras and GPU families that the `rocm` sdist declares. A project's name may contain {target_family}."""
 
     extras: dict[str, list[str]] = field(default_factory=dict)
     families: list[str] = field(default_factory=list)
@@ -109,7 +109,7 @@ def read_sdist(path: Path, name: str, system: str) -> Sdist:
             requirement = Requirement(line)
             if extra := re.search(r'extra == "(.+?)"', str(requirement.marker)):
                 sdist.extras.setdefault(extra[1], []).append(requirement.name)
-    # The metadata is that of the machine that made the sdist. Its table has the names for every family.
+    # PKG-INFO describes only the machine that made the sdist. _dist_info.py has the names for every family.
     for extra_name, project in re.findall(r"""^PackageEntry\(\s*["'](.+?)["'],\s*["'](.+?)["']""", code, re.M):
         sdist.extras[extra_name] = [project]
     for scope in (system.upper(), "AVAILABLE"):

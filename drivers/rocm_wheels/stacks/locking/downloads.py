@@ -17,7 +17,7 @@ from rocm_wheels.stacks.locking.index import Link, local_path
 
 MAX_DOWNLOAD_BYTES = 64 * GIB
 
-# For each kind of download that Triton's build would make: the variable that names another base, and the default.
+# For each kind of download that Triton's build would make: the variable that overrides its base URL, and the default.
 _BASES = {
     "llvm": ("ROCM_WHEELS_LLVM_BASE", "https://oaitriton.blob.core.windows.net/public/llvm-builds"),
     "json": ("ROCM_WHEELS_JSON_BASE", "https://github.com/nlohmann/json/releases/download"),

@@ -34,7 +34,7 @@ def export_source(source: Mapping[str, Any], folder: Path) -> list[str]:
 
 
 def _stays_inside(link: PurePosixPath, target: str, folders: Collection[PurePosixPath]) -> bool:
-    """`..` must follow a real folder: after another link, it could lead anywhere."""
+    """Tells whether a link stays in the tree. `..` must follow a real folder: after a link, it could go anywhere."""
     place = link.parent
     for part in PurePosixPath(target).parts:
         if part.startswith("/") or (part == ".." and (place not in folders or not place.parts)):

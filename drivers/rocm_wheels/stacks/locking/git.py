@@ -21,7 +21,7 @@ _WHOLE = re.compile(r"(?:https?|git|ssh|file)://(?!-)|\w[\w.-]*@\w[\w.-]*:(?!-)"
 _WITH_LOGIN = re.compile(r"ssh://|https?://[^/]*@|[\w.-]+@")
 _ON_HOST = re.compile(r"\w[\w.-]*(/(?!\.\.?(/|$))[\w.-]+)*", re.ASCII)
 _REF = re.compile(r"(?![-+])[^\s:*?^~\[\\\x00-\x1f]+")
-# A hook that runs Bazel has these set for its own repository.
+# A git hook that runs Bazel has these set for its own repository, so they must not reach our git.
 _REPOSITORY_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|\w*OBJECT_DIRECTOR\w+)")
 
 
@@ -85,7 +85,7 @@ def url_of(repository: str) -> str:
 
 
 def for_the_lock(repository: str) -> str:
-    """ssh needs its user's name. Over HTTP, that is often a token."""
+    """Returns the repository without secrets. An ssh user name stays, but an HTTP one goes, as it may be a token."""
     if repository.startswith("ssh:"):
         return re.sub(r"(?<=://)([^/:]*):[^/]*@", r"\1@", repository)
     url = shown(repository)
@@ -133,12 +133,12 @@ class Commit:
         except UserError:
             if not re.fullmatch("[0-9a-fA-F]{7,40}", ref):
                 raise
-            # No server takes a shortened commit, and some take none at all.
+            # No server fetches an abbreviated commit, and some fetch no commit by hash at all, so fetch every ref.
             self._run(*fetch, "--", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         return self._run("rev-parse", "--verify", f"{ref}^{{commit}}").decode().strip()
 
     def _command(self, *arguments: str) -> list[str]:
-        # Given here, the URL and its login reach no file. A transfer that stalls for minutes ends.
+        # Passing the URL with -c keeps its login out of any file. The speed limit ends a transfer that stalls.
         settings = [f"remote.origin.url={url_of(self.repository)}", "http.lowSpeedLimit=1", "http.lowSpeedTime=300"]
         settings += ["gc.auto=0", "maintenance.auto=false"]
         return ["git", f"--git-dir={self._folder}", *(word for item in settings for word in ("-c", item)), *arguments]
@@ -164,7 +164,7 @@ class Commit:
         return self._run("cat-file", "blob", entry.object).decode("utf-8-sig", errors="replace").strip()
 
     def submodules(self) -> Iterator[tuple[Entry, str]]:
-        """Yields each submodule with its repository. As with git, one that .gitmodules omits is none."""
+        """Yields each submodule with its repository. Like git, it skips those that .gitmodules omits."""
         links = [entry for entry in self.entries.values() if entry.is_submodule]
         if not links or ".gitmodules" not in self.entries:
             return

@@ -1,4 +1,4 @@
-"""Reads the GPU names that --//config:gfx takes. A package serves a processor whatever its features."""
+"""Reads GPU names as --//config:gfx does, to choose AMD's packages. Features such as xnack make no difference here."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ _ALL = "all"
 def _members() -> dict[str, list[str]]:
     families = read_literals("gpu_table.bzl")["FAMILIES"].values()
     packaged = [processor for kinds in families for members in kinds.values() for processor in members]
-    # AMD has packages for processors alone.
+    # AMD has no packages for generic targets, so each stands for the packaged processors that run its code.
     generic = {name: [it for it in packaged if it in runners] for name, runners in generic_members().items()}
     return {lookup_key(name): members for name, members in (processors_by_name() | generic).items()}
 

@@ -15,7 +15,7 @@ from rocm_wheels.stacks.locking.pip_indexes import pip_indexes, project_links
 INDEX_VARIABLE = "ROCM_WHEELS_INDEX"
 MIRROR_VARIABLE = "ROCM_WHEELS_JAX_MIRROR"
 
-# As a place: the host that the file's path begins with.
+# A place that means no mirror: the file's path begins with its own host.
 _ANYWHERE = "https://"
 
 
@@ -27,7 +27,7 @@ def _places(variable: str, text: str, workspace: Path) -> list[str]:
 
 
 def places_of(file: Mapping[str, str], workspace: Path) -> tuple[str, list[str]]:
-    """Returns the variable that says where files of this one's kind are, and the places in force."""
+    """Returns the variable that configures where this kind of file is fetched from, and the places to try."""
     match file["kind"]:
         case "sdk-wheel" | "sdk-sdist" | "sdk-tarball":
             variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "")
@@ -61,7 +61,7 @@ def urls_at(pages: Pages, place: str, file: Mapping[str, str]) -> list[str]:
 
 
 def locate(files: Sequence[Mapping[str, str]], workspace: Path) -> list[dict[str, object]]:
-    """Returns for each file the URLs to try with their logins, why others are not among them, and the way out."""
+    """Returns for each file the URLs to try with their logins, notes on places that failed, and the variable."""
     client = Client()
     pages = Pages(client)
     found: list[dict[str, object]] = []

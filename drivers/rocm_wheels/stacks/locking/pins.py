@@ -1,4 +1,4 @@
-"""Reads what upstream's trees say of their own versions and of what goes with them."""
+"""Reads from upstream's source trees their own versions, and the revisions that they pin of related projects."""
 
 import json
 import re
@@ -32,7 +32,7 @@ _AOTRITON_CLONES = {
 class Pin:
     repository: str
     ref: str
-    # What torch's tree calls it, for a project whose own tree does not say.
+    # The version that torch's tree gives for it, used if the project's own tree states none.
     version: str = ""
 
 

@@ -10,7 +10,7 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.web import shown
 from rocm_wheels.stacks.locking.index import Link, Pages, below, project_of
 
-# pip has no public way to tell its settings as it merges them. The stack locks its version.
+# pip has no public API for its merged settings, so this uses its internals. That is safe as pip's version is locked.
 _ASK = """
 import json, sys
 sys.path.insert(0, sys.argv[1])

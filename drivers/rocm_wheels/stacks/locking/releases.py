@@ -29,7 +29,7 @@ class Wishes:
     # None takes a pre-release only if the specifier names one or nothing else fits, as pip does.
     pre: bool | None = None
     extras: Sequence[str] = ()
-    # None of them stands for all.
+    # Empty means all processors.
     processors: Sequence[str] = ()
     system: System = LINUX
 
@@ -93,7 +93,7 @@ class Catalogue:
         return self._files[project]
 
     def variants(self, project: str, declared: Sequence[str], version: Version) -> dict[str, Link]:
-        """Returns the files of the projects named PROJECT-VARIANT. Not every index lists its projects."""
+        """Returns the files of the projects PROJECT-VARIANT. `declared` names variants that an index may not list."""
         names = {project_of(f"{project}-{name}") for name in declared}
         try:
             names |= {project_of(link.name) for place in self.places for link in self._pages.links(place)}
@@ -129,7 +129,7 @@ def _identify(link: Link, system: System) -> tuple[Version, tuple[object, ...]] 
 
 
 def choose_release(catalogue: Catalogue, downloads: Downloads, wishes: Wishes) -> Release:
-    """Returns the newest release that has every part: a nightly is often published bit by bit."""
+    """Returns the newest release that has every part, since a nightly's packages are often uploaded one by one."""
     failures = []
     for version in _candidates(catalogue, wishes):
         try:
@@ -191,7 +191,7 @@ def _release(catalogue: Catalogue, downloads: Downloads, wishes: Wishes, version
         families = catalogue.variants(_LIBRARIES, sdist.families, version)
         if not families:
             raise _IncompleteError(_LIBRARIES)
-        # Chosen among all that the release should have, so that one that is late counts as missing.
+        # Choose among all the families that the release should have, so one that is not uploaded yet counts as missing.
         expected = {*families, *(map(gpus.spelt_as_amd_does, sdist.families) if wishes.processors else ())}
         family = gpus.choose_family(expected, wishes.processors, catalogue.where)
         (libraries,) = parts([project_of(f"{_LIBRARIES}-{family}")])

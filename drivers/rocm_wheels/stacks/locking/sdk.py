@@ -86,7 +86,7 @@ def _llvm(major: int, name: str, wishes: Wishes) -> int:
 
 
 def _targets(stated: Sequence[str], family: str, wishes: Wishes, name: str) -> list[str]:
-    """The compiler's own list covers a whole release, and a family may have grown since that release."""
+    """Returns the family's GPUs that the SDK lists. Its list covers all families, and a family may have grown."""
     members = set(gpus.members(family))
     targets = sorted(members & set(stated) or members or set(stated))
     if not targets:

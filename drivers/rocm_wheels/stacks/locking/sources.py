@@ -44,7 +44,7 @@ def _companions(torch: Commit, ref: str, settled: Collection[str], system: Syste
     for name in REPOSITORIES:
         if name in settled:
             continue
-        # torch's pins are commits of the usual repositories.
+        # torch's pins are commits of the default repositories, so they do not apply where a system uses a fork.
         if name not in system.repositories and (pin := pin_in_torch(torch, ref, name)):
             pins[name] = pin
         else:

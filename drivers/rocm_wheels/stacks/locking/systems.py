@@ -10,15 +10,15 @@ class System:
     name: str
     # The tags of the SDK's wheels.
     platforms: re.Pattern[str]
-    # In the name of Triton's LLVM.
+    # The platform in the file name of Triton's prebuilt LLVM.
     llvm_platform: str
-    # Those that differ from pins.REPOSITORIES.
+    # The repositories that differ from pins.REPOSITORIES on this system.
     repositories: Mapping[str, str] = field(default_factory=dict)
     # Sources that cannot be built there.
     lacks: Sequence[str] = ()
 
 
-# Triton takes Ubuntu's LLVM wherever glibc is newer than 2.28, as the root's is.
+# Triton uses its Ubuntu build of LLVM wherever glibc is newer than 2.28, as it is in the build environment.
 LINUX = System("Linux", re.compile(r"any|(many)?linux\w*_x86_64"), "ubuntu-x64")
 WINDOWS = System(
     "Windows", re.compile("any|win_amd64"), "windows-x64", {"triton": "triton-lang/triton-windows"}, lacks=["apex"]

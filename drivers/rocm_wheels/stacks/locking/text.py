@@ -1,4 +1,4 @@
-"""The text of a lock."""
+"""Formats and writes lock files."""
 
 import json
 from collections.abc import Mapping
