@@ -16,7 +16,7 @@ from rocm_wheels.base.errors import UserError, did_you_mean
 
 CHANNELS = ("dev", "nightly", "release")
 
-# The date leads, since commits have no order.
+# The date comes first so that dev builds sort by age, which commit hashes do not.
 _DEV_LOCAL = re.compile(r"(\d{8})\.git[0-9a-f]+(?:\.(.+))?")
 
 

@@ -1,4 +1,4 @@
-"""A built wheel while it is being changed."""
+"""An editable view of a built wheel, from which the finished wheel is written."""
 
 import base64
 import contextlib
@@ -24,7 +24,7 @@ _ELF_MAGIC = b"\x7fELF"
 _READ_BYTES = 1 << 20
 # RECORD is written anew, and a signature of the old one would be void.
 _RECORDS = ("RECORD", "RECORD.jws", "RECORD.p7s")
-# RuntimeError is zipfile's word for an encrypted member or an unknown compression.
+# zipfile raises RuntimeError for an encrypted member or an unknown compression.
 _DAMAGE = (EOFError, RuntimeError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
@@ -43,7 +43,10 @@ class Member:
 
 class Draft:
     def __init__(self, built: zipfile.ZipFile, name: str, scratch: Path | None, *, is_ours: bool = False) -> None:
-        """Without `scratch`, it has no `elf_files`. Of a wheel that a draft wrote, which `is_ours`, little is read."""
+        """Reads a wheel's members. If `scratch` is given, the ELF files are copied there as `elf_files`.
+
+        `is_ours` says that a Draft wrote the wheel, so its RECORD is trusted and the members need no hashing.
+        """
         self._built = built
         self.name = name
         self.metadata = Metadata(built, name)
@@ -89,7 +92,7 @@ class Draft:
 
     @property
     def project(self) -> str:
-        """As the file's name spells it."""
+        """The project's name, as the wheel's file name spells it."""
         return self.name.partition("-")[0]
 
     def read(self, name: str) -> bytes:

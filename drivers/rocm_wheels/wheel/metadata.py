@@ -14,7 +14,7 @@ from rocm_wheels.base.errors import UserError, printable
 
 SITE = "site-packages"
 
-# A marker's answer must not follow this machine's.
+# Fixed values, so that evaluating a marker does not depend on this machine's kernel.
 _ANY_KERNEL = {"platform_release": "6.0", "platform_version": ""}
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.+)", re.S)
 _EXACT = re.compile(r"==[^=*,]+")
@@ -94,7 +94,7 @@ class Metadata:
                 self._headers = self._headers.rstrip("\r\n") + f"\nRequires-Dist: {requirement}"
 
     def require_external(self, name: str, versions: str) -> None:
-        """Names something that pip does not install. What the project itself says of it stays."""
+        """Adds a Requires-External field, unless the project already has one for that name."""
         if name.lower() not in map(str.lower, _EXTERNAL.findall(self._headers)):
             self._headers = self._headers.rstrip("\r\n") + f"\nRequires-External: {name} ({versions})"
 

@@ -1,4 +1,4 @@
-"""Writes zip files whose bytes follow from their members alone. zipfile would compress gigabytes again, on one core."""
+"""Writes reproducible zip files, compressing in parallel and reusing members that are already compressed."""
 
 import stat
 import struct
@@ -20,7 +20,7 @@ _WAITING_PER_JOB = 8
 
 
 class ZipWriter:
-    """Every member is a plain file of 1980-01-01, with the mode 644 or 755. The last are written on leaving it."""
+    """Gives each member the date 1980-01-01 and the mode 644 or 755. Use it in a `with`, which flushes it."""
 
     def __init__(self, archive: zipfile.ZipFile, *, jobs: int, compress: bool) -> None:
         assert archive.fp
@@ -29,7 +29,7 @@ class ZipWriter:
         self._jobs = jobs
         self._method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
         self._pool = ThreadPoolExecutor(jobs)
-        # Members of one chunk, which are deflated side by side.
+        # Members that fit in one chunk, which are being compressed in parallel.
         self._waiting: deque[tuple[zipfile.ZipInfo, Future[bytes]]] = deque()
 
     def __enter__(self) -> Self:
@@ -41,7 +41,7 @@ class ZipWriter:
                 self._write_waiting()
 
     def copy(self, name: str, source: zipfile.ZipFile, old: zipfile.ZipInfo, *, executable: bool) -> None:
-        """Takes another zip file's member, and keeps its stream unless that is yet to be deflated."""
+        """Copies another zip file's member, reusing its stored bytes unless they still need to be compressed."""
         if old.compress_type not in (zipfile.ZIP_DEFLATED, self._method):
             with source.open(old) as content:
                 self.add(name, content, old.file_size, executable=executable)

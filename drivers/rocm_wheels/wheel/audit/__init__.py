@@ -1,1 +1,1 @@
-"""Checks on finished wheels."""
+"""Audits finished wheels: their GPU code, whether their libraries load, and their packaging."""

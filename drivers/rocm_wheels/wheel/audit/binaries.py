@@ -1,4 +1,4 @@
-"""What ELF and PE files have in common."""
+"""The description of a binary that the ELF reader and the PE reader both return."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,13 +25,13 @@ class Linkage:
     defined_versions: Sequence[str] = ()
     # Why the loader would not take it as a library.
     refusals: Sequence[str] = ()
-    # Thread-local storage that must lie in the block which a process sets up at its start.
+    # The size of its static thread-local storage, which must fit in the block that a process reserves at its start.
     static_tls_bytes: int = 0
     is_debug_file: bool = False
-    # For a library that has no code and stands for another: the way from its folder to that one.
+    # For a forwarder, a library with no code that only loads another: the relative path to that library.
     forwards_to: str = ""
     uses_hiprtc: bool = False
-    # Symbols that are named as Python's are. They are read only where the stable ABI is promised.
+    # The symbols that start with Py or _Py. They are read only if the wheel claims Python's stable ABI.
     python_imports: Sequence[str] = ()
     python_exports: Sequence[str] = ()
 
@@ -39,7 +39,7 @@ class Linkage:
 @dataclass(frozen=True)
 class Binary:
     linkage: Linkage
-    # Those that have bytes in the file. A name may occur twice.
+    # The sections that have bytes in the file. A name may occur twice.
     sections: Sequence[tuple[str, Region]] = ()
 
     def named(self, *names: str) -> list[Region]:

@@ -19,7 +19,7 @@ _HEADER = struct.Struct("<24sQ")
 # The payload's offset and size, and the length of the label that follows.
 _ENTRY = struct.Struct("<QQQ")
 _VERSION_AND_METHOD = struct.Struct("<4xHH")
-# By version: the total size, which the first lacks, the plain bundle's size and the start of its MD5.
+# For each version: the total size (not in version 1), the uncompressed size, and the first bytes of the MD5.
 _COMPRESSED_HEADERS = {1: struct.Struct("<8xI8s"), 2: struct.Struct("<8xII8s"), 3: struct.Struct("<8xQQ8s")}
 _ZLIB, _ZSTD = 0, 1
 _TARGET_IN_LABEL = re.compile(r"-(gfx.*)")
@@ -27,7 +27,7 @@ _PAGE_BYTES = 4096
 
 
 def read_bundles(section: Region) -> Iterator[Group]:
-    """Walks a run of bundles with zeros between them. Compressed data may hold a magic number, so none is sought."""
+    """Reads consecutive bundles by their sizes. Searching for the magic number could match compressed data."""
     if section.size and _after_padding(section, 0) == section.size:
         raise FormatError("its section of offload bundles holds only zeros")
     offset = 0
@@ -51,7 +51,7 @@ def _after_padding(section: Region, offset: int) -> int:
 
 
 def _require_padding(data: Region, start: int, end: int) -> None:
-    """Other bytes there may be a bundle that a wrong size or offset hides."""
+    """Requires a gap to be all zeros, since other bytes could be a bundle that a wrong size or offset hides."""
     gap = data.part(start, end - start, "the padding")
     if _after_padding(gap, 0) < gap.size:
         raise FormatError(f"the bytes from {start} to {end} belong to nothing, and are not zeros")

@@ -1,4 +1,4 @@
-"""Reads what an AMD code object states of itself: its target and its kernels."""
+"""Reads the GPU target and the kernels' names from an AMD code object, the ELF file that holds GPU code."""
 
 import hashlib
 import struct
@@ -28,13 +28,13 @@ _DESCRIPTOR = b".kd"
 class CodeObject:
     target: str
     kernels: Sequence[str]
-    # Readable only until its container's next group is asked for.
+    # Valid only until the reader of its container yields the next group, since it may be a temporary file.
     data: Region
     # Where its last table or section ends.
     length: int = 0
     # Before version 4, the header cannot say whether a feature is off or left open.
     states_features: bool = True
-    # Of the format. SPIR-V has none.
+    # The version of the code object format. SPIR-V has none.
     version: int = 0
 
 
@@ -43,7 +43,7 @@ class Group:
     """The code objects that one source file gave."""
 
     objects: Sequence[CodeObject]
-    # A phrase for each entry whose label is untrue.
+    # A phrase for each entry whose label does not match the code in it.
     wrong_labels: Sequence[str] = ()
     # In a kpack archive, the binary that they were taken from.
     owner: str = ""
@@ -76,7 +76,7 @@ def read_code_object(data: Region) -> CodeObject | None:
 
 
 def wrong_labels(label: str, code: CodeObject | None) -> list[str]:
-    """The runtime chooses by the label, and then loads the content."""
+    """Reports a label that does not match its code. The runtime picks an entry by its label alone."""
     if not code:
         return [f"an entry labelled {label[:80]} holds no code object"]
     stated, found = label.split(":"), code.target.split(":")
@@ -97,7 +97,7 @@ def kernel_digests(code: CodeObject) -> Iterator[tuple[str, bytes]]:
         digest = digests.get(as_name(name.removesuffix(_DESCRIPTOR)))
         if digest and index < len(sections):
             content = sections[index].content(code.data).read(address - sections[index].address, size, "a kernel")
-            # A descriptor holds the distance to its instructions, which moves with every other kernel.
+            # Skip the descriptor's offset to its instructions, which changes whenever another kernel does.
             digest.update(content[:16] + content[24:] if name.endswith(_DESCRIPTOR) else content)
     return ((name, digest.digest()) for name, digest in digests.items())
 
@@ -111,7 +111,7 @@ def _symbols(
         return
     table = tables[0]
     names = elf.section_at(sections, table.link).content(data).whole("a string table")
-    # Names may share their bytes, but not without bound.
+    # Symbols may share their names' bytes, so limit the total, or a crafted file could fill the memory.
     left = min(8 * len(names), MAX_TABLE_BYTES)
     for start, info, index, address, size in data.rows(
         _SYMBOL, table.offset, table.size // _SYMBOL.size, "a symbol table"

@@ -10,7 +10,7 @@ from rocm_wheels.wheel.audit.findings import Code, Finding, listed, size_text
 from rocm_wheels.wheel.audit.members import LIBRARY_NAME
 from rocm_wheels.wheel.audit.streams import fast_zlib
 
-# Copies in different folders get different search paths, and these sections stay the same.
+# Compare only these sections, since copies in different folders are given different search paths.
 _CONTENT = (".text", ".rodata", ".data", ".hip_fatbin")
 _MIN_BYTES_WITHOUT_A_SONAME = 64 << 10
 

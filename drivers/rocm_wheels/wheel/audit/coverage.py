@@ -29,7 +29,7 @@ _MAX_TARGETS_SHOWN = 64
 def check_coverage(
     wheel: Wheel, libraries: Sequence[Library], expected: Expected, companions: Sequence[Wheel], others: Sequence[Wheel]
 ) -> Iterator[Finding]:
-    """`libraries` are the wheel's rows, joined with their kpack archives. `others` are installed with it."""
+    """`libraries` are the wheel's own, joined with their kpack archives. `others` are the wheels installed with it."""
     if _TORCH_WITHOUT_HIP.search(wheel.torch_version_file):
         yield Finding(Code.NO_GPU_CODE, "This torch was built without ROCm: its version.py has `hip = None`.")
     for library in libraries:
@@ -47,7 +47,7 @@ def check_coverage(
     parts = _parts_of_a_split(wheel, companions)
     rows = [row for row in rows if row not in parts]
     if parts and not rows and not wheel.linkages:
-        # A device wheel holds only parts, and the host wheel's report judges the whole.
+        # A device wheel holds only GPU code that was split from a host wheel, whose report checks the whole.
         return
     images = [row for row in rows if row.kind == Kind.IMAGES]
     rows = [row for row in rows if row.kind != Kind.IMAGES]
@@ -65,13 +65,13 @@ def check_coverage(
         yield from _missing_kernels(row, expected.gfx, is_fault)
     yield from _check_images(wheel, rows, expected, companions)
     if images and all(row.kind == Kind.IMAGES for it in [wheel, *others] for row in it.libraries):
-        # Attention may be off for a GPU that other code serves. Here there is no other code.
+        # Lacking attention is normally allowed if other code supports the GPU, but these wheels hold only images.
         unserved = [target for target in expected.gfx if not packs_of(processor_of(target))]
         yield from _missing_targets(images[0], unserved, True, _ADVICE_FOR_THE_USER)
 
 
 def check_build_list(libraries: Sequence[Library], built: Expected) -> Iterator[Finding]:
-    """Code for further GPUs is a fault only against the list that the wheel's own build was given."""
+    """Reports code for targets that the wheel's own build did not ask for. The user's --gfx does not count here."""
     for row in libraries if built.gfx else ():
         is_partial = _matches(row.members, built.partial_gpu_libraries)
         is_declared = not _rocm_part(row) if built.gpu_libraries is None else _matches(row.members, built.gpu_libraries)
@@ -83,7 +83,7 @@ def check_build_list(libraries: Sequence[Library], built: Expected) -> Iterator[
 
 
 def own_targets(libraries: Sequence[Library]) -> list[str]:
-    """Returns the targets of a wheel's own code. What it bundles may serve more."""
+    """Returns the targets of the wheel's own code, leaving out bundled ROCm libraries, which may have more."""
     own = [row for row in libraries if not _rocm_part(row) and row.kind != Kind.IMAGES]
     return in_order({target for row in own or libraries for target in row.tally.targets} - {SPIRV})
 
@@ -126,7 +126,7 @@ def _unserved(wanted: Iterable[str], found: Iterable[str]) -> list[str]:
 
 
 def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
-    """The wheel's build named the members that hold GPU code."""
+    """Checks a wheel whose build declared, in `gpu_libraries`, which members hold GPU code."""
     is_as_built = set(wheel.provenance.expected.gfx) in (set(), set(expected.gfx))
     too_few = _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
     wanted = _targets(expected.gfx)
@@ -160,11 +160,14 @@ def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -
 
 
 def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
-    """Folders of tuned kernels, and some of ROCm's own libraries, serve some targets only by design."""
+    """Checks a wheel that does not declare its `gpu_libraries`.
+
+    Folders of tuned kernels, and some of ROCm's own libraries, support only some targets by design.
+    """
     own = {row for row in rows if not _rocm_part(row)}
     strict = {row for row in own if row.kind == Kind.LIBRARY}
     anywhere = {target for row in rows for target in row.tally.targets}
-    # The files in one of ROCm's folders serve the targets together.
+    # In one of ROCm's folders, a target is supported if any of the files has code for it.
     of_rocm: dict[str, set[str]] = {}
     for row in rows:
         if (part := _rocm_part(row)) and not is_partial_by_design(part):
@@ -209,7 +212,7 @@ def _unrequested_targets(row: Library, wanted: Sequence[str], way_out: str, is_f
 
 
 def _missing_kernels(row: Library, wanted: Sequence[str], is_fault: bool) -> Iterator[Finding]:
-    """Finds the targets that the library has in name, without all that its other targets have."""
+    """Finds the targets for which the library has code, but not all the kernels that its other targets have."""
     wanted = wanted or in_order(row.tally.targets.keys() - {SPIRV})
     shares = list(row.tally.shares.items())
     absent = _unserved(wanted, row.tally.targets)
@@ -246,7 +249,7 @@ def _targets_without_kernels(
     wanted = expected.gfx or (in_order(row.tally.targets.keys() - {SPIRV}) if filled else [])
     absent = _unserved(wanted, row.tally.targets)
     if empty := [target for target in _unserved(wanted, filled) if target not in absent]:
-        # A library may hold only device variables, or come from a compiler that bundles every file.
+        # This is not always a fault: a library may hold only device variables, or empty bundles from host files.
         is_vital = is_alone or _matches(row.members, expected.gpu_libraries or ())
         is_fault = bool(filled or (is_vital and _unserved(empty, _with_kernels(rows))))
         is_partial = bool(_rocm_part(row)) or _matches(row.members, expected.partial_gpu_libraries)
@@ -255,7 +258,7 @@ def _targets_without_kernels(
 
 
 def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
-    """A set may have members that need no GPU code. A wheel that was asked about alone must have some."""
+    """Reports a wheel with no GPU code. That is allowed in a set, but not if it is audited alone with --gfx."""
     if wheel.uses_hiprtc:
         return Finding(Code.NO_GPU_CODE, f"{_AT_RUN_TIME}, and holds none.", is_fault=False)
     needs_none = wheel.provenance.expected.gpu_libraries == [] or _HOST_ONLY_PROJECTS.fullmatch(wheel.info.project)
@@ -270,13 +273,13 @@ def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
 def _check_images(
     wheel: Wheel, rows: Sequence[Library], expected: Expected, companions: Sequence[Wheel]
 ) -> Iterator[Finding]:
-    """A family's folder counts for the members whose code it really holds."""
+    """Checks AOTriton's images by the code in them, since a GPU family's folder may lack some of its members."""
     images = [row for other in companions for row in other.libraries if row.kind == Kind.IMAGES]
     found = {processor_of(target) for row in images for target in row.tally.targets}
     required = list(expected.image_processors)
     is_fault = True
     if expected.gpu_libraries is None and _uses_aotriton(wheel):
-        # Unasked, it is only a note: the wheel's release of AOTriton may serve fewer than the newest.
+        # If no GPU was asked for, this is only a note: the wheel's AOTriton may support fewer than the newest.
         is_fault = bool(expected.gfx or required)
         own = (target for row in rows if not _rocm_part(row) for target in row.tally.targets)
         wanted = in_order(set(map(processor_of, expected.gfx or own)))

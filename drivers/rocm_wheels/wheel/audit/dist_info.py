@@ -40,7 +40,7 @@ class DistInfo:
     requirements: list[Requirement] = field(default_factory=list)
     bad_requirements: list[str] = field(default_factory=list)
     entry_points: str = ""
-    # The names of those files, of the ones that installers read.
+    # The metadata files that installers read and that are not valid UTF-8.
     not_utf8: list[str] = field(default_factory=list)
 
     @property
@@ -78,7 +78,7 @@ def read_dist_info(archive: Archive) -> DistInfo:
 
 def _requirement(text: str) -> Requirement | None:
     try:
-        # A version's numbers are converted only when it is compared, and Python refuses very long ones.
+        # Limit the length: Python refuses to convert a very long number, which would fail only in a later comparison.
         return Requirement(text.strip()) if len(text) <= _MAX_REQUIREMENT_CHARACTERS else None
     except (ValueError, SyntaxError, RecursionError):
         return None

@@ -89,7 +89,7 @@ def read_sections(data: Region, header: Header) -> list[Section]:
     if not header.sections_offset:
         return []
     what = "the ELF section table"
-    # A count that the header cannot hold is in the first section.
+    # If the count is too large for the header's field, the first section's size holds it.
     count = header.section_count or Section(*data.unpack(_SECTION, header.sections_offset, what)).size
     if count > _MAX_SECTIONS:
         raise FormatError(f"it has {count} sections, over the limit of {_MAX_SECTIONS}")
@@ -141,13 +141,13 @@ def read_elf(data: Region) -> Binary:
 
 
 def _names_hiprtc(binary: Binary) -> bool:
-    """HIP's runtime has hiprtc's functions too, and a library may look them up with dlsym."""
+    """Searches for a hiprtc function's name, since a library may get it from HIP's runtime or through dlsym."""
     sections = binary.named(".dynstr", ".rodata")
     return any(_HIPRTC_CALL in it.whole("a section") for it in sections if it.size <= _MAX_BYTES_SEARCHED)
 
 
 def python_symbols(data: Region) -> tuple[list[str], list[str]]:
-    """Returns those that it cannot do without, and those that it defines."""
+    """Returns the Python symbols that the file imports, apart from weak ones, and those that it defines."""
     header = read_header(data)
     sections = read_sections(data, header) if header else []
     imports: list[str] = []
@@ -222,7 +222,7 @@ def _read_linkage(data: Region, header: Header, image: _Image) -> Linkage:
 
 
 def _static_tls_bytes(image: _Image) -> int:
-    """The flag is also set for a library that only reaches into another's storage."""
+    """Returns the size of the file's own static TLS. DF_STATIC_TLS alone may mean that it uses another file's."""
     size = max((it.size_in_memory for it in image.segments if it.type == PT_TLS), default=0)
     if not size or not image.values.get(_DT_FLAGS, 0) & _DF_STATIC_TLS or not image.values.get(_DT_RELASZ):
         return 0

@@ -11,7 +11,7 @@ _PF_X = 1
 _DT_FLAGS_1, _DF_1_NOOPEN, _DF_1_PIE = 0x6FFFFFFB, 0x40, 0x8000000
 _PAGE = 4096
 _SEGMENT_BYTES = 56
-# By the system's ABI: System V's, and GNU's.
+# The ABI versions that glibc accepts, for each OS ABI: System V (0) and GNU (3).
 _ABI_VERSIONS = {0: range(1), 3: range(4)}
 # The identity's version, ABI, ABI version and padding; the type; the version again; the size of a segment's header.
 _HEADER = struct.Struct("<6xBBB7sH2xI30xH")
@@ -30,7 +30,7 @@ class Segment(NamedTuple):
 
 
 def refusals(start: bytes, machine: int, segments: Sequence[Segment], dynamic: Mapping[int, int]) -> Iterator[str]:
-    """Yields sentences that lack their subject and their last full stop."""
+    """Yields each reason as text to follow the file's name, without a final full stop."""
     identity_version, abi, abi_version, padding, kind, version, segment_bytes = _HEADER.unpack(start)
     if kind == _ET_EXEC or dynamic.get(_DT_FLAGS_1, 0) & _DF_1_PIE:
         yield "is a program, which glibc does not load as a library. Link it with -shared"

@@ -49,13 +49,13 @@ class UnreadableError(UserError):
 class Expected:
     """What is known of a wheel from outside it. Patterns are fnmatch's."""
 
-    # Canonical target IDs. Without any, each library is held to its own targets.
+    # Canonical target IDs. If empty, each library is checked against the targets that the wheel itself has.
     gfx: Sequence[str] = ()
     # The members that must serve all of `gfx`. None stands for every library with GPU code.
     gpu_libraries: Sequence[str] | None = None
     # Members in which upstream builds some kernels for some targets only.
     partial_gpu_libraries: Sequence[str] = ()
-    # Those whose AOTriton images the wheel must hold.
+    # The GPU processors whose AOTriton images the wheel must hold.
     image_processors: Sequence[str] = ()
     # Each must match a member.
     required_members: Sequence[str] = ()
@@ -66,14 +66,14 @@ class Expected:
 @dataclass(frozen=True)
 class Finding:
     code: Code
-    # Whole sentences, which name the member. They may hold any character of a wheel's names.
+    # Whole sentences, which name the member. They may hold control characters, so escape them before printing.
     message: str
     member: str = ""
     # A finding that is no fault is a note, and leaves the wheel sound.
     is_fault: bool = True
     # The GPU targets that it is about.
     targets: Sequence[str] = ()
-    # Whether, as a fault, it keeps the wheel from running: on those targets, or on any.
+    # Whether this fault stops the wheel from running: on `targets`, or on every GPU if that is empty.
     is_fatal: bool = True
 
 

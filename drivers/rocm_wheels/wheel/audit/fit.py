@@ -40,7 +40,7 @@ class Fit:
     # See RocmNeed.versions.
     rocm: str = ""
     links_rocm: bool = False
-    # The oldest version. Empty if it needs none.
+    # The oldest glibc that it runs on. Empty if it needs none.
     glibc: str = ""
     python: str = ""
     code_object_versions: Sequence[int] = ()

@@ -75,7 +75,7 @@ def _entry_point_faults(text: str) -> Iterator[str]:
     # Names keep their case.
     parser.optionxform = str  # type: ignore[assignment,method-assign]
     try:
-        # Installers pass over entries that come before any group, and take an indented line for an entry of its own.
+        # Imitate installers, which ignore entries before the first group and take an indented line as a new entry.
         parser.read_string("\n".join(["[none]", *(line.strip() for line in text.splitlines())]))
     except configparser.Error:
         yield "has a line that is neither [group] nor name = value"

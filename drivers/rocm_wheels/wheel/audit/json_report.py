@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rocm_wheels.wheel.audit.report import Report
 from rocm_wheels.wheel.audit.targets import in_order
 
-# New keys and new codes of findings leave it as it is.
+# Adding keys or finding codes does not change the version.
 VERSION = 1
 
 

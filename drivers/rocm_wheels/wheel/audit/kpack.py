@@ -94,7 +94,7 @@ def _unpack(data: Region) -> Any:
     containers = 0
 
     def counted(value: Any) -> Any:
-        # A byte of MessagePack can become a hundred of Python.
+        # Limit the number of containers, since one byte of MessagePack can become a hundred in Python.
         nonlocal containers
         if (containers := containers + 1) > 4 * MAX_ENTRIES:
             raise FormatError(f"the kpack table is over the limit of {MAX_ENTRIES} entries")

@@ -33,7 +33,10 @@ def native_binaries(wheel: Wheel) -> dict[str, Linkage]:
 
 
 def vital_binaries(wheel: Wheel) -> set[str]:
-    """Returns its extensions and what uses ROCm, with all that these need. Other libraries may be for other GPUs."""
+    """Returns the binaries that must load: extensions, users of ROCm, and all that those need.
+
+    A wheel's other libraries may be meant for other vendors' GPUs.
+    """
     binaries = native_binaries(wheel)
     holders: dict[str, list[str]] = {}
     for member, linkage in binaries.items():
@@ -68,7 +71,7 @@ def check_loading(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> 
 
 
 def _check_search_paths(binaries: dict[str, Linkage]) -> Iterator[Finding]:
-    """A build gives many libraries the same entries, and they share a finding."""
+    """Reports bad RPATH and RUNPATH entries, with one finding for all the libraries that share them."""
     offenders: dict[str, list[str]] = {}
     for member, linkage in binaries.items():
         for kind, entries in linkage.search_paths.items():
@@ -96,7 +99,7 @@ def _check_needs(
 ) -> Iterator[Finding]:
     is_windows = next(iter(binaries.values())).format == "PE"
     key = str.lower if is_windows else str
-    # A library that is already loaded answers to its soname, whatever its file is called.
+    # The loader finds a library that is already loaded by its soname, whatever its file is called.
     held: dict[str, set[str]] = {linkage.soname: set() for linkage in binaries.values()}
     for member in binaries:
         folder, name = posixpath.split(installed_path(member))

@@ -1,4 +1,4 @@
-"""Opens a member of a wheel as what its first bytes say that it is. Suffixes mislead."""
+"""Opens a member of a wheel by the format that its first bytes show, since file name suffixes are unreliable."""
 
 import contextlib
 import dataclasses
@@ -52,7 +52,7 @@ def open_member(
     while len(first) < _START_BYTES and (chunk := next(chunks, None)) is not None:
         first += chunk
     has_magic = first.startswith(_MAGICS) or (first.startswith(zips.MAGIC) and IMAGES_FOLDER in member.filename)
-    # Most magic numbers are letters, with which a text may start. No real header is all text.
+    # A text file may start with the letters of a magic number, so also require a binary byte or a code suffix.
     if has_magic and (_CONTROL_BYTE.search(first[:_START_BYTES]) or _is_named_as_code(member.filename)):
         with spooled(itertools.chain([first], chunks), member.file_size, budget) as data:
             content = read_content(member.filename, data)
@@ -75,7 +75,7 @@ def _is_named_as_code(name: str) -> bool:
 
 
 def belies_its_name(name: str, content: Content) -> bool:
-    """Tells whether a member that is named as a library or as GPU code is what is left of one."""
+    """Tells whether a member that is named like a library or GPU code is in fact empty, truncated or damaged."""
     if content.kind or not _is_named_as_code(name):
         return False
     start = content.start
@@ -105,7 +105,7 @@ def read_content(name: str, data: Region) -> Content:
         if name.lower().endswith((".dll", ".pyd")):
             raise FormatError("the PE header is missing")
         return Content(start)
-    # Splitting may leave stale bytes in the bundles' section.
+    # After a kpack split, the bundles' section may hold stale bytes, so do not read it.
     if markers := binary.named(*kpack.MARKER_SECTIONS):
         return Content(start, Kind.LIBRARY, (), binary, kpack.read_marker(markers[0]))
     groups = itertools.chain.from_iterable(map(bundles.read_bundles, binary.named(*_BUNDLE_SECTIONS)))

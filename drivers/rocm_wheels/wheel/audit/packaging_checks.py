@@ -29,7 +29,7 @@ def check_members(info: DistInfo, expected: Expected) -> Iterator[Finding]:
     if twice := [member for member, count in Counter(info.members).items() if count > 1]:
         yield Finding(Code.MEMBER_NAME, f"It holds more than one of: {listed(twice)}.", twice[0])
     required = list(expected.required_members)
-    # Such a torch finds its SDK through a file that the build generates, and imports it only if it is there.
+    # A torch that requires `rocm` finds the SDK through this generated file, and ignores its absence on import.
     if info.project == "torch" and info.requires("rocm") and _ROCM_INIT not in required:
         required.append(_ROCM_INIT)
     for pattern in required:
@@ -45,7 +45,7 @@ def check_metadata(info: DistInfo) -> Iterator[Finding]:
     if info.tags and "WHEEL" in info.files and len(info.folders) == 1 and not _are_its_tags(lines, info):
         in_name = listed(sorted(map(str, info.tags)))
         message = f"It has the tags {listed(lines) or '(none)'} in its WHEEL, and {in_name} in its file name."
-        # Installers go by the file name.
+        # This is not fatal, since installers use the tags in the file name.
         yield Finding(Code.METADATA, message, is_fatal=False)
 
 
@@ -85,7 +85,7 @@ def _metadata_faults(info: DistInfo) -> Iterator[str]:
 
 def _are_its_tags(lines: Sequence[str], info: DistInfo) -> bool:
     try:
-        # A line stands for every combination of its parts, so a wrong one may stand for very many.
+        # Check each line first, since a line expands to every combination of its parts and a wrong one can be huge.
         distinct = set(lines)
         return all(parse_tag(line) <= info.tags for line in distinct) and info.tags == set().union(
             *map(parse_tag, distinct)
@@ -136,7 +136,7 @@ def _rivals(project: str, versions: set[Version], wheels: Sequence[DistInfo]) ->
     accepted: dict[str, set[Version]] = {}
     for wheel in wheels:
         accepted.setdefault(wheel.project, set()).update(_meeting(_pins(wheel, project).get(project, []), versions))
-    # One that accepts none has a finding of its own.
+    # A project that accepts none of the versions gets a finding of its own, so leave it out here.
     choosy = {name: its for name, its in accepted.items() if its and its != versions}
     return [] if versions.intersection(*choosy.values()) else sorted(choosy)
 

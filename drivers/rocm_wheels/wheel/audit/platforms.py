@@ -55,7 +55,7 @@ def glibc_of_tags(platforms: Iterable[str]) -> str:
 
 
 def oldest_glibc(wheel: Wheel) -> str:
-    """Its binaries may need a newer one than its tag admits."""
+    """Returns the glibc that the wheel really needs, which may be newer than its tag says."""
     needed = _newest_versions(native_binaries(wheel)).get("GLIBC", [""])[0]
     return newest_glibc([glibc_of_tags(wheel.info.platforms), ".".join(needed.split(".")[:2])])
 
@@ -65,7 +65,7 @@ def newest_glibc(versions: Iterable[str]) -> str:
 
 
 def _module(member: str) -> str:
-    """Builds of one thing for several systems or Pythons have this in common."""
+    """Returns a name that is the same for builds of one module for different systems or Pythons."""
     folder, name = posixpath.split(member)
     return posixpath.join(folder if EXTENSION_NAME.search(name) else "", name.partition(".")[0])
 

@@ -17,7 +17,7 @@ _MAX_PATTERN_LENGTH = 1024
 @dataclass(frozen=True)
 class Provenance:
     expected: Expected = field(default_factory=Expected)
-    # For the report's head.
+    # Lines to show at the top of the report.
     lines: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 

@@ -18,7 +18,7 @@ from rocm_wheels.wheel.audit.members import LIBRARY_NAME
 from rocm_wheels.wheel.audit.supplied import is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.wheel.audit.wheel import Wheel
 
-# It stands for every Python that is still to come.
+# This minor version stands for all future Pythons.
 _LAST_MINOR = 40
 _INTERPRETER = re.compile(r"(cp|py)3(\d{0,2})")
 _OWN_ABI = re.compile(r"cp3(\d{1,2})(t?)[dmu]*")
@@ -79,7 +79,7 @@ def _allowed_by(requires_python: str) -> frozenset[Python]:
         patches = {"0", "99", *re.findall(r"3\.\d+\.(\d{1,3})", requires_python[:1024])}
         return frozenset(it for it in _EVERY_PYTHON if any(f"3.{it.minor}.{patch}" in wanted for patch in patches))
     except (InvalidSpecifier, ValueError):
-        # pip passes over it.
+        # pip ignores an invalid Requires-Python.
         return _EVERY_PYTHON
 
 
@@ -121,7 +121,7 @@ def fit_pythons(wheel: Wheel) -> PythonFit:
         )
         return PythonFit((), [Finding(Code.METADATA, message)])
     if any(_built_for(*binary) for binary in wheel.linkages.items()):
-        # A tag with no ABI admits free-threaded builds without promising them any extension.
+        # A tag with no ABI installs on free-threaded Pythons too, but does not promise extensions for them.
         promised = admitted((tag for tag in tags if tag.abi != "none"), requires_python) or frozenset(
             it for it in promised if not it.is_free_threaded
         )
@@ -140,7 +140,7 @@ def is_abi3(tags: Iterable[Tag]) -> bool:
     return any(tag.abi.startswith("abi3") for tag in tags)
 
 
-# A message, its member, and the Pythons that are left. With None, it is only a note.
+# A message, its member, and the Pythons that the wheel still runs on. None makes the finding only a note.
 _Limit = tuple[str, str, frozenset[Python] | None]
 
 
@@ -199,7 +199,7 @@ def _check_symbols(binaries: Mapping[str, Linkage], promised: frozenset[Python])
             yield f"{message} {_REBUILD}", member, frozenset(it for it in promised if it.minor >= minor)
         if unstable := [name for name in imports if name not in table]:
             message = f"Its tag says abi3, and {member} needs {listed(unstable, 3)}, which the stable ABI lacks."
-            # Another wheel's library may have such names too, and a later Python may add them.
+            # It may be no fault: the symbol could come from another wheel's library, or be stable in a later Python.
             is_certain = oldest.minor <= max(table.values()) and all(
                 it in held or is_system_library(it) or is_rocm_library(it) or is_torch_library(it)
                 for it in linkage.needed

@@ -1,4 +1,4 @@
-"""Holds a wheel's members to its RECORD."""
+"""Checks a wheel's members against the hashes and sizes in its RECORD."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ class Record:
     def __init__(self, archive: Archive, info: DistInfo) -> None:
         self._member = info.files.get("RECORD")
         self._exempt = {f"{folder}/{name}" for folder in info.folders[:1] for name in _UNHASHED}
-        # The hash and the size as RECORD writes them, by the very strings that name the members.
+        # Each member's hash and size as RECORD writes them. The keys reuse the members' own strings, to save memory.
         self._claims: dict[str, str | None] = dict.fromkeys(info.members)
         self._problems: dict[str, list[str]] = {}
         for name, *facts in record_rows(archive, self._member) if self._member else ():
@@ -31,7 +31,7 @@ class Record:
                 self._note("lists files that the wheel lacks", name)
 
     def checked(self, member: zipfile.ZipInfo, chunks: Iterable[bytes]) -> Iterator[bytes]:
-        """Passes a member's content through, and judges it at its end."""
+        """Yields a member's content unchanged, and checks its hash and size after the last chunk."""
         name = member.filename
         claim = self._claims[name]
         stated_hash, _, size = (claim or "").partition(",")

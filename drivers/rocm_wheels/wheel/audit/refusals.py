@@ -26,7 +26,7 @@ def check_refusals(wheel: Wheel) -> Iterator[Finding]:
         is_needed = posixpath.basename(member) in needed
         if is_needed or member in vital or not linkage.is_debug_file:
             reasons += linkage.refusals if is_needed or LIBRARY_NAME.search(member) else ()
-        # Any other library may be meant for LD_PRELOAD, as allocators are.
+        # Check only the libraries that must load. Others, such as allocators, may be meant for LD_PRELOAD.
         if linkage.static_tls_bytes > _MAX_STATIC_TLS_BYTES and member in vital and LIBRARY_NAME.search(member):
             reasons.append(
                 f"needs {linkage.static_tls_bytes:,} bytes of static thread-local storage, more than glibc keeps for "
@@ -41,7 +41,7 @@ def check_refusals(wheel: Wheel) -> Iterator[Finding]:
 
 
 def _missing_versions(linkage: Linkage, defined: Mapping[str, Sequence[Sequence[str]]]) -> Iterator[str]:
-    """For a library that defines no version at all, the loader only warns."""
+    """Yields needed symbol versions that the wheel's library lacks. If it has none at all, the loader only warns."""
     for name, versions in linkage.versions.items():
         held = defined.get(name)
         if held and all(held) and (missing := sorted(set(versions).difference(*held))):

@@ -13,7 +13,7 @@ MAX_TABLE_BYTES = 128 << 20
 MAX_FILE_BYTES = 32 << 30
 FREE_WORK_BYTES = 4 << 30
 MAX_EXPANSION = 500
-# One step of a parser takes about as long as unpacking this much.
+# What each step of a parser is charged to the budget: it takes about as long as unpacking this many bytes.
 STEP_BYTES = 1024
 _MAX_BYTES_IN_MEMORY = 16 << 20
 _MAX_NAME_BYTES = 1 << 20
@@ -151,7 +151,7 @@ def reserve(size: int, budget: Budget) -> None:
 
 
 def exactly(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """Stops a stream as soon as it belies its stated size."""
+    """Passes a stream through, and fails as soon as it is known not to have its stated size."""
     left = size
     for chunk in chunks:
         left -= len(chunk)
@@ -164,7 +164,7 @@ def exactly(size: int, chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def spooled(chunks: Iterable[bytes], size: int, budget: Budget) -> Iterator[Region]:
-    """Holds a stream whose tables may lie anywhere in it. A large one goes to a temporary file."""
+    """Stores a stream so that it can be read in any order. A large one goes to a temporary file."""
     if size <= _MAX_BYTES_IN_MEMORY:
         yield Region.of_bytes(b"".join(chunks), budget)
         return

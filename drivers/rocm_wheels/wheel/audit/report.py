@@ -50,14 +50,14 @@ class Report:
 
     @property
     def targets(self) -> list[str]:
-        """The table's columns: what it has, and what was asked for in vain."""
+        """The table's columns: the targets that the wheel has, and the requested ones that it lacks."""
         found = {target for library in self.libraries for target in library.tally.targets}
         modes = modes_of_all(found)
         return in_order(found | {target for target in self.requested if not modes_of(target) <= modes})
 
     @property
     def further_targets(self) -> list[str]:
-        """Those that serve none of the GPUs that were asked about."""
+        """The wheel's targets that run on none of the requested GPUs."""
         modes = modes_of_all(self.requested)
         return [target for target in self.targets if modes and target != SPIRV and not modes_of(target) & modes]
 
@@ -99,7 +99,7 @@ def _expected_of(wheel: Wheel, gfx: Sequence[str]) -> Expected:
         return recorded
     processors = set(map(processor_of, gfx))
     images = [processor for processor in recorded.image_processors if processor in processors]
-    # A build that declared no GPU code is judged like anyone's: asked about alone, it does not pass.
+    # A wheel that declared no GPU code is checked like any other, so it fails if audited alone with --gfx.
     return dataclasses.replace(recorded, gfx=gfx, gpu_libraries=recorded.gpu_libraries or None, image_processors=images)
 
 
@@ -130,7 +130,7 @@ def _judge(
 
     gfx = expected.gfx or own_targets(libraries)
     if gfx and not expected.gfx:
-        # The answer for a GPU is the same whether or not it was asked about.
+        # Check again as if its own targets were requested, so that each GPU gets the same answer either way.
         of_gpus = list(check_coverage(wheel, libraries, dataclasses.replace(expected, gfx=gfx), parts, others))
     uses_hiprtc = wheel.uses_hiprtc
     fit = Fit(

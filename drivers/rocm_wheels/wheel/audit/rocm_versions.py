@@ -46,9 +46,9 @@ Release = tuple[int, int]
 
 @dataclass(frozen=True)
 class RocmNeed:
-    # The major versions whose sonames it links. Several are alternatives.
+    # The major versions that fit the sonames it links. If there are several, any of them will do.
     linked: frozenset[int] = frozenset()
-    # The release that its metadata or its label names.
+    # The ROCm release that its metadata or its local version names.
     stated: Release | None = None
     # A version specifier, BUNDLED, or nothing if it is not known to need ROCm.
     versions: str = ""
@@ -88,7 +88,7 @@ def rocm_text(versions: str) -> str:
 
 
 def narrowest(ranges: Iterable[str]) -> str:
-    """Returns the one that decides, of the ranges of wheels that go together."""
+    """Returns the strictest of the ROCm ranges of wheels that are installed together."""
 
     def rank(versions: str) -> tuple[bool, bool, Release, int]:
         match = _RANGE.fullmatch(versions)
@@ -103,7 +103,10 @@ def _majors_of(name: str) -> set[int]:
 
 
 def _linked_majors(wheel: Wheel) -> tuple[frozenset[int], str]:
-    """Libraries whose names differ only in digits are alternatives."""
+    """Returns the major versions that fit all the binaries, or else a description of their conflict.
+
+    Libraries whose names differ only in digits count as alternatives.
+    """
     choices: dict[str, set[int]] = {}
     users: dict[str, str] = {}
     for member, linkage in native_binaries(wheel).items():
@@ -132,7 +135,7 @@ def rocm_need(wheel: Wheel) -> RocmNeed:
     ]
     stated = next(filter(None, map(_release, statements)), None)
     if stated and linked and stated[0] not in linked and stated[0] <= _NEWEST_KNOWN_MAJOR:
-        # The loader goes by the sonames.
+        # The sonames contradict the stated version, and they are what the loader uses.
         stated, exact = None, ""
     binaries = native_binaries(wheel)
     if any(_RUNTIME_FILE.match(posixpath.basename(member)) for member in binaries):

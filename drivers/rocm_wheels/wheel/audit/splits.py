@@ -1,4 +1,4 @@
-"""Joins a binary that TheRock split with its code, which lies in kpack archives, mostly in other wheels."""
+"""Matches a binary with the GPU code that TheRock split out of it into kpack archives, usually in other wheels."""
 
 import dataclasses
 import fnmatch
@@ -26,7 +26,7 @@ def joined(library: Library, wheels: Sequence[Wheel]) -> Library:
         glob.escape(posixpath.normpath(posixpath.join(folder, path))).replace("@GFXARCH@", "*")
         for path in library.marker.search_paths
     ]
-    # Two wheels that install the same archive leave one.
+    # If two wheels install an archive at the same path, it counts once.
     archives = {installed_path(row.name): row for wheel in wheels for row in wheel.libraries if row.packed}
     reached = [it for path, it in archives.items() if any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)]
     return dataclasses.replace(library, tally=_tally_of(library.marker.owner, reached))

@@ -1,4 +1,4 @@
-"""The libraries that a wheel may count on without holding them."""
+"""The libraries that a wheel may use without bundling them: ROCm's, torch's, Python's and the system's."""
 
 import re
 

@@ -25,7 +25,7 @@ def architecture_of(platform: str) -> str:
 
 
 def go_together(a: DistInfo, b: DistInfo) -> bool:
-    """A name that has no valid tags is a fault of its own, and rules nothing out."""
+    """Tells whether two wheels share a system and a Python. Invalid tags are reported elsewhere, and pass here."""
     if not a.tags or not b.tags:
         return True
     return any(_share_a_system(x, y) for x in a.platforms for y in b.platforms) and any(

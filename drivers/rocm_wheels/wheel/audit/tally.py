@@ -12,7 +12,7 @@ from rocm_wheels.wheel.audit.targets import Mode, modes_choosing
 MAX_TARGETS = 256
 MAX_TARGET_SETS = 4096
 _EXAMPLES = 3
-# An N starts a name of several parts, and each part has its length in front.
+# In a mangled C++ name, N starts a nested name, and each part has its length in front.
 _MANGLED = re.compile(r"_Z(N?)")
 _LENGTH = re.compile(r"L?([1-9][0-9]{0,5})")
 
@@ -21,7 +21,7 @@ _LENGTH = re.compile(r"L?([1-9][0-9]{0,5})")
 class Amount:
     code_objects: int = 0
     kernels: int = 0
-    # Of the code objects, uncompressed.
+    # The size of the code objects, uncompressed.
     bytes: int = 0
 
     def add(self, other: "Amount") -> None:
@@ -32,7 +32,7 @@ class Amount:
 
 @dataclass
 class Share:
-    """What exactly one set of GPUs gets."""
+    """The code objects and kernels that one set of GPUs has and no other GPU has."""
 
     code_objects: int = 0
     kernels: int = 0
@@ -72,7 +72,7 @@ class Tally:
         if lists and all(names == lists[0] for names in lists):
             self._add_kernels(modes_choosing(kernels, kernels), len(lists[0]), map(plain_name, lists[0][:_EXAMPLES]))
             return
-        # rocPRIM puts the wavefront's size among its kernels' template arguments, so instances are only counted.
+        # Compare how many instances each template has, since rocPRIM's names include the GPU's wavefront size.
         plain = {name: plain_name(name) for name in set().union(*lists)}
         counts: dict[str, dict[str, int]] = {}
         for target, names in kernels.items():
@@ -100,7 +100,7 @@ def plain_name(symbol: str) -> str:
 
 
 def _layers(counts: Mapping[str, int]) -> Iterable[tuple[frozenset[str], int]]:
-    """{a: 3, b: 1} is one that a and b have, and two that only a has."""
+    """Splits counts by who shares them: {a: 3, b: 1} yields ({a, b}, 1) and ({a}, 2)."""
     below = 0
     for level in sorted(set(counts.values())):
         yield frozenset(target for target, count in counts.items() if count >= level), level - below

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from rocm_wheels.base.gpu_table import features_of, generic_members
 
-# A GPU as it runs: its processor, then each feature that it has, on or off.
+# One configuration of a GPU: its processor, then each of its features, on or off, such as ("gfx900", "xnack+").
 Mode = tuple[str, ...]
 
 
@@ -17,7 +17,7 @@ def processor_of(target: str) -> str:
 
 @functools.cache
 def modes_of(target: str) -> frozenset[Mode]:
-    """A generic target stands for its members, and a feature that is left out for both of its settings."""
+    """Returns the modes that run a target's code. A generic target or an omitted feature covers several."""
     processor, *stated = target.split(":")
     modes: set[Mode] = set()
     for member in generic_members().get(processor, [processor]):
@@ -34,7 +34,7 @@ def modes_of_all(targets: Iterable[str]) -> frozenset[Mode]:
 
 
 def modes_choosing(chosen: Iterable[str], among: Iterable[str]) -> frozenset[Mode]:
-    """The runtime takes the most specific entry that suits the GPU, whatever that entry holds."""
+    """Returns the modes in which the runtime picks one of `chosen`. It takes the most specific target that fits."""
     return _modes_choosing(frozenset(chosen), frozenset(among))
 
 

@@ -25,7 +25,7 @@ def answer_text(answer: Answer) -> str:
 
 
 def found_gpus(report: Report) -> Iterator[tuple[str, str]]:
-    """Yields headings with their texts, for a wheel about which nothing was asked."""
+    """Yields the rows that list the GPUs a wheel runs on, for when the user named none."""
     groups: dict[tuple[bool, str], list[str]] = {}
     for it in report.fit.answers:
         groups.setdefault((not it.runs, "" if it.runs else it.reason), []).append(it.target)

@@ -44,7 +44,7 @@ class Library:
     members: list[str]
     tally: Tally = field(default_factory=Tally)
     marker: Marker | None = None
-    # Of a kpack archive: the code of each binary, to be compared with that in other archives.
+    # For a kpack archive: the code of each binary in it, to be compared with that in other archives.
     packed: dict[str, "Packed"] = field(default_factory=dict)
 
 
@@ -64,7 +64,7 @@ class Wheel:
     false_libraries: list[str] = field(default_factory=list)
     provenance: Provenance = field(default_factory=Provenance)
     torch_version_file: bytes = b""
-    # What only the pass over its bytes can find.
+    # The findings that were made while reading, such as wrong hashes in RECORD.
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -73,8 +73,8 @@ class Wheel:
 
     @property
     def uses_hiprtc(self) -> bool:
-        """Some of ROCm's own libraries do, which says nothing of a wheel that bundles them."""
-        # Bindings that open hiprtc themselves show only in their names. CuPy's keep the name of CUDA's.
+        """Whether it compiles kernels at run time. Bundled ROCm libraries that use hiprtc do not count."""
+        # Bindings that dlopen hiprtc can be recognised only by their file names. CuPy's are called nvrtc.
         bindings = {
             match[1] for member in self.info.members if "rtc." in member and (match := _BINDINGS.search(member))
         }
@@ -128,7 +128,7 @@ def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel
 
 
 def _add_forwarders(wheel: Wheel) -> None:
-    """A name that only leads to a library belongs to that library's row."""
+    """Counts each forwarder, a library that only loads another, as a member of that library's row."""
     rows = {installed_path(row.name): row for row in wheel.libraries}
     for member, linkage in wheel.linkages.items():
         if linkage.forwards_to and (row := rows.get(path_from(member, linkage.forwards_to))):
@@ -141,7 +141,7 @@ def path_from(member: str, path: str) -> str:
 
 
 def for_each_member(archive: Archive, read: Callable[[zipfile.ZipInfo], Result]) -> Iterator[Result]:
-    """Inflating and hashing leave Python's lock free, so large members are read side by side."""
+    """Reads large members in threads, which run in parallel since inflating and hashing release the GIL."""
     large = [member for member in archive.members if member.file_size >= _MIN_BYTES_FOR_A_THREAD]
     with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
         try:
@@ -172,7 +172,7 @@ def _library(member: str, kind: Kind, groups: Iterable[Group], marker: Marker | 
 
 
 def _as_rows(libraries: Iterable[Library]) -> list[Library]:
-    """Files for one processor each cover the targets together, so those of like folders make one row."""
+    """Merges the files that each hold one processor's code into a row per folder, as they cover the GPUs together."""
     rows: dict[tuple[str, Kind], Library] = {}
     for library in libraries:
         name = library.name

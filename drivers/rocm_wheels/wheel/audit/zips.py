@@ -55,7 +55,7 @@ class Archive:
         self._at_odds: list[str] = []
 
     def check_layout(self) -> None:
-        """Refuses a bomb from the directory alone."""
+        """Refuses a zip bomb by the sizes and offsets in its directory, before anything is unpacked."""
         for member in sorted(self.members, key=lambda member: -member.file_size):
             try:
                 reserve(member.file_size, self.data.budget)
@@ -66,7 +66,7 @@ class Archive:
                 raise self._refusal(member, f"it overlaps {following.filename}")
 
     def irregularities(self) -> Iterator[Finding]:
-        """uv unpacks a download as it arrives, and refuses one whose directory then tells another story."""
+        """Finds where the directory and the entries disagree. uv unpacks while it downloads, and refuses that."""
         entries = sorted(self._directory.infolist(), key=lambda it: it.header_offset)
         for entry in entries:
             if entry.header_offset not in self._ends:
