@@ -1,4 +1,4 @@
-"""Knows how AMD lays ROCm out. In every form for Linux, it is at /opt/rocm inside the root."""
+"""Describes the layout of AMD's SDK. On Linux, every form of it is at /opt/rocm in the build environment."""
 
 _ROCM = "/opt/rocm"
 _GCC = "13"
@@ -7,7 +7,7 @@ _GCC = "13"
 _LIBRARY_FOLDERS = ["lib", "lib/rocm_sysdeps/lib", "lib/host-math/lib"]
 
 def windows_sdk(version, family):
-    """Returns RocmToolchainInfo.sdk for Windows. There is no root, so its paths are relative to the SDK's top."""
+    """Returns RocmToolchainInfo.sdk for Windows, which has no sandbox, so paths are relative to the SDK's top."""
     return {
         "allocator": "",
         "device_compiler_files": [],
@@ -36,7 +36,8 @@ def amd_sdk(version, wheels = False, family = "", llvm = "lib/llvm", bitcode = "
     """
     prefix = "{}/{}".format(_ROCM, llvm)
 
-    # A root has no ld.so.conf entry for ROCm, and a wheel has no path to it until it is finished.
+    # The build environment has no ld.so.conf entry for ROCm, and a wheel has no search path for it until it is
+    # finished.
     environment = {"LD_LIBRARY_PATH": ":".join([_ROCM + "/" + folder for folder in _LIBRARY_FOLDERS])}
     if wheels and family:
         # Without this, the package rocm_sdk asks the machine for its GPUs.

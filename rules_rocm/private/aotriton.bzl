@@ -1,4 +1,4 @@
-"""The graph of AOTriton: its library, one step for each GPU's images, and the prefix that joins them."""
+"""Declares AOTriton's targets: its library, the kernel images for each GPU, and the install prefix that joins them."""
 
 load("//rules_rocm/private/rules:aotriton.bzl", "aotriton_images", "aotriton_prefix")
 load("//rules_rocm/private/rules:cells.bzl", "shared_files")
@@ -35,7 +35,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
         fail("{}: `cmake_args` is {}. Give a list, as in [\"-DNAME=value\"].".format(label, repr(cmake_args)))
     step = private_step(kwargs)
 
-    # Images are for GPUs alone, so one Python makes them, whichever the wheels are for.
+    # Kernel images do not depend on the Python version, so the default Python builds them for all wheels.
     one_python = {
         "build_deps": [Label("@rocm_family_build//:for_default_python")],
         "python": Label("@rocm_toolchains//:default_python"),
@@ -95,7 +95,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
     )
     aotriton_prefix(
         name = name,
-        # The second condition fails the analysis, before any download, if AOTriton cannot be built for the list.
+        # The select() fails the analysis, before any download, if AOTriton cannot be built for the GPU list.
         checked = settings_checked() + select({"{}_{}".format(_SERVES, ALL_PROCESSORS[0]): [], "//conditions:default": []}),
         gpu_targets = _TARGETS,
         images = by_system(linux = [parts], windows = [Label("@rocm_windows_images//:images")]),

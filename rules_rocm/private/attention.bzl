@@ -8,7 +8,8 @@ _FEATURE = "flash and memory-efficient attention"
 # The first torch that uses a processor's kernels, where that came later than the kernels.
 _FIRST_TORCH = {"gfx1152": (2, 11, 0), "gfx1153": (2, 11, 0)}
 
-# torch calls AOTriton's C++ interface, which changes. A row holds from its torch version until the next row's.
+# The AOTriton versions that each torch builds with, since AOTriton's C++ interface changes. A row applies from its
+# torch version until the next row's.
 _PAIRS = {
     (2, 7, 0): struct(oldest = (0, 9, 0), too_new = (0, 10, 0), text = "0.9"),
     (2, 8, 0): struct(oldest = (0, 9, 0), too_new = None, text = "0.9 or later"),
@@ -69,7 +70,7 @@ def unbuildable(aotriton_version, obstacle):
     return "AOTriton {} {}".format(aotriton_version, obstacle), "Pin an AOTriton before 0.14 with `rocm-wheels lock --source aotriton=REF`"
 
 def _obstacle(torch_version, aotriton_version, has_triton, aotriton_obstacle, lacks_images):
-    """Returns (what keeps every target from the kernels, the way out), or None."""
+    """Returns (why no target can have AOTriton's kernels, how to fix that), or None."""
     if not aotriton_version:
         return "this stack has no AOTriton", "Use a stack whose lock holds AOTriton"
     if aotriton_obstacle:
@@ -92,7 +93,7 @@ def _obstacle(torch_version, aotriton_version, has_triton, aotriton_obstacle, la
     return None
 
 def _why_not(target, torch_version, aotriton_version):
-    """Returns what keeps one target from the kernels, or None."""
+    """Returns why this target cannot have AOTriton's kernels, or None."""
     processor = _processor(target)
     if processor.endswith("-generic"):
         return "AOTriton has no kernels for generic targets, only for processors that are named"

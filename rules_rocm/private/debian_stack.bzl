@@ -69,7 +69,7 @@ def lock_error(lock):
     return first_error(lock, _content_error)
 
 def root_layers(lock):
-    """Returns the names of the layers that make up roots, the base first.
+    """Returns the names of the layers that build environments are made of, the base first.
 
     Args:
       lock: a valid lock.
@@ -83,7 +83,7 @@ def root_layers(lock):
     return names
 
 def layer_packages(lock, name):
-    """Returns the packages of a layer that go into a root, each with `is_rocm`.
+    """Returns the packages of a layer that go into a build environment, each with `is_rocm`.
 
     Args:
       lock: a valid lock.

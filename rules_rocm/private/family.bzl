@@ -1,4 +1,4 @@
-"""Declares the wheels of PyTorch's family, whose sources are the stack's or the user's checkouts."""
+"""Declares the wheels of torch and its companion packages, built from the stack's sources or the user's checkouts."""
 
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
@@ -13,7 +13,8 @@ load(":windows.bzl", "HAS_APEX", "HAS_ROOTS")
 _COMMON = {"tags": ["manual"], "visibility": ["//visibility:public"]}
 _SUITS_TORCH = Label("//rules_rocm/private/family:settings_suit_torch")
 
-# An older torch's companions: they pin it, or put files in its folder or in Triton's.
+# The projects that NAME.install removes. They belong to an older torch: they pin it, or put files in its folder or in
+# Triton's.
 _REPLACED = ["amd-torch-device-*", "amd-torchvision-device-*", "pytorch-triton*", "torchaudio", "torchvision", "triton", "triton-rocm", "triton-xpu"]
 
 # PyPI's Triton, as a list that is empty unless torch is Debian's and the stack has no Triton to build.
@@ -23,11 +24,11 @@ STOCK_TRITON = select({
 })
 
 def downloads_of(source):
-    """Returns, as `archives` of build_request, what the lock pins for the source's build to use."""
+    """Returns the downloads that the lock pins for a source's build, as the `archives` of build_request."""
     return {download: of_source(source, download) for download in DOWNLOADS}
 
 def family_wheel(name, *, source, prepare = {}, build = {}, finish = {}, **kwargs):
-    """Declares a wheel that is stamped, and pins those of its `deps` that are.
+    """Declares a wheel whose version is stamped, and which pins the stamped wheels among its `deps`.
 
     Args:
       name: the target's name.

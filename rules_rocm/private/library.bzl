@@ -1,4 +1,4 @@
-"""The graph of one library that is built from Debian's source: prepare, build, and make a layer."""
+"""Declares the targets that build one library from Debian's source, and make it a layer of the build environment."""
 
 load("//rules_rocm/private/rules:library.bzl", "built_layer")
 load(":steps.bzl", "build_step", "prepare_step", "private_step")

@@ -1,4 +1,4 @@
-"""Checks that the locks of all stacks share. Each returns a message, or None."""
+"""The checks that all kinds of lock file share. Each returns an error message, or None."""
 
 _FORMAT = 1
 

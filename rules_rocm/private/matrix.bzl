@@ -1,4 +1,4 @@
-"""Turns the declaration of a release into its cells."""
+"""Expands a release into its matrix entries ("cells"): one for each stack, system, GPU family and Python."""
 
 load(":gfx.bzl", "parse_gfx")
 load(":names.bzl", "STACKS", "SYSTEMS")
@@ -9,10 +9,10 @@ load(":windows.bzl", "LINUX_ONLY_PROCESSORS")
 _MAX_FAMILIES = 64
 _MAX_NAME_LENGTH = 64
 
-# Each cell is checked against its stack's own compiler later.
+# Accept any GPU here. Each entry's targets are checked later, against its stack's own compiler.
 _ANY_LLVM = 1000
 
-# NAME.matrix would meet NAME.FAMILY, and a published site has the other two folders.
+# A family named `matrix` would clash with the target NAME.matrix, and a published site uses the other two as folders.
 _RESERVED_NAMES = ["files", "matrix", "simple"]
 
 def _is_texts(value):

@@ -1,4 +1,4 @@
-"""What the rules tell each other."""
+"""The providers through which the rules pass information to each other."""
 
 GpuTargetsInfo = provider(
     doc = "The GPUs to build for.",

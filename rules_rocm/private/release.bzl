@@ -1,4 +1,4 @@
-"""The graph of a release: its wheels in each cell's configuration, gathered by GPU family."""
+"""Declares a release's targets: its wheels in each matrix entry's configuration, gathered by GPU family."""
 
 load("@rocm_toolchains//:locked.bzl", "PYTHONS")
 load("//rules_rocm/private/rules:release.bzl", "release_cell", "release_folder", "release_listing", "release_matrix")
@@ -10,7 +10,7 @@ load(":windows.bzl", "by_system")
 _MATRIX_VERSION = 1
 
 def _where_built(cells, value_of):
-    """Returns a select() of what `value_of` makes of those cells that the build's system and stack have."""
+    """Returns a select() of `value_of(entries)`, for the matrix entries of the build's system and stack."""
     return select({
         Label("//rules_rocm/private:is_{}_with_{}".format(system, stack)): value_of([cell for cell in cells if (cell.system, cell.stack) == (system, stack)])
         for system in SYSTEMS
@@ -87,7 +87,7 @@ def rocm_release(name, *, wheels, families, pythons = None, systems = ["linux"],
     if matrix.error:
         fail("{}: {}".format(label_text(name), matrix.error))
 
-    # A matrix is too much for a pattern such as //..., and some of it is for other systems.
+    # Keep the release out of patterns such as //...: it takes long, and some of it is for other systems.
     common = kwargs | {"tags": private_step(kwargs)["tags"]}
     for family, targets in matrix.families.items():
         _declare_family(name, family, targets, [cell for cell in matrix.cells if cell.family == family], common)

@@ -9,7 +9,7 @@ _COMMIT_DIGITS = 8
 _GPU_LIST = "--//config:gfx alone decides the GPU list"
 _JOBS = "ROCM_WHEELS_JOBS decides the job count"
 
-# What a project may not set, and why.
+# The variables that a project's `env` may not set, each with the reason.
 _RESERVED_VARIABLES = {
     "AMDGPU_TARGETS": _GPU_LIST,
     "CMAKE_BUILD_PARALLEL_LEVEL": _JOBS,

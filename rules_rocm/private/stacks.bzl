@@ -1,4 +1,4 @@
-"""The targets of @rocm_toolchains. They stand apart from the downloads, so declaring them fetches nothing.
+"""The targets of @rocm_toolchains. The downloads are in other repositories, so loading these fetches nothing.
 
 A stack is a dict of `sdk` (RocmToolchainInfo.sdk), `llvm_version`, `processors`, `base` (a layer's label),
 `layers` and `devices` (labels by name and by processor) and `sources`; or of `error`, if it cannot be used.
@@ -45,7 +45,7 @@ def declare_choices(layers, pythons, glibcs):
             toolchain_type = TOOLCHAIN_TYPE,
         )
 
-    # It takes any value of the flag, so that a wrong one gets its own message.
+    # This toolchain matches any --//config:stack, so a wrong value gets our error and not "no matching toolchain".
     native.toolchain(name = "windows", exec_compatible_with = _WINDOWS, target_compatible_with = _WINDOWS, toolchain = "//windows:sdk", toolchain_type = TOOLCHAIN_TYPE)
     names = ["facts", "devices"] + ["layer." + layer for layer in layers]
     for name in names + [name for source in SOURCES for name in _source_targets(source)]:

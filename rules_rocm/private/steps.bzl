@@ -1,4 +1,4 @@
-"""The two steps that run upstream's code. Each is a request and a genrule that carries it out.
+"""The prepare and build steps, which run upstream's code. Each is a JSON request and a genrule that carries it out.
 
 A recipe is a module of rocm_wheels.recipes, or {condition: module}.
 """
@@ -9,7 +9,7 @@ load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
 load("//rules_rocm/private/rules:shards.bzl", "sharded_request")
 
-# What a build leaves for a wheel: the file, its real name, and rocm_wheels/base/build_facts.py's record.
+# A build's outputs for a wheel: the file, its real name, and its BuildFacts (rocm_wheels/base/build_facts.py).
 BUILT_WHEEL = [".unaudited.zip", ".unaudited.name", ".unaudited.json"]
 
 def label_text(name):
@@ -18,7 +18,7 @@ def label_text(name):
     return "//" + package if package.rpartition("/")[2] == name else "//{}:{}".format(package, name)
 
 def private_step(kwargs):
-    """Returns a macro's common attributes, as its inner targets take them."""
+    """Returns a macro's common attributes for its inner targets, which are private and tagged `manual`."""
 
     # `manual` keeps patterns such as //... from reaching these before the settings are checked.
     tags = [tag for tag in kwargs.get("tags", []) if tag != "manual"]
@@ -107,7 +107,7 @@ def develop_step(name, *, recipe, common):
     )
 
 def settings_checked(conditions = []):
-    """Returns a value for `checked` that holds back a target's downloads until its settings are found sound.
+    """Returns a value for `checked` that delays a target's downloads until its settings have been checked.
 
     Args:
       conditions: further ones, which hold or else fail the analysis. See checked_gpu_targets.

@@ -22,7 +22,7 @@ def _choice_error(value, known, what):
     return "{} is {}. {}Known: {}.".format(what, repr(value), did_you_mean(str(value), known), ", ".join(known))
 
 def _table_error(value, example, where):
-    """A misspelt key also leaves one missing, and the spelling says more."""
+    """Reports an unknown key before a missing one: a misspelt key causes both, and the first message helps more."""
     keys = value.keys() if type(value) == "dict" else []
     return _first([_choice_error(key, example.keys(), "a key in " + where) for key in keys]) or shape_error(value, example, where)
 

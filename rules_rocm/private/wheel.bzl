@@ -1,4 +1,4 @@
-"""The graph of one wheel: prepare the source, build, then audit and finish."""
+"""Declares the targets of one wheel: prepare the source, build, then finish and audit."""
 
 load("@rocm_toolchains//:locked.bzl", "LAYERS")
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
@@ -78,7 +78,7 @@ def recipe_wheel(
     build_step(name, recipe = recipe, outs = BUILT_WHEEL, common = step, sharded = True, source = name + ".prepared", **(shared | build))
     develop_step(name, recipe = recipe, common = step)
 
-    # Nobody edits a locked source, so it keeps the build that the caches have.
+    # The development mode applies only to a source that can be edited. A locked one keeps its cacheable build.
     is_developed = of_source(source["locked_source"], "is_developed") if "locked_source" in source else Label("//rules_rocm/private:is_developing")
     built = select({is_developed: name + ".develop", "//conditions:default": name + ".build"})
     finished_wheel(name = name, built = built, prepared = name + ".prepare_request", checked = checked, gpu_libraries = gpu_libraries, **(shared | finish | kwargs))
@@ -86,7 +86,7 @@ def recipe_wheel(
         name = name + ".python",
         wheel = name,
         checked = settings_checked(conditions + [HAS_ROOTS]),
-        # Only the math libraries have device packages.
+        # AMD's per-GPU device packages hold only the math libraries' kernels, so a wheel without those needs none.
         devices = Label("@rocm_toolchains//:devices") if gpu_targets and (layers or deps) else None,
         gpu_targets = gpu_targets,
         **(kwargs | {"tags": step["tags"]})

@@ -15,7 +15,8 @@ NO_JAX = "JAX has no ROCm build for Windows. Build it on Linux, which WSL can be
 # For a rule that calls is_windows.
 SYSTEM_ATTRS = {"_windows": attr.label(default = Label("@platforms//os:windows"))}
 
-# Conditions for settings_checked that fail the analysis on Windows. The first two otherwise ask for the source.
+# Conditions for settings_checked that fail the analysis on Windows. On Linux, the first two require the project's
+# source.
 HAS_APEX = Label("//rules_rocm/private/windows:has_apex")
 HAS_JAX = Label("//rules_rocm/private/windows:has_jax")
 HAS_ROOTS = Label("//rules_rocm/private/windows:has_roots")

@@ -1,4 +1,4 @@
-"""Runs with JAX's set installed. JAX's loaders know their companions by name, and only warn if they find none."""
+"""Checks that JAX finds its installed ROCm plugin. JAX looks it up by name, and only warns if that fails."""
 
 import importlib
 import importlib.metadata

@@ -1,4 +1,4 @@
-"""The targets of @rocm_jax. They stand apart from the downloads, so declaring them fetches nothing."""
+"""The targets of @rocm_jax. The downloads are in other repositories, so loading these fetches nothing."""
 
 load("//rules_rocm/private:windows.bzl", "NO_JAX", "by_system")
 load("//rules_rocm/private/rules:jax.bzl", "jax_pinned", "jax_trees")
@@ -6,7 +6,7 @@ load("//rules_rocm/private/rules:settings.bzl", "passed", "refusal")
 load("//rules_rocm/private/rules:sources.bzl", "locked_facts", "source_facts")
 load(":decide.bzl", "decide", "python_error", "stock_wheel")
 
-# The provenance names these, where they are not absent.
+# The source trees that a wheel's provenance records, if they are present.
 TREES = ["top", "jax", "xla", "jax_clang"]
 
 _ORIGINS = ["jax", "jaxlib"]
@@ -87,7 +87,8 @@ def declare_choices(*, lock, error, pythons, checkouts):
 
     decision = decide(lock, checkouts.get("jax", {}).get("tree")) if lock else struct(error = error)
     if decision.error:
-        # Bazel shows whichever refusal it meets first, and on Windows no lock would help.
+        # Bazel shows whichever error it meets first, so on Windows say that JAX is unsupported, not that it lacks a
+        # lock.
         refusal(name = "refusal", message = by_system(linux = decision.error, windows = NO_JAX))
         for name in _TARGETS:
             native.alias(name = name, actual = ":refusal")

@@ -1,4 +1,4 @@
-"""Decides, from JAX's lock and the user's checkouts, what is built from what. Nothing here needs a download."""
+"""Decides, from JAX's lock and the user's checkouts, which tree each wheel is built from. It needs no download."""
 
 _ROCM_JAX = "rocm-jax"
 _RELOCK = "Run `./bazelw run //wheels:jax.lock` with the same flags."
@@ -21,7 +21,7 @@ def decide(lock, checkout):
     if not (locked or checkout):
         return struct(error = "JAX's lock pins no source. Name a checkout with --override_repository=jax=DIR, or run `./bazelw run //wheels:jax.lock -- --ref REF`.")
 
-    # rocm-jax takes JAX as a dependency. Any other checkout takes the locked tree's place.
+    # Under rocm-jax, a checkout of JAX is only a dependency. Any other checkout replaces the locked tree.
     is_dependency = bool(locked and checkout and locked["generation"] == _ROCM_JAX and checkout["generation"] != _ROCM_JAX)
     is_locked = is_dependency or not checkout
     tree = locked if is_locked else checkout

@@ -1,4 +1,4 @@
-"""The graph of JAX's wheels."""
+"""Declares the targets that build, finish and install JAX's wheels."""
 
 load("//rules_rocm/private:steps.bzl", "label_text", "layer_labels", "private_step", "settings_checked")
 load("//rules_rocm/private:windows.bzl", "HAS_JAX", "HAS_ROOTS")
@@ -37,7 +37,7 @@ def _step(name, wheels, *, wheel, develop = False, **attributes):
     if develop:
         jax_develop(**step)
     else:
-        # JAX's own Bazel keeps its files on this machine, and reads this Bazel's flags.
+        # This must run locally: JAX's own Bazel keeps its files on this machine, and uses this Bazel's cache flags.
         step["tags"] = step["tags"] + ["no-remote-exec"]
         driver_genrule(function = "building.jax.build.build_jax", code = [Label("//drivers:building.jax.build")], message = "Compiling (watch with `run //:progress`)", **step)
 
@@ -50,7 +50,7 @@ def _declare_builds(name):
     _step(name + "_per_python", ["jaxlib", "plugin"], wheel = label_text("jax_plugin"))
     _step(name + "_shared", ["pjrt"], python_version = _DEFAULT_PYTHON, wheel = label_text("jax_pjrt"))
 
-    # One call of build.py, since Bazel would drop its analysis and outputs between calls with other options.
+    # Build all three in one call of build.py, since JAX's Bazel discards its analysis when the options change.
     _step(name + "_develop", ["jaxlib", "plugin", "pjrt"], develop = True, wheel = label)
 
     for wheel, step in {"jax": "_pure", "jaxlib": "_per_python", "pjrt": "_shared", "plugin": "_per_python"}.items():
@@ -80,7 +80,7 @@ def jax_wheels(name, *, plugin_libraries, pjrt_libraries):
     packages = [Label("@rocm_family_jax")]
     compiled = {"checked": checked, "gpu_targets": checked_gpu_targets(), "layers": layer_labels(["math"]), "sources": _sources(TREES)}
 
-    # Only the plugins are stamped: jax and jaxlib would take a local version's digits for part of their own.
+    # Only the plugins are stamped: jax and jaxlib would misread the digits of a local version as part of their own.
     stamped = compiled | _PUBLIC | {"stamp": Label("//rules_rocm/private:stamp")}
 
     jaxlib = _stock_or("jaxlib", name + ".jaxlib")
@@ -97,7 +97,7 @@ def jax_wheels(name, *, plugin_libraries, pjrt_libraries):
         name = "jax_pjrt",
         built = name + ".pjrt.built",
         gpu_libraries = pjrt_libraries,
-        # Its package imports jax, so the set's check imports it.
+        # Its package imports jax, so it is imported only by the check of the whole set.
         imports = [],
         partial_gpu_libraries = pjrt_libraries,
         python = _DEFAULT_PYTHON,
@@ -136,7 +136,7 @@ def jax_wheels(name, *, plugin_libraries, pjrt_libraries):
         **_PUBLIC
     )
 
-    # The development loop is spared the set's copy of every wheel.
+    # The development mode installs the wheels directly, to avoid copying them all into the set's folder.
     native.filegroup(name = name + ".members", srcs = members, **_PRIVATE)
     installed = select({_IS_DEVELOPING: name + ".members", _OTHERWISE: name})
     wheel_install(name = name + ".install", checked = checked, replaces = ["jax-rocm*-pjrt", "jax-rocm*-plugin"], wheel = installed, **_PUBLIC)

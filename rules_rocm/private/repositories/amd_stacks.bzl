@@ -10,7 +10,7 @@ load(":windows.bzl", "MACHINE_LAYER")
 _NOTHING = "//:nothing"
 
 def _layers(math):
-    # The base and the SDK's libraries hold all that torch and torchvision need.
+    # With AMD's SDK, the base and the math libraries hold all that torch and torchvision need, so these are one layer.
     return {name: math for name in ["math", "torch", "vision"]}
 
 def _declare_sources(stack, lock):

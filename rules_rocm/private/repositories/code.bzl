@@ -1,4 +1,4 @@
-"""Works out from the drivers' imports which files each module needs, so that an edit reruns only the steps that it can change.
+"""Works out from the drivers' imports which files each module needs, so that an edit reruns only the affected steps.
 
 A module needs the modules that it imports, and the files that it names in double quotes by a path relative to itself.
 """

@@ -9,7 +9,8 @@ SYSTEM_LAYER = "@rocm_debian_layer_system//:layer"
 # Debian's names for the sources. Only PyTorch needs Debian's patches.
 _SOURCES = {"audio": "pytorch-audio", "pytorch": "pytorch", "vision": "pytorch-vision"}
 
-# What layers hold from conda-forge. The two bases also get the glibc that the settings choose.
+# The conda-forge layers that each Debian layer brings with it. The two bases also get the glibc that the settings
+# choose.
 _FROM_CONDA = {
     "compiler": ["gcc14", "build_tools", "gcc_openmp", "llvm_openmp"],
     "system": ["gcc13", "build_tools", "gcc_openmp", "openblas", "codecs", "lzma"],
@@ -22,7 +23,7 @@ def _layer(name):
     return "@rocm_debian_layer_{}//:layer".format(name)
 
 def _layers_below(lock, name):
-    # A layer on `system` suits either base, so it must not bring one.
+    # A layer that was resolved on top of `system` is used with either base, so it must not depend on one.
     needs = lock["layers"][name]["needs"]
     below = [_layer(needs)] if needs in root_layers(lock) else []
     return below + (["@rocm_toolchains//:glibc"] if name in _BASES else []) + [conda_layer(it) for it in _FROM_CONDA.get(name, [])]
@@ -61,7 +62,7 @@ def declare_debian_stack(lock):
         )
     for name, files in lock["sources"].items():
         if name not in _SOURCES.values():
-            # Debian's own archive for onnx only packages it.
+            # Debian's own archive for onnx holds only packaging files, so take just upstream's.
             debian_source(name = "rocm_debian_" + name, downloads = downloads(lock, files[:1] if name == "onnx" else files))
     layers = root_layers(lock)
     return {

@@ -1,6 +1,6 @@
 """How repository rules use the drivers' code."""
 
-# PyTorch with its submodules is gigabytes. git itself gives up on a transfer that stalls.
+# The timeout is long since PyTorch with its submodules is gigabytes. git itself gives up on a transfer that stalls.
 _TIMEOUT_SECONDS = 6 * 3600
 
 def on_windows(ctx):
@@ -20,7 +20,7 @@ def _windows_runtime(ctx):
     return ctx.path(Label("@rocm_windows_runtime//:BUILD.bazel")).dirname
 
 def kept_path(ctx, name):
-    """Returns a place in the output base that outlasts the repository's next fetch."""
+    """Returns a path in the output base that is not erased when the repository is fetched again."""
     return ctx.path("../..").realpath.get_child("rocm-wheels", name)
 
 def ask_driver(ctx, module, arguments, subject = None):

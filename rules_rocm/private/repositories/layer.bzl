@@ -1,4 +1,4 @@
-"""Writes the files that make a repository a layer of a root."""
+"""Writes the files that make a repository a layer: a set of packages that can be added to a build environment."""
 
 _LAYER_BUILD = """\
 load({toolchain_bzl}, "rocm_layer")

@@ -16,7 +16,7 @@ load({toolchain_bzl}, "rocm_layer")
 rocm_layer(name = "layer", manifest = "layer.json", needs = {needs}, visibility = ["//visibility:public"])
 """
 
-# What stands in facts.bzl beside an error.
+# The values that facts.bzl gets when there is no usable ROCm, beside the error.
 _NO_FACTS = {"fingerprint": "", "llvm": 0, "sdk": {"version": "0.0.0"}, "targets": []}
 
 def _describe(ctx, folder, mode):

@@ -3,7 +3,7 @@
 load("@bazel_tools//tools/build_defs/repo:utils.bzl", "get_auth")
 load(":drivers.bzl", "on_windows")
 
-# bazelw sets the first when an argument holds a login.
+# The variables that may hold a login. bazelw sets the first when one of its arguments holds one.
 _MAY_HOLD_LOGINS = ["ROCM_WHEELS_TYPED_LOGIN", "PIP_EXTRA_INDEX_URL", "PIP_INDEX_URL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] + [
     "ROCM_WHEELS_" + name
     for name in ["CONDA_CHANNEL", "DEBIAN_MIRROR", "DEBIAN_SNAPSHOT", "GIT_HOST", "INDEX", "JAX_MIRROR", "JSON_BASE", "LLVM_BASE", "SHARED_CACHE"]

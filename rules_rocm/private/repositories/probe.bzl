@@ -1,8 +1,8 @@
-"""Notices changes in a folder of the user's, such as a checkout.
+"""Detects changes in a folder of the user's, such as a checkout.
 
-Bazel can watch folders itself, but once a watched one is deleted, every build fails until `bazel clean`.
-So a probe, which is cheap, runs with every command that needs the folder. It writes the folder's state,
-and the repository that does the costly work runs again only when that file changes.
+Bazel can watch folders itself, but once a watched one is deleted, every build fails until `bazel clean`. So a "probe",
+a cheap repository rule, runs with every command that needs the folder. It writes the folder's state to a file, and the
+repository that does the costly work runs again only when that file changes.
 """
 
 load(":drivers.bzl", "kept_path", "on_windows", "python_command")

@@ -1,4 +1,4 @@
-"""Declares what the drivers run on. It comes from a lock of the rules' own, whatever stack a user has locked."""
+"""Declares the Python and tools that the drivers run on. They come from rules_rocm's own lock, not from a stack's."""
 
 load("//rules_rocm/private:debian_stack.bzl", "downloads", "layer_packages")
 load(":debian.bzl", "debian_layer", "debian_runtime")
@@ -25,7 +25,7 @@ def declare_runtimes(lock):
     debian_runtime(
         name = "rocm_s3_runtime",
         downloads = files_of("driver", "s3"),
-        # Of the hundreds of services, only S3 and those that hand out credentials.
+        # botocore describes hundreds of services. Keep only S3 and those that hand out credentials.
         further_files = ["usr/lib/python3/dist-packages/botocore/data/" + it for it in ("*.json", "s3/**", "sso*/**", "sts/**")],
     )
     driver_packages(name = "rocm_rattler", python = DRIVERS_PYTHON, requirements = Label("//third_party/python:rattler.txt"))

@@ -1,8 +1,8 @@
 """Chooses between a project's locked source and the user's checkout of it.
 
-Bazel's own --override_repository takes only a folder with Bazel files at its top, and then loads that
-tree's BUILD files. So the repository that it overrides is a mere signpost, and tools/overrides.sh turns
-the flag into a variable, which serves for any folder.
+Bazel's own --override_repository takes only a folder with Bazel files at its top, and then loads that tree's BUILD
+files. So the repository that users override is an empty "signpost", which we use only to learn the folder's path.
+tools/overrides.sh also turns the flag into an environment variable, which works for any folder.
 """
 
 load("//rules_rocm/private:names.bzl", "DOWNLOADS", "JAX_CHECKOUTS", "SOURCES")
@@ -39,7 +39,7 @@ _signpost = repository_rule(implementation = _signpost_impl)
 def _refuse_misspelt_variables(ctx):
     known = [_VARIABLE + source.upper() for source in SOURCES + JAX_CHECKOUTS]
 
-    # Bazel runs the rule again only for a variable that it is told of, so the likely mistakes are named.
+    # Bazel reruns this rule only for variables that it has read by name, so read the likely misspellings.
     likely = [_VARIABLE + name for name in ["CLANG", "JAXLIB", "OPENXLA", "TORCH", "TORCHAUDIO", "TORCHVISION"] + SOURCES + JAX_CHECKOUTS]
     for variable in likely + list(ctx.os.environ):
         if variable.startswith(_VARIABLE) and variable not in known and ctx.getenv(variable):
@@ -95,7 +95,7 @@ _source_choice = repository_rule(
 )
 
 def source_choice(name):
-    """Declares `@NAME`, for users to override, and `@rocm_source_NAME`, for the graph to use."""
+    """Declares `@NAME`, for users to override, and `@rocm_source_NAME`, for our own targets to depend on."""
     _source_choice(name = "rocm_source_" + name, source = name, state = state_label(checkout_by_manifest(name)))
 
 def checkout_by_manifest(name):

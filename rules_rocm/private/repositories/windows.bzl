@@ -23,7 +23,7 @@ def _find_python(ctx):
 def _runtime_impl(ctx):
     ctx.file("requirements.txt", ctx.read(_REQUIREMENTS, watch = "yes"), executable = False)
 
-    # Bazel names a missing input when an action is about to run.
+    # On another system this text is the missing file's name, so Bazel shows it when an action is about to run.
     python = "a build for Windows runs only on Windows"
     if on_windows(ctx):
         python = "Scripts/python.exe"
@@ -33,7 +33,7 @@ def _runtime_impl(ctx):
             if result.return_code:
                 fail("cannot install the drivers' packages. Check `pip config list`.\n" + result.stderr)
 
-    # No sandbox hides the rest of the environment, and the requirements stand for it in the actions' keys.
+    # Actions on Windows have no sandbox and see the whole venv, so only its requirements need to be in their keys.
     ctx.file("BUILD.bazel", _PACKAGE + 'filegroup(name = "start_program", srcs = [{}])\nfilegroup(name = "files", srcs = ["requirements.txt"])\n'.format(repr(python)))
 
 _runtime = repository_rule(implementation = _runtime_impl, configure = True)

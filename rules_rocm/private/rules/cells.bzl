@@ -1,7 +1,8 @@
-"""Moves between the configurations of a release's cells.
+"""The transitions between the configurations of a release's matrix entries ("cells").
 
-Bazel runs an action once for each configuration. So a step that needs no GPU list or Python drops that setting,
-and all cells meet at the same step. Outside a release nothing moves, and no output's path changes.
+Bazel runs an action once for each configuration. So a step that does not depend on the GPU list or the Python version
+clears that setting, and then runs once for all entries. Outside a release these transitions do nothing, so no output's
+path changes.
 """
 
 load("//rules_rocm/private:providers.bzl", "RocmPreparedInfo")
@@ -54,5 +55,5 @@ _shared_step = rule(
 )
 
 def shared_step(name, *, step, request, **kwargs):
-    """Stands for a step's outputs. All cells have the same, but for one whose request a user's select() changes."""
+    """Provides a step's outputs, built once for all matrix entries unless a user's select() changes the request."""
     _shared_step(name = name, request = request, shared_request = request, shared_step = step, step = step, **kwargs)

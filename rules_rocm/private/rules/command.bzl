@@ -7,7 +7,7 @@ load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "driver_argv"
 load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
-# Bazel's rules for finding runfiles. As another target's data or tool, a program has that target's.
+# The script looks for its runfiles as Bazel specifies. As another target's data or tool, it uses that target's.
 _SCRIPT = """\
 #!/bin/sh
 case $0 in /*) program=$0 ;; *) program=$PWD/$0 ;; esac

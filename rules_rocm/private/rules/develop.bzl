@@ -1,4 +1,4 @@
-"""The development mode's one step in place of preparing and building. docs/editing.md describes it."""
+"""The development mode's single action, which replaces the prepare and build steps. docs/editing.md describes it."""
 
 load("//rules_rocm/private:providers.bzl", "RocmRequestInfo")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_driver")
@@ -18,7 +18,7 @@ def _kept_build_impl(ctx):
         outputs = [outputs[0]],
         named_outputs = outputs[1:],
         host = ctx.file._host,
-        # The result is only as right as the project's own incremental build, so nobody else may get it.
+        # Never cache the result: it is only as correct as the project's own incremental build.
         execution_requirements = {"no-cache": "1", "no-remote": "1"},
         mnemonic = "RocmDevelopWheel",
         progress_message = "Compiling (watch with `run //:progress`) " + request["build"]["label"],

@@ -12,15 +12,15 @@ _PYTHON = ["python3", "-I", "-S", "-X", "utf8"]
 STEP_PROGRAM = "cli.step"
 _STEP_CODE = Label("//drivers:" + STEP_PROGRAM)
 
-# The steps that work in a root, and what does their work on Windows. The others serve both systems.
+# The steps that need the sandbox, each with the function that replaces it on Windows. Other steps run on both systems.
 _ON_WINDOWS = {
     "building.source.prepare_source": "building.windows.source.prepare_source",
     "building.wheel.build_wheel": "building.windows.wheel.build_wheel",
     "release.importing.check.check_and_report": "release.importing.windows.check_and_report",
 }
 
-# `rocm-wheels reproduce` lays out in this folder the outputs of the steps that it does not test. The
-# variable comes through --action_env, so such a copy never has the key of an ordinary step.
+# `rocm-wheels reproduce` puts the outputs of the steps that it does not test in $ROCM_WHEELS_REUSE, and those steps
+# then only copy them. The variable comes through --action_env, so such a copy never has an ordinary step's cache key.
 _REUSE_OR_RUN = """\
 if [ -e "$${{ROCM_WHEELS_REUSE:-/dev/null}}/{first_output}" ]; then
   for output in $(OUTS); do cp "$$ROCM_WHEELS_REUSE/$$output" "$$output"; done
@@ -28,7 +28,7 @@ else
   {command}
 fi"""
 
-# No worker has this machine's checkouts, or the ROCm of the stack `local`.
+# For actions that need this machine's checkouts or the ROCm of the stack `local`, which no remote worker has.
 ON_THIS_MACHINE = {"no-remote-exec": "1"}
 
 HOST_ANCHOR = Label("@rocm_host//:anchor")
@@ -46,9 +46,10 @@ def driver_files(ctx, code):
     return depset([ctx.file._start, ctx.file._launch], transitive = [ctx.attr._runtime.files, ctx.attr._step_code.files, code.files])
 
 def driver_argv(start, launch, module, bytecode = "bazel-out/rocm-wheels-bytecode"):
-    """Returns the command for a module of rocm_wheels, given the paths of the two starters.
+    """Returns the command for a module of rocm_wheels, given the paths of start_program and launch.py.
 
-    The locked Python has no bytecode, and compiling its library again would take most of a short run.
+    Bytecode is cached in `bytecode`, since the locked Python comes with none, and compiling its library again would
+    take most of a short run.
     """
     return [start] + _PYTHON + ["-X", "pycache_prefix=" + bytecode, launch, "rocm_wheels." + module]
 
@@ -125,7 +126,7 @@ def run_driver(ctx, *, function, request, inputs, outputs, named_outputs = [], s
     )
 
 def driver_genrule(name, *, function, code, request, outs, message, local_if = [], **kwargs):
-    """Hands a request to a driver that works inside the root.
+    """Declares a genrule that hands a request to a driver which works in the sandbox.
 
     Args:
       name: the genrule's name.
@@ -147,7 +148,7 @@ def driver_genrule(name, *, function, code, request, outs, message, local_if = [
         srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, _RUNTIME, _STEP_CODE, _WINDOWS_CODE] + code,
         outs = outs,
         cmd = _REUSE_OR_RUN.format(first_output = path(outs[0]), command = " ".join(driver_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags(function))),
-        # Bazel takes this one where the action runs on Windows.
+        # Bazel uses this command when the action runs on Windows.
         cmd_bat = " ".join(windows_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags(_ON_WINDOWS.get(function, function))),
         message = message,
         # bubblewrap isolates the build, and Bazel's own sandbox would hide the cache folder.

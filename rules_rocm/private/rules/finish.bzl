@@ -79,7 +79,10 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
     return report
 
 def _manifest(ctx, facts):
-    """Returns None where a commit says all, and in the development mode, where each edit would finish every wheel anew."""
+    """Returns the checkout's manifest for the provenance, or None if a commit identifies the source.
+
+    It is also None in the development mode, where it would make each edit finish every wheel again.
+    """
     return None if _is_developing(ctx) or (facts.commit and not facts.dirty) else facts.manifest
 
 def _source(facts, manifest):
@@ -93,7 +96,7 @@ def _source(facts, manifest):
     }
 
 def _repair_ahead(ctx, request, inputs):
-    """Repairs and compresses a wheel with placeholders, so that an edit to what they stand for repeats neither."""
+    """Repairs and compresses a wheel with placeholders in its own action, so a Python edit repeats neither."""
     outputs = [ctx.actions.declare_file(ctx.label.name + ".repaired" + suffix) for suffix in [".zip", ".name", ".json"]]
     run_driver(
         ctx,
@@ -111,7 +114,7 @@ def _repair_ahead(ctx, request, inputs):
     return outputs
 
 def _filled(ctx, built, held):
-    """Returns the built wheel with real files for its placeholders, and its name. Only dependants ask for it."""
+    """Returns the built wheel with its real Python files, and its name file. This runs only for dependants."""
     outputs = [ctx.actions.declare_file(ctx.label.name + ".filled" + suffix) for suffix in [".zip", ".name"]]
     run_driver(
         ctx,
@@ -152,7 +155,7 @@ def _finished_wheel_impl(ctx):
 
     folder = ctx.actions.declare_directory(ctx.label.name)
 
-    # Until it has been imported, the wheel is not named .whl, so no search of the outputs finds it.
+    # Until it passes the import check, the wheel is not named .whl, so no search of the outputs finds it.
     unchecked = [ctx.actions.declare_file(ctx.label.name + ".unchecked" + suffix) for suffix in [".zip", ".name"]] if _checks_imports(ctx) else []
     report = ctx.actions.declare_file(ctx.label.name + ".audit.txt")
     summary = ctx.actions.declare_file(ctx.label.name + ".summary.json")
@@ -200,7 +203,7 @@ def _finished_wheel_impl(ctx):
         checks = [_check_imports(ctx, ctx.attr.deps, unchecked, offered, modules = modules, foreign_plugins = ctx.attr.foreign_plugins, passed = folder)]
     return [
         DefaultInfo(files = depset([folder])),
-        # Dependants build against the unaudited wheel and need not wait, but cannot pass without these.
+        # As validation outputs, these checks fail a dependant's build without making its compiles wait for them.
         OutputGroupInfo(_validation = depset([report] + checks)),
         RocmWheelInfo(
             finished = depset([folder], transitive = [finished]),
@@ -252,7 +255,7 @@ def _wheel_set_impl(ctx):
         ctx,
         function = "release.finishing.gather.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": [{"folders": _paths(ctx.files.wheels), "python": ctx.attr.python[RocmPythonInfo].version}]},
-        # With the check among them, a set that fails it is never gathered.
+        # The import check is an input, so a set that fails it is never gathered.
         inputs = ctx.files.wheels + checks,
         outputs = [folder],
         execution_requirements = _kept_local(ctx),

@@ -1,4 +1,4 @@
-"""Rules that decide what JAX's drivers do, and write it down. rocm_wheels/building/jax/requests.py reads it."""
+"""Rules that write the JSON requests for JAX's drivers, which rocm_wheels/building/jax/requests.py reads."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
@@ -18,7 +18,8 @@ _TreesInfo = provider(
 
 _PinnedInfo = provider(doc = "The files of JAX's lock.", fields = {"request": "dict: the request's `pinned`."})
 
-# Without `python` among a rule's attributes, its root is the same for every Python. JAX's build brings its own.
+# This is not named `python`, so describe_root gives the same build environment for every Python version. JAX's build
+# downloads its own Python.
 _PYTHON = {"python_version": attr.label(default = Label("@rocm_toolchains//:python"))}
 _HOST = {"_host": attr.label(default = HOST_ANCHOR, allow_single_file = True)}
 

@@ -1,4 +1,4 @@
-"""Turns a built library into a layer of a root."""
+"""Turns a built library into a layer that can be added to a build environment."""
 
 load("//rules_rocm/private:providers.bzl", "RocmLayerInfo", "RocmSourceInfo")
 load(":cells.bzl", "SHARING_ATTRS", "across_named_axes")

@@ -18,7 +18,8 @@ def _release_cell_impl(ctx):
         fail("{} skips checks that a release needs. Add {}=false.".format(flag_name("develop"), flag_name("develop")))
     finished = depset(transitive = [wheel[RocmWheelInfo].finished for wheel in ctx.attr.wheels])
 
-    # The plain files are other people's wheels, which pip finds where they were locked.
+    # Built wheels are folders. Plain files are prebuilt wheels, which are left out, since pip finds them on their
+    # index.
     return [DefaultInfo(files = depset([file for file in finished.to_list() if file.is_directory])), _CellInfo(python = ctx.attr.python)]
 
 release_cell = rule(
@@ -50,7 +51,7 @@ def _release_folder_impl(ctx):
         request = {"label": ctx.attr.wheel, "sets": sets},
         inputs = ctx.files.cells,
         outputs = [folder],
-        # A copy is quicker than a download, and the caches hold each wheel already.
+        # Copying locally is quicker than a download, and the caches already hold each wheel.
         execution_requirements = {"no-cache": "1", "no-remote": "1"},
         mnemonic = "RocmGatherWheels",
         progress_message = "Gathering the wheels of %{label}",

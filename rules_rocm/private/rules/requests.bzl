@@ -1,4 +1,4 @@
-"""Rules that decide what a driver does, and write it down. rocm_wheels/base/requests.py reads it."""
+"""Rules that write the JSON requests for the prepare and build steps, which rocm_wheels/base/requests.py reads."""
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
@@ -27,7 +27,7 @@ def wheels_of(dependencies):
     return depset(transitive = [dep[RocmWheelInfo].wheels if RocmWheelInfo in dep else dep.files for dep in dependencies])
 
 def describe_root(ctx, dependencies, path_of, tools = []):
-    """Describes the root that a step runs in.
+    """Describes the build environment that a step runs in.
 
     Args:
       ctx: of a rule with ROOT_ATTRS and the ROCm toolchain. Without PYTHON_ATTRS, it gets the base's Python.
@@ -99,7 +99,7 @@ def _files_to_hold(ctx, tree):
     return {path: file for path, file in tree.items() if file in named and path.endswith(".py")}
 
 def _hold_back(ctx, request, inputs, *, reads_checkout):
-    """Returns the files that are held back, and the manifest with their placeholders."""
+    """Returns the zip file of the copy-only Python files, and the manifest that has placeholders for them."""
     held, rest = [ctx.actions.declare_file(ctx.label.name + suffix) for suffix in [".held.zip", ".manifest.json"]]
     run_driver(
         ctx,
@@ -109,7 +109,7 @@ def _hold_back(ctx, request, inputs, *, reads_checkout):
         inputs = inputs,
         outputs = [held, rest],
         host = ctx.file._host,
-        # It is quicker than a cache, which would also gain a copy with each edit.
+        # For a checkout, running this is quicker than a cache hit, and a cache would gain a copy with each edit.
         execution_requirements = ON_THIS_MACHINE | {"no-cache": "1"} if reads_checkout else {},
         mnemonic = "RocmHoldBack",
         progress_message = "Setting aside the Python files of " + ctx.attr.wheel,
@@ -138,7 +138,7 @@ def _prepare_request_impl(ctx):
     to_hold = _files_to_hold(ctx, tree)
     hold = {"files": _named_files(to_hold), "patterns": ctx.attr.copy_only_patterns if checkout else [], "prepare": whole}
 
-    # Only Linux can tell what a build opens.
+    # Placeholders are for Linux only, since only there can we see which files a build opens.
     may_hold = ctx.attr._placeholders[BuildSettingInfo].value and not is_windows(ctx)
     held, listed = None, checkout
     if may_hold and (to_hold or hold["patterns"]):

@@ -86,7 +86,7 @@ environment_flag = rule(
 )
 
 def _stamp_part(ctx, name, parse, *, channels, example):
-    """A channel that has no use for a part gets none, so that changing it reruns no step."""
+    """Returns the date or the commit, or "" if the channel does not use it, so that changing it reruns nothing."""
     channel, text = ctx.attr._channel[BuildSettingInfo].value, getattr(ctx.attr, "_" + name)[BuildSettingInfo].value
     if not text and channel in channels:
         fail("the {} channel puts a {} in each version. Add {}={}.".format(channel, name, flag_name(name), example))

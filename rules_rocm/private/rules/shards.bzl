@@ -13,7 +13,7 @@ def _shard_count_impl(ctx):
     if error:
         fail("{}: {}".format(flag_name("shards"), error))
 
-    # The development mode keeps its objects in a tree on this machine.
+    # The development mode uses no shards, since it keeps its objects in a tree on this machine.
     return [BuildSettingInfo(value = 0 if ctx.attr._develop[BuildSettingInfo].value else count)]
 
 shard_count = rule(
@@ -48,7 +48,7 @@ def _sharded_request_impl(ctx):
     if not count:
         return [DefaultInfo(files = ctx.attr.request.files), OutputGroupInfo(inputs = inputs)]
 
-    # Bazel fixes its actions before configure runs, so there are shards whether or not a file falls to them.
+    # Bazel needs all actions before the configure step runs, so every shard is declared, even if it gets no file.
     build = ctx.attr.request[RocmRequestInfo]
     names = {kind: ["{}-{}".format(kind.replace(":", "_"), number) for number in range(count)] for kind in [_HOST] + list(build.fields["gfx"])}
     sources = {name: ctx.actions.declare_file("{}/{}.sources.tar.zst".format(ctx.label.name, name)) for group in names.values() for name in group}

@@ -1,4 +1,4 @@
-"""What the graph knows of a project's source."""
+"""Describes a project's source to other rules: its version, its commit and where it comes from."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "bool_setting")
 load("//rules_rocm/private:providers.bzl", "RocmSourceInfo")
@@ -59,5 +59,5 @@ def source_conditions(from_checkout):
     for kind in ["absent", "debian", "upstream"]:
         native.config_setting(name = "is_" + kind, flag_values = {":facts": kind})
 
-    # Where the source is absent, this one fails the analysis with the way to get it.
+    # If the source is absent, using this condition fails the analysis with a message that says how to get it.
     native.config_setting(name = "is_present", flag_values = {":required": "passed"})

@@ -1,4 +1,4 @@
-"""Rules that hold the settings against the system, and that stand for what a Linux build hands to Windows."""
+"""Rules that check the settings against the operating system, and that give Windows the images from a Linux build."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "RocmImagesInfo")
