@@ -362,7 +362,7 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         assert stock.read_bytes() == upstream.site.files[f"/simple/{stock.name}"].read_bytes()
 
         tree = jax_tree("in-tree", upstream.xla, version="0.8.0")
-        tree["building/jax/__init__.py"] += "print('my jax')\n"
+        tree["jax/__init__.py"] += "print('my jax')\n"
         tree["jaxlib/module.cc"] = tree["jaxlib/module.cc"].replace("xla_version()", "CLANG")
         script = '#!/bin/sh\nexec /tools/bin/clang -DCLANG=\'"my clang"\' "$@"\n'
         folders = {

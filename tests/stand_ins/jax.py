@@ -281,7 +281,7 @@ def jax_tree(generation, xla, *, version=None, plugins=("7", "60", "6"), pip=Non
     tree = _top(generation, bazel) | {
         "setup.py": _SETUP,
         "jax/BUILD": 'exports_files(["version.py"])\n',
-        "building/jax/__init__.py": "import opt_einsum\nfrom jax.version import __version__\nfrom jaxlib import _jax\n",
+        "jax/__init__.py": "import opt_einsum\nfrom jax.version import __version__\nfrom jaxlib import _jax\n",
         "jax/version.py": _version_file(version),
         "jax_plugins/rocm/BUILD": 'exports_files(["__init__.py"])\n',
         "jax_plugins/rocm/__init__.py": _LOADER.replace("KNOWN", known),

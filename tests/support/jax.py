@@ -56,7 +56,7 @@ def _stock_wheels(folder, version):
         "jaxlib/_jax.py": '"""stock"""',
         "jaxlib/plugin_support.py": jax["jaxlib/plugin_support.py"],
     }
-    pure = {name: jax[name] for name in ("building/jax/__init__.py", "jax/version.py")}
+    pure = {name: jax[name] for name in ("jax/__init__.py", "jax/version.py")}
     return [
         write_wheel(folder, "jax", pure, version, [f"jaxlib=={version}", "opt_einsum"]),
         write_wheel(folder, "jaxlib", jaxlib, version, tag="cp313-cp313-manylinux_2_27_x86_64"),

@@ -149,7 +149,8 @@ def test_a_wrong_flag_is_refused_before_anything_is_read(tmp_path, flag, reason)
 
 def test_a_terminal_gets_a_progress_bar_and_only_characters_that_it_has(tmp_path):
     script = (
-        "from rocm_wheels.cli.commands import main, wheel_input as w; w._SECONDS_BEFORE_THE_BAR = 0; exit(main.main())"
+        "from rocm_wheels.cli import main; from rocm_wheels.cli.commands import wheel_input as w\n"
+        "w._SECONDS_BEFORE_THE_BAR = 0; exit(main.main())"
     )
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 80))

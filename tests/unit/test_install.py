@@ -104,7 +104,7 @@ def plugins(major, version):
     """JAX's wheels, which share the namespace package jax_plugins with other makers'."""
     plugin, pjrt = f"jax_rocm{major}_plugin", f"jax_rocm{major}_pjrt"
     return [
-        ("jax", {"building/jax/__init__.py": f"V = '{version}'\n"}, version, [f"jaxlib=={version}"]),
+        ("jax", {"jax/__init__.py": f"V = '{version}'\n"}, version, [f"jaxlib=={version}"]),
         ("jaxlib", {"jaxlib/__init__.py": ""}, version),
         (plugin, {f"{plugin}/__init__.py": ""}, version, [f"{pjrt}=={version}"]),
         (pjrt, {f"jax_plugins/xla_rocm{major}/__init__.py": ""}, version),
@@ -308,8 +308,8 @@ def holding(members):
         (holding({"jaxlib-2.database/a": ""}), "is in no known folder"),
         (holding({"jaxlib-2.dist-info/entry_points.txt": "[console_scripts]\na = b"}), "entry points are malformed"),
         (
-            holding({"building/jax/__init__.py": "other"}),
-            "jax 2 and jaxlib 2 hold different files building/jax/__init__.py",
+            holding({"jax/__init__.py": "other"}),
+            "jax 2 and jaxlib 2 hold different files jax/__init__.py",
         ),
         (holding({"mine": ""}), "site-packages/mine is in the way"),
         (holding({"mine/notes/a": ""}), "mine/notes is in the way"),
@@ -322,7 +322,7 @@ def test_a_wheel_that_cannot_be_installed_changes_nothing(place, spoil, message)
     record = {"jaxlib-1.dist-info/RECORD": "jaxlib/same.py,,\n"}
     write_tree(place.site, {"jaxlib/same.py": "1", "mine/notes": "", **record})
     (place.site / "linked").symlink_to(write_tree(place.folder / "checkout", {"a.py": "mine"}))
-    spoil(place.offer(("jax", {"building/jax/__init__.py": ""}, "2"), ("jaxlib", {"jaxlib/same.py": "1"}, "2")))
+    spoil(place.offer(("jax", {"jax/__init__.py": ""}, "2"), ("jaxlib", {"jaxlib/same.py": "1"}, "2")))
     assert message.replace("ENV", str(place.prefix)) in place.refusal()
 
 

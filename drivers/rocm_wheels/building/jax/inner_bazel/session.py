@@ -1,6 +1,7 @@
 """Starts the agent (agent.py) in a sandbox, sends it commands, and stops it."""
 
 import contextlib
+import inspect
 import json
 import os
 import shutil
@@ -39,9 +40,9 @@ class Session:
         return True
 
     def start(self, sandbox: Sandbox, python: str, *, outlives_driver: bool) -> None:
-        for file in (Path(agent.__file__), Path(pipes.__file__)):
-            (package := self.folder / "rocm_wheels" / file.parent.name).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, package / file.name)
+        for module in (agent, pipes):
+            (copy := self.folder / f"{module.__name__.replace('.', '/')}.py").parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(inspect.getfile(module), copy)
         main = "from rocm_wheels.building.jax.inner_bazel.agent import main\nmain()\n"
         (self.folder / "__main__.py").write_text(main, encoding="utf-8")
         command = sandbox.command([python, "-I", "-S", "-B", SESSION, SESSION, str(IDLE_HOURS * 3600)], layout.WORK)
