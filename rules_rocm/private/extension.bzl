@@ -18,6 +18,7 @@ load(":jax_lock.bzl", "jax_lock_error")
 load(":names.bzl", "SOURCES")
 load(":therock_lock.bzl", "therock_lock_error")
 
+_BYTE_ORDER_MARK = "\357\273\277"
 _CONDA_LOCK = Label("//third_party/conda:lock.json")
 _DEBIAN_LOCK = Label("//third_party/debian:lock.json")
 _DRIVERS_LOCK = Label("//third_party/drivers:lock.json")
@@ -40,10 +41,7 @@ def _root_tag(ctx, name):
     return tags[0] if tags else None
 
 def _read_json(ctx, file):
-    text = ctx.read(file, watch = "yes")
-
-    # An editor may have put a byte order mark in front.
-    return json.decode(text[max(text.find("{"), 0):], default = None)
+    return json.decode(ctx.read(file, watch = "yes").removeprefix(_BYTE_ORDER_MARK), default = None)
 
 def _users_lock(ctx, name):
     """Returns the lock's tag, where messages say it is, whether it may be written there, and its file or None."""

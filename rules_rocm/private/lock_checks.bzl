@@ -15,7 +15,7 @@ def first_error(lock, content_error, command = "rocm-wheels lock"):
     """
     if type(lock) == "dict" and lock.get("format") != _FORMAT:
         return "the lock's format is {}, and this rules_rocm reads format {}. Update rules_rocm, or write the lock anew with `{}`.".format(repr(lock.get("format")), _FORMAT, command)
-    error = content_error(lock) if type(lock) == "dict" else "this is not a JSON object."
+    error = content_error(lock) if type(lock) == "dict" else "this is not a JSON object in UTF-8."
     return error and "{} Restore it from version control, or write it anew with `{}`.".format(error, command)
 
 def shape_error(value, example, where):

@@ -199,8 +199,10 @@ def test_mistakes_in_the_lock_and_the_downloads_are_named(bazel, tmp_path):
             (json.dumps(lock | {"format": 2}), "format is 2"),
             (json.dumps(lock).replace(sha256, sha256[:-1]), f"the sha256 of {files[1].name}"),
             (json.dumps(lock)[:-1], "not a JSON object"),
+            (json.dumps(lock).encode("utf-16"), "not a JSON object in UTF-8"),
+            ("\ufeff" + json.dumps(lock | {"format": 2}), "the lock's format is 2"),
         ]:
-            file.write_text(text)
+            write_tree(file.parent, {file.name: text})
             log = refusal(bazel, "//tiny", GFX942, *flags)
             assert f"{LOCK}: " in log
             assert message in log

@@ -83,7 +83,7 @@ def test_rocminfo_names_what_an_old_kernel_cannot(run):
             ": ROCk module is NOT loaded\n",
         ),
         ("#!/absent", [], "rocminfo: No such file or directory"),
-        ("#!/bin/sh\nprintf '\\377\\a'; kill -9 $$", [], "missing: \ufffd\\x07"),
+        ("#!/bin/sh\nprintf '\\377\\a'; kill -9 $$", [], "missing: \\udcff\\x07"),
         (rocminfo_script(RADEON) + "exit 1", [f"{GFX}gfx1100"], "failed, so GPUs may be missing"),
     ],
 )

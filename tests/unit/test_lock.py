@@ -159,9 +159,9 @@ def test_with_no_mirror_the_snapshot_archive_gives_the_same_lock(lock):
     assert json.loads(from_snapshot) == json.loads(lock())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_a_manifest_is_read_as_windows_saves_it(lock, encoding):
-    assert json.loads(lock(MANIFEST.replace("\n", "\r\n").encode(encoding))) == json.loads(lock())
+def test_a_manifest_is_read_with_a_byte_order_mark_and_refused_in_another_encoding(lock):
+    assert json.loads(lock(MANIFEST.replace("\n", "\r\n").encode("utf-8-sig"))) == json.loads(lock())
+    assert "stack.toml is not UTF-8 text: it has the byte 0xff at offset 0" in lock(MANIFEST.encode("utf-16"))
 
 
 def test_only_signed_indexes_count_and_a_failure_keeps_the_old_lock(lock, archive, tmp_path):

@@ -1,7 +1,7 @@
 """Turns JSON and TOML into typed records, naming the place of any mistake."""
 
-import codecs
 import dataclasses
+import io
 import json
 import types
 from collections.abc import Mapping, Sequence
@@ -17,17 +17,25 @@ Record = TypeVar("Record")
 
 
 def read_user_text(path: Path) -> str:
-    """Reads a file as editors save it: UTF-8, or UTF-16 with a byte order mark."""
+    """Reads a file that a person may have edited: UTF-8, with or without a byte order mark, and with any line ends."""
     with path.open("rb") as file:
         content = file.read(MAX_TEXT_BYTES + 1)
     if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return decode_text(content, str(path))
+
+
+def decode_text(content: bytes, name: str) -> str:
     try:
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise UserError(f"{path} has a bad byte at offset {error.start}. Save it as UTF-8.") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+        byte = f"{error.object[error.start]:#04x} at offset {error.start}"
+        raise UserError(f"{name} is not UTF-8 text: it has the byte {byte}. Save it as UTF-8.") from error
+
+
+def read_code(path: Path) -> str:
+    """Reads a project's source file to search it, keeping bytes that are not UTF-8. A missing file is empty."""
+    return path.read_text(encoding="utf-8-sig", errors="surrogateescape") if path.is_file() else ""
 
 
 def read_json(kind: type[Record], path: Path) -> Record:

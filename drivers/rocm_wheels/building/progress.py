@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from rocm_wheels.base.records import read_code
 from rocm_wheels.building.workspace import FAILED, FINISHED, Workspace
 from rocm_wheels.compiling.record import compiles, read_record
 from rocm_wheels.compiling.report import duration
@@ -15,7 +16,7 @@ _OBJECT = re.compile(r"^build \S+\.o[ :]", re.M)
 def planned_compiles(work: Path) -> int | None:
     """Returns the number of object files in the build's ninja files, or None if there are none yet."""
     files = [file for pattern in _NINJA_FILES for file in work.glob(pattern)]
-    return sum(len(_OBJECT.findall(file.read_text(encoding="utf-8", errors="replace"))) for file in files) or None
+    return sum(len(_OBJECT.findall(read_code(file))) for file in files) or None
 
 
 def describe_progress(workspace: Workspace, now: float) -> str:

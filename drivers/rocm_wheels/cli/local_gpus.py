@@ -59,7 +59,7 @@ def _ask_kernel(nodes: Path) -> tuple[Gpus, bool]:
     found, unnamed, hidden = Gpus(), 0, 0
     for file in sorted(nodes.glob("*/properties")):
         try:
-            text = file.read_text(encoding="ascii", errors="replace")
+            text = file.read_text(encoding="ascii", errors="surrogateescape")
         except OSError:
             hidden += 1
             continue
@@ -96,7 +96,7 @@ def _ask_rocminfo(program: str, variables: Mapping[str, str]) -> Gpus:
         except OSError as error:
             return Gpus([], [f"Cannot run {program}: {error.strerror}."])
         output.seek(0)
-        text = re.sub(r"\x1b\[[0-9;]*m", "", output.read(_MAX_OUTPUT_BYTES).decode(errors="replace"))
+        text = re.sub(r"\x1b\[[0-9;]*m", "", output.read(_MAX_OUTPUT_BYTES).decode(errors="surrogateescape"))
     found = Gpus(parse_rocminfo(text))
     if status is None:
         found.notes.append(f"{program} did not end in {ROCMINFO_SECONDS} s, so GPUs may be missing.")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rocm_wheels.base.aotriton_table import PACKS, TRADE_NAMES, Version, packs_by_processor
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
@@ -41,7 +42,7 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def build(project: Project) -> Plan:
-    cmake_lists = _read(project.source / "CMakeLists.txt")
+    cmake_lists = read_code(project.source / "CMakeLists.txt")
     settings = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_INSTALL_PREFIX": layout.PREFIX,
@@ -70,12 +71,8 @@ def build(project: Project) -> Plan:
     return Plan(commands, base.environment, files, installs_prefix=True, expects_hip=False)
 
 
-def _read(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""
-
-
 def version_of(source: Path) -> Version:
-    cmake_lists = _read(source / "CMakeLists.txt")
+    cmake_lists = read_code(source / "CMakeLists.txt")
     numbers = dict(re.findall(r"^\s*set\(AOTRITON_VERSION_(MAJOR|MINOR|PATCH)_INT\s+(\d+)\)", cmake_lists, re.M))
     if len(numbers) < 3:
         raise UserError("the source has no AOTriton version in CMakeLists.txt at its top. Is it AOTriton's checkout?")
@@ -159,7 +156,7 @@ def _check_image_inputs(project: Project) -> None:
             f"{', '.join(name for name in project.wheels if 'triton' in name) or 'none'}. Give one in `triton_wheel`."
         )
     compiler, llvm = (
-        re.search(r"^\s*([^#\s].*)", _read(project.source / f"third_party/flydsl-{name}.txt"), re.M)
+        re.search(r"^\s*([^#\s].*)", read_code(project.source / f"third_party/flydsl-{name}.txt"), re.M)
         for name in ("compiler", "llvm")
     )
     # Bazel's analysis normally refuses this earlier, but only if the lock records the source's `obstacle`.
@@ -174,7 +171,7 @@ def _check_image_inputs(project: Project) -> None:
 def _install_images(source: Path) -> list[list[str]]:
     """Builds only the images' target, since `install` would also compile the library's thousands of files."""
     for folder in ("v3src", "v2src"):
-        cmake_lists = _read(source / folder / "CMakeLists.txt")
+        cmake_lists = read_code(source / folder / "CMakeLists.txt")
         if target := re.search(r"^\s*add_custom_target\((aotriton_kernel_storage_v\d+)\b", cmake_lists, re.M):
             images = f"{layout.PREFIX}/lib/aotriton.images"
             return [

@@ -1,6 +1,7 @@
 """Settings that the recipes for torch and its companion packages share. They follow AMD's production build."""
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import read_user_text
 from rocm_wheels.recipes.plan import Project
 
 _SYSTEM_DEPENDENCIES = "lib/rocm_sysdeps"
@@ -17,7 +18,7 @@ def version(project: Project) -> str:
     if chosen := project.options.get("version"):
         return chosen
     file = project.source / "version.txt"
-    words = file.read_text(encoding="utf-8-sig", errors="replace").split() if file.is_file() else []
+    words = read_user_text(file).split() if file.is_file() else []
     if not words:
         raise UserError("the source has no version in version.txt at its top. Is it the right project's checkout?")
     return words[0]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project
@@ -85,7 +86,7 @@ def build(project: Project) -> Plan:
 
 def forced_into_wheel(project: Project, members: list[str]) -> dict[str, str]:
     """Returns the config settings that make scikit-build-core ship these files, although .gitignore lists them."""
-    forced = members if "scikit_build_core" in _read(project.source / "pyproject.toml") else []
+    forced = members if "scikit_build_core" in read_code(project.source / "pyproject.toml") else []
     return {f"wheel.force-include.{member}": member for member in forced}
 
 
@@ -142,7 +143,7 @@ def triton_requirement(project: Project) -> list[str]:
 
 
 def check_calls_rocm_init(project: Project) -> None:
-    if "_rocm_init" not in _read(project.source / "torch/__init__.py"):
+    if "_rocm_init" not in read_code(project.source / "torch/__init__.py"):
         raise UserError(
             f"torch {printable(family.version(project))} never imports _rocm_init, so it cannot find an SDK that came "
             "as wheels. Use torch 2.8 or later, or lock the SDK's tarball with `rocm-wheels lock --tarball`."
@@ -154,7 +155,7 @@ def _check_submodules(source: Path) -> None:
     missing = [
         printable(str(Path(parent, path)))
         for parent in (".", "third_party/fbgemm")
-        for path in re.findall(r"^\s*path\s*=\s*(.*\S)", _read(source / parent / ".gitmodules"), re.M)
+        for path in re.findall(r"^\s*path\s*=\s*(.*\S)", read_code(source / parent / ".gitmodules"), re.M)
         if not any((source / parent / path).glob("*"))
     ]
     if missing:
@@ -164,7 +165,3 @@ def _check_submodules(source: Path) -> None:
             f"{f' and {more} more' if more > 0 else ''}, and a build downloads nothing. In your own checkout, run "
             "`git submodule update --init --recursive`. Otherwise write the lock anew with `rocm-wheels lock`."
         )
-
-
-def _read(file: Path) -> str:
-    return file.read_text(encoding="utf-8", errors="replace") if file.is_file() else ""

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.records import read_code, read_user_text
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes import family, pep517
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked
@@ -84,7 +85,7 @@ def archive(project: Project, name: str) -> Unpacked:
 def check_llvm_pin(tree: Path, llvm: Unpacked) -> str:
     """Returns the LLVM revision that Triton pins, and refuses another, with which the build would fail much later."""
     for name, pattern in _LLVM_PINS.items():
-        if (tree / name).is_file() and (pin := re.search(pattern, (tree / name).read_text("utf-8", "replace"))):
+        if pin := re.search(pattern, read_code(tree / name)):
             if pin[1] not in llvm.archive_name:
                 raise UserError(
                     f"this Triton needs LLVM {pin[1]} ({name}), and the lock has {printable(llvm.archive_name)}. "
@@ -99,7 +100,7 @@ def _without_nvidia_sanitizer(file: Path) -> str:
 
     The sanitizer needs CUDA's headers, and not every version has an option to turn it off.
     """
-    text = file.read_text("utf-8", "replace") if file.is_file() else ""
+    text = read_user_text(file) if file.is_file() else ""
     if _NVIDIA_SANITIZER not in text:
         return ""
     text = re.sub(rf"add_dependencies\(\s*\w+\s+{_NVIDIA_SANITIZER}\s*\)", "", text)

@@ -54,7 +54,7 @@ class Installation:
     def text(self, name: str) -> str:
         if not self.has(name):
             return ""
-        with (self.folder / name).open(encoding="utf-8", errors="replace") as file:
+        with (self.folder / name).open(encoding="utf-8", errors="surrogateescape") as file:
             return file.read(_MAX_FACT_BYTES)
 
     def _entries(self, folder: Path) -> list[Path]:

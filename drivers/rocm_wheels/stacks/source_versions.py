@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from rocm_wheels.base.records import read_code
+
 
 def stated_version(name: str, read: Callable[[str], str]) -> tuple[str, str]:
     """Returns the file that should state it, and the version or nothing. `read` gives nothing for a missing file."""
@@ -32,4 +34,4 @@ def stated_obstacle(name: str, read: Callable[[str], str]) -> dict[str, str]:
 
 def text_reader(top: Path) -> Callable[[str], str]:
     """Returns a `read` for a tree in a folder."""
-    return lambda file: (top / file).read_text(encoding="utf-8-sig", errors="replace") if (top / file).is_file() else ""
+    return lambda file: read_code(top / file)

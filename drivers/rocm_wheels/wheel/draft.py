@@ -83,7 +83,7 @@ class Draft:
 
     def _check_whole(self) -> None:
         record = f"{self.dist_info}/RECORD"
-        text = self.read(record).decode(errors="replace") if record in self.members else ""
+        text = self.read(record).decode(errors="surrogateescape") if record in self.members else ""
         listed = {row[0] for row in csv.reader(io.StringIO(text, newline="")) if row and not row[0].endswith("/")}
         if missing := sorted({*listed, f"{self.dist_info}/WHEEL"} - self.members.keys()):
             raise UserError(f"{self.name} lacks {printable(', '.join(missing[:5]))}. Correct the project's build.")
@@ -140,12 +140,14 @@ class Draft:
 
     def _wheel_file(self) -> bytes:
         tags = sorted(map(str, parse_tag("-".join(self.name.removesuffix(".whl").split("-")[-3:]))))
-        lines = self.read(f"{self.dist_info}/WHEEL").decode(errors="replace").splitlines()
+        lines = self.read(f"{self.dist_info}/WHEEL").decode(errors="surrogateescape").splitlines()
         lines = [line for line in lines if line and not line.lower().startswith("tag:")]
         if not self.name.endswith("-any.whl"):
             # Libraries find each other by relative paths, so all of them must go to one folder.
             lines = [re.sub(r"(?i)^(Root-Is-Purelib:).*", r"\1 false", line) for line in lines]
-        return "".join(f"{line}\n" for line in [*lines, *(f"Tag: {tag}" for tag in tags)]).encode()
+        return "".join(f"{line}\n" for line in [*lines, *(f"Tag: {tag}" for tag in tags)]).encode(
+            errors="surrogateescape"
+        )
 
 
 @contextlib.contextmanager

@@ -26,7 +26,7 @@ def macros_above_includes(source: str) -> set[str]:
 
 def _directives(source: str) -> list[tuple[str, str]]:
     try:
-        with open(source, encoding="utf-8", errors="replace") as file:
+        with open(source, encoding="utf-8", errors="surrogateescape") as file:
             found: list[tuple[str, str]] = _DIRECTIVE.findall(file.read())
     except OSError:
         return []  # clang reports it.

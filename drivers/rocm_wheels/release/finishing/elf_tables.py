@@ -86,7 +86,7 @@ class ElfTables:
 
     def string(self, offset: int) -> str:
         start = self._strings + offset
-        return self.content[start : self.content.find(b"\0", start)].decode(errors="replace")
+        return self.content[start : self.content.find(b"\0", start)].decode(errors="surrogateescape")
 
     def symbol_count(self) -> int:
         if DT_SYMTAB not in self.values:

@@ -66,7 +66,7 @@ def _planned_files(argv: Sequence[str], folder: str) -> list[str]:
     # The first lists each output with its rule, and the second the sources.
     outputs, sources = (
         subprocess.run(["ninja", "-t", "targets", mode], cwd=folder, capture_output=True, check=False)
-        .stdout.decode(errors="replace")
+        .stdout.decode(errors="surrogateescape")
         .splitlines()
         for mode in ("all", "rule")
     )

@@ -104,4 +104,4 @@ def _output(command: list[str]) -> str:
         result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     except OSError:
         return ""
-    return "" if result.returncode else result.stdout.decode(errors="replace")
+    return "" if result.returncode else result.stdout.decode(errors="surrogateescape")

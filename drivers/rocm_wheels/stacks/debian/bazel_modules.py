@@ -27,7 +27,7 @@ def rc_file_for(folder: Path, installed: Path) -> Path:
     """`installed` is the rc file with the overrides, and `folder` is where Bazel is run."""
     files = (place / "MODULE.bazel" for place in (folder, *folder.parents))
     if own := next((file for file in files if file.is_file()), None):
-        names = _OWN_DEPENDENCY.findall(own.read_text(encoding="utf-8", errors="replace"))
+        names = _OWN_DEPENDENCY.findall(own.read_text(encoding="utf-8", errors="surrogateescape"))
         if any((installed.parent / "empty" / name).exists() for name in names):
             # Use an empty file, since Bazel ignores every --bazelrc after /dev/null, including the user's own.
             (empty := installed.with_name("empty.bazelrc")).touch()

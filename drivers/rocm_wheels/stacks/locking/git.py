@@ -161,7 +161,7 @@ class Commit:
         entry = self.entries.get(path)
         if not entry or entry.is_submodule:
             return ""
-        return self._run("cat-file", "blob", entry.object).decode("utf-8-sig", errors="replace").strip()
+        return self._run("cat-file", "blob", entry.object).decode("utf-8-sig", errors="surrogateescape").strip()
 
     def submodules(self) -> Iterator[tuple[Entry, str]]:
         """Yields each submodule with its repository. Like git, it skips those that .gitmodules omits."""

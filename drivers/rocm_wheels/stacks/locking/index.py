@@ -91,11 +91,11 @@ class Pages:
         if len(content) > MAX_PAGE_BYTES:
             raise UserError(f"{shown(url)} is over the limit of {MAX_PAGE_BYTES >> 20} MiB. Is it an index?")
         try:
-            links = (_json_links if kind == _JSON else _html_links)(content.decode(errors="replace"), base)
+            links = (_json_links if kind == _JSON else _html_links)(content.decode(), base)
             # A server's page may not lead to this machine's files.
             return [link for link in links if re.match("(https?|file):" if path else "https?:", link.url)]
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise UserError(f"{shown(url)} is not a valid index page ({error!r}). Check the URL.") from error
+            raise UserError(f"{shown(url)} is not a valid index page ({error!r:.200}). Check the URL.") from error
 
 
 def _json_links(text: str, base: str) -> list[Link]:

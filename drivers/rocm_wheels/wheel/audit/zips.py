@@ -131,7 +131,7 @@ class Archive:
         start = member.header_offset + _LOCAL_HEADER.size
         name = self.data.read(start, name_size, "its name")
         encoding = "utf-8" if flags & _UTF8 or name.isascii() else "cp437"
-        if magic != MAGIC or name.decode(encoding, "replace") != member.orig_filename:
+        if magic != MAGIC or name.decode(encoding, "surrogateescape") != member.orig_filename:
             raise FormatError("its header disagrees with the zip file's directory")
         if member.flag_bits & _ENCRYPTED:
             raise FormatError("it is encrypted")

@@ -107,7 +107,7 @@ def forget_flags(session: Path) -> None:
 
 def used_repositories(session: Path) -> set[str]:
     """Returns the real folders of the repositories that the builds since write_bazel used."""
-    return set((session / _USED).read_text(encoding="utf-8", errors="replace").splitlines())
+    return set((session / _USED).read_text(encoding="utf-8", errors="surrogateescape").splitlines())
 
 
 def _quoted(flag: str) -> str:
