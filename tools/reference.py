@@ -16,17 +16,19 @@ from rocm_wheels.cli.main import COMMANDS
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 PAGE = "docs/reference.md"
-_TOP = """# Reference
+_TOP = """# Flags, rules and commands
 
 `tools/test reference` writes this page from the doc strings in the source, so change those and not the page.
+Here, "the root" is the build environment. The [glossary](concepts/how-it-works.md#glossary) defines the other terms.
 """
-_FLAGS = """Flags are part of Bazel's cache keys, unlike the [machine's settings](building.md#machine-settings).
-From another module, write `--@rules_rocm//config:NAME`. A switch takes `=true` or `=false`."""
+_FLAGS = """Flags are part of Bazel's cache keys, unlike the
+[environment variables](reference/settings.md#environment-variables).
+From another module, write `--@rules_rocm//config:NAME`. A boolean flag takes `=true` or `=false`."""
 _EXTENSION = """```starlark
 rocm = use_extension("@rules_rocm//rules_rocm:extensions.bzl", "rocm")
 ```"""
-_COMMANDS = """Each is `./bazelw run //:NAME -- ARGUMENTS`, or `rocm-wheels NAME ARGUMENTS` after `pip install .`.
-`--help` lists its options."""
+_COMMANDS = """Run a command as `./bazelw run //:NAME -- ARGUMENTS`, or as `rocm-wheels NAME ARGUMENTS` after
+`pip install .`. `--help` lists its options."""
 
 
 class UndocumentedError(Exception):
@@ -172,7 +174,7 @@ def _literal(value: object) -> str:
 def _prose(text: str | None, subject: str) -> str:
     if not (line := " ".join((text or "").split())):
         raise UndocumentedError(f"{subject} has no doc string. Write one, or a comment above a flag.")
-    line = re.sub(r"docs/(([\w-]+)\.md(?:#[\w-]+)?)", r"[\2](\1)", line)
+    line = re.sub(r"docs/(([\w/-]+)\.md(?:#[\w-]+)?)", r"[\2](\1)", line)
     return line[0].upper() + line[1:]
 
 

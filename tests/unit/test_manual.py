@@ -2,13 +2,20 @@
 
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from tests.support.files import REPOSITORY
 from tools.reference import PAGE, UndocumentedError, render
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+README = REPOSITORY / "README.md"
+DOCS = sorted((REPOSITORY / "docs").rglob("*.md"))
+PAGES = [README, REPOSITORY / "CONTRIBUTING.md", *DOCS]
+
+
+def name_of(page):
+    return page.relative_to(REPOSITORY).as_posix()
 
 
 def without_examples(page):
@@ -18,6 +25,12 @@ def without_examples(page):
 def anchors(page):
     titles = re.findall(r"^#+ (.*)", without_examples(page), re.M)
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+def leads_somewhere(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
 
 
 def test_the_reference_is_what_the_doc_strings_say():
@@ -41,18 +54,20 @@ def test_what_lacks_a_doc_string_is_refused(tmp_path, file, old, new, message):
         render(tmp_path)
 
 
-@pytest.mark.parametrize("page", [*PAGES, REPOSITORY / "CHANGELOG.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, REPOSITORY / "CHANGELOG.md"], ids=name_of)
 def test_every_link_leads_somewhere(page):
-    broken = []
-    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", without_examples(page)):
-        path, _, anchor = link.partition("#")
-        target = page.parent / path if path else page
-        if not target.exists() or (anchor and anchor not in anchors(target)):
-            broken.append(link)
-    assert broken == []
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", without_examples(page))
+    assert [link for link in links if not leads_somewhere(link, page)] == []
+
+
+def test_every_page_that_the_source_mentions_exists():
+    """Error messages, comments and doc strings name pages by their path from the top of the repository."""
+    search = ["git", "grep", "-IoE", r"docs/[[:alnum:]_/-]+\.md(#[[:alnum:]_-]+)?", "--", ":!*.md"]
+    mentions = subprocess.run(search, cwd=REPOSITORY, check=True, capture_output=True, text=True).stdout.splitlines()
+    assert [mention for mention in mentions if not leads_somewhere(mention.rpartition(":")[2], README)] == []
 
 
 def test_every_page_is_in_the_readme_and_names_only_flags_that_exist():
-    assert set(re.findall(r"\(docs/([\w-]+\.md)", PAGES[0].read_text())) == {page.name for page in PAGES[1:]}
+    assert set(re.findall(r"\((docs/[\w/-]+\.md)", README.read_text())) == {name_of(page) for page in DOCS}
     named = {name for page in PAGES for name in re.findall(r"//config:([a-z_]+)", page.read_text())}
     assert named <= set(re.findall(r'name = "(\w+)"', (REPOSITORY / "config/BUILD.bazel").read_text()))
