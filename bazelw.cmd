@@ -1,5 +1,5 @@
 @echo off
-rem Runs Bazel on Windows, in MSVC's x64 environment. See docs/windows.md.
+rem Runs Bazel on Windows, in MSVC's x64 environment. See docs/guides/windows.md.
 setlocal DisableDelayedExpansion
 
 set "BAZELW_PROGRAM="

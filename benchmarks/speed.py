@@ -1,4 +1,4 @@
-"""Times our builds against upstream's own commands with ccache. docs/speed.md has the method.
+"""Times our builds against upstream's own commands with ccache. docs/reference/benchmarks.md has the method.
 
 usage: tools/test benchmark speed [--plot FILE] [CASE...]
 """

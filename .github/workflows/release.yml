@@ -1,4 +1,4 @@
-# Builds, tests and publishes a rocm_release. docs/releases.md lists the repository variables that it reads.
+# Builds, tests and publishes a rocm_release. docs/guides/releasing.md lists the repository variables that it reads.
 # It has never run on GitHub.
 name: Release
 

@@ -30,9 +30,9 @@ _FAMILY_REQUIREMENTS = {
 _STOCK_TRITON = Label("//third_party/python:triton.txt")
 _NO_THEROCK_LOCK = (
     "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock {}--index-url URL`; " +
-    "docs/stacks.md lists its options."
+    "docs/reference/locks.md lists its options."
 )
-_NO_JAX_LOCK = "there is no lock of JAX at {}. Write one with `./bazelw run //wheels:jax.lock -- --ref REF`; docs/jax.md tells more."
+_NO_JAX_LOCK = "there is no lock of JAX at {}. Write one with `./bazelw run //wheels:jax.lock -- --ref REF`; docs/guides/jax.md tells more."
 
 def _root_tag(ctx, name):
     tags = [tag for module in ctx.modules if module.is_root for tag in getattr(module.tags, name)]

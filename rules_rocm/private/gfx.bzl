@@ -5,7 +5,7 @@ load("//drivers:rocm_wheels/base/gpu_table.bzl", "CHIPS", "FAMILIES", "OTHER_PRO
 load(":suggestions.bzl", "did_you_mean")
 
 _MAX_LENGTH = 4096
-_EXAMPLES = "Give targets (gfx942), families (gfx110X) or products (MI300X); docs/gpu-targets.md lists them, and `run //:detect` names yours."
+_EXAMPLES = "Give targets (gfx942), families (gfx110X) or products (MI300X); docs/reference/settings.md#gpu-names lists them, and `run //:detect` names yours."
 
 def _all_names():
     names = {}

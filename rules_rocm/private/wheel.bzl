@@ -125,7 +125,7 @@ def rocm_wheel(
         Scripts with `#!` and ELF files are executable, whatever their mode. `glob` finds no empty folder,
         so name one that the build needs. A named folder is taken with all that it holds.
       copy_only: those `.py` files of `srcs` that the build only copies into the wheel. An edit to one then
-        runs no build, and a build that reads one fails; see docs/editing.md#python-files.
+        runs no build, and a build that reads one fails; see docs/guides/editing.md#python-files.
       archive: in place of `srcs`, a tar archive such as an sdist, of at most a million members and 32 GiB.
       extra_files: `{label: path in the project}`, for what the project would otherwise download.
       patches: applied in order, as by `patch -p1`, with no fuzz. One that conflicts or is already applied
@@ -140,11 +140,11 @@ def rocm_wheel(
         and nothing else is expanded.
       config_settings: settings for the back end, as with `python -m build -C`, with the same three names.
       imports: the modules that must import in a clean root, in this order. By default, the wheel's own
-        package. With `[]`, its libraries are only linked. See docs/portability.md#the-import-check.
+        package. With `[]`, its libraries are only linked. See docs/concepts/portability.md#the-import-check.
       import_deps: like `deps`, for that check alone.
       requires: requirements to add to the wheel's metadata, such as `"torch"`.
       external_libraries: patterns for the sonames that the user's system supplies, such as `"libmpi.so*"`.
-        They are not bundled; see docs/portability.md#libraries.
+        They are not bundled; see docs/concepts/portability.md#bundled-libraries.
       foreign_plugins: patterns for the wheel's libraries that some other program loads and gives symbols to.
         The import check lets their symbols be undefined.
       **kwargs: attributes that all rules have, such as `visibility` and `tags`.

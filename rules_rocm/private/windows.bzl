@@ -49,7 +49,7 @@ def system_error(*, windows, stack, isolation, compile_cache, shards, develop):
         ("develop", develop, [False], "Windows builds have no development mode"),
     ]:
         if value not in allowed:
-            return "{0} is {1}, but {2}. Pass {0}={3}. docs/windows.md has the settings.".format(flag_name(name), value, reason, " or =".join([str(it) for it in allowed]))
+            return "{0} is {1}, but {2}. Pass {0}={3}. docs/guides/windows.md has the settings.".format(flag_name(name), value, reason, " or =".join([str(it) for it in allowed]))
     return None
 
 def windows_gfx_error(targets):

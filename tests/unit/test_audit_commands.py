@@ -79,7 +79,7 @@ def test_the_json_is_versioned_and_whole(tmp_path):
 
 
 def test_every_code_is_in_the_manual():
-    manual = (REPOSITORY / "docs/audit.md").read_text()
+    manual = (REPOSITORY / "docs/reference/audit.md").read_text()
     assert [code for code in Code if f"| `{code}` |" not in manual] == []
 
 

@@ -68,7 +68,7 @@ def test_the_printed_command_installs_the_familys_wheels_for_this_python(tmp_pat
 
 def test_installers_resolve_from_the_json_and_the_metadata_files(tmp_path):
     """nginx is set up as the manual says. The newer wheel is not missed, since its metadata rules it out."""
-    directives = (REPOSITORY / "docs/publishing.md").read_text().partition("```nginx")[2].partition("```")[0]
+    directives = (REPOSITORY / "docs/guides/releasing.md").read_text().partition("```nginx")[2].partition("```")[0]
     wheel_set(tmp_path / "in", RELEASE)
     newer = plain(tmp_path / "in", "torchvision", "3.0", "absent>=1")
     with nginx_cache(tmp_path / "nginx", f"root data; {directives}") as nginx:

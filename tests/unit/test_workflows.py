@@ -28,7 +28,7 @@ def test_there_is_no_stored_key_and_only_publishing_gets_a_token():
 
 def test_the_manual_lists_every_variable():
     used = set(re.findall(r"vars\.(\w+)", json.dumps(WORKFLOWS)))
-    manual = (REPOSITORY / "docs/releases.md").read_text()
+    manual = (REPOSITORY / "docs/guides/releasing.md").read_text()
     assert used == set(re.findall(r"^\| `(ROCM_WHEELS_\w+)`", manual, re.M))
 
 

@@ -77,7 +77,7 @@ def _missing_hints(excerpt: Sequence[str]) -> list[str]:
         return [f'If {name} is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"].']
     return [
         f"The build does not see this machine's files. If {name} is the project's own, add it to `srcs` or "
-        "`extra_files`. If it belongs to a system library, that needs a layer; see docs/extending.md#a-layer."
+        "`extra_files`. If it belongs to a system library, that needs a layer; see docs/guides/own-project.md#layers."
     ]
 
 

@@ -1,4 +1,4 @@
-"""Pins JAX's source, its Bazel and all that its build downloads. docs/jax.md says when to run this."""
+"""Pins JAX's source, its Bazel and all that its build downloads. docs/guides/jax.md says when to run this."""
 
 import argparse
 import dataclasses

@@ -15,7 +15,7 @@ PREPARE_NEEDS = (*HIPIFY_NEEDS, "torch/csrc/jit/serialization/*.fbs")
 
 VERSION = "2.6.0"
 # Nearly all of these end up in a header that every file includes, so changing one recompiles everything.
-# docs/pytorch.md gives the reason for each feature that is off.
+# docs/guides/pytorch.md gives the reason for each feature that is off.
 FEATURES_ON = ("ROCM", "OPENMP", "DISTRIBUTED", "GLOO", "TENSORPIPE", "SYSTEM_LIBS")
 FEATURES_OFF = (
     "CUDA",

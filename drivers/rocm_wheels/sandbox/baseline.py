@@ -1,7 +1,7 @@
 """Makes the compilers and linkers use the baseline: the old glibc and C++ library that wheels are built against.
 
 Its files replace Debian's development files, so no compile needs a flag to find them, and none can miss them. The build
-environment's own programs still run on Debian's newer libraries. docs/baseline.md describes the design.
+environment's own programs still run on Debian's newer libraries. docs/concepts/portability.md describes the design.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""The development mode's single action, which replaces the prepare and build steps. docs/editing.md describes it."""
+"""The development mode's single action, which replaces the prepare and build steps. docs/guides/editing.md describes it."""
 
 load("//rules_rocm/private:providers.bzl", "RocmRequestInfo")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_driver")

@@ -27,7 +27,7 @@ def _wheel_install_impl(ctx):
     )
 
 wheel_install = rule(
-    doc = "For `bazel run`: installs wheels in the user's environment, wholly or not at all; see docs/installing.md.",
+    doc = "For `bazel run`: installs wheels in the user's environment, wholly or not at all; see docs/guides/editing.md#install-the-wheels-in-your-environment.",
     implementation = _wheel_install_impl,
     executable = True,
     attrs = DRIVER_ATTRS | {

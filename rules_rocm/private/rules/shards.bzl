@@ -1,4 +1,4 @@
-"""Spreads a build's compiles over actions of their own. docs/remote-execution.md describes them."""
+"""Spreads a build's compiles over actions of their own. docs/guides/ci.md#remote-execution describes them."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "RocmRequestInfo")

@@ -1,4 +1,4 @@
-"""JAX's lock as it is stored. docs/locks.md describes the format, and jax_lock.bzl reads it too."""
+"""JAX's lock as it is stored. docs/reference/locks.md describes the format, and jax_lock.bzl reads it too."""
 
 import dataclasses
 import json

@@ -1,4 +1,4 @@
-"""Makes a Debian stack's lock from its manifest. docs/locks.md describes the format."""
+"""Makes a Debian stack's lock from its manifest. docs/reference/locks.md describes the format."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Makes the lock of the therock or local stack. docs/locks.md describes the format."""
+"""Makes the lock of the therock or local stack. docs/reference/locks.md describes the format."""
 
 import json
 import os

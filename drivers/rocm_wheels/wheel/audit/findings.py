@@ -13,7 +13,7 @@ _UNITS = (("GB", 10**9), ("MB", 10**6), ("kB", 10**3))
 
 
 class Code(enum.StrEnum):
-    """The stable names of findings. docs/audit.md explains each."""
+    """The stable names of findings. docs/reference/audit.md explains each."""
 
     NO_GPU_CODE = "no-gpu-code"
     MISSING_TARGET = "missing-target"

@@ -1,4 +1,4 @@
-"""Writes audits' reports for programs. docs/audit.md describes the format."""
+"""Writes audits' reports for programs. docs/reference/audit.md describes the format."""
 
 import dataclasses
 import json
