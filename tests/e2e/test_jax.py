@@ -44,7 +44,8 @@ def bazel(tmp_path_factory, upstream):
     folder = tmp_path_factory.mktemp("jax")
     workspace = copy_repository(folder / "rules_rocm")
     with bazel_in(workspace, fresh_cache(folder / "cache")) as bazel:
-        # The example's packages come from the real index.
+        # The example's packages and py-rattler come from the real index.
+        bazel.run("fetch", "--repo=@rocm_rattler")
         bazel.run("fetch", EXAMPLE, GFX942)
         point_at(upstream, workspace)
         with (workspace / "user.bazelrc").open("a") as rc:
