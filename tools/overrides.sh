@@ -2,7 +2,10 @@
 # Sourced by bazelw and tools/bazel. Rewrites the arguments so that --override_repository takes any checkout:
 # Bazel itself refuses a folder with no Bazel files. See rules_rocm/private/repositories/sources.bzl.
 
-source_names="aotriton apex audio jax jax_clang pytorch triton vision xla"
+source_names="jax jax_clang xla"
+while IFS= read -r line; do
+  [[ ! $line =~ ^\ {4}\"([a-z0-9_]+)\":\ \{ ]] || source_names+=" ${BASH_REMATCH[1]}"
+done <"${BASH_SOURCE[0]%/*}/../drivers/rocm_wheels/base/projects.bzl"
 # The compile cache and JAX's own Bazel share this one's caches, and no action can see these flags.
 # See compiling/remote_cache/outer_flags.py.
 cache_flags='bazelrc|config|disk_cache|remote_(cache|cache_header|header|instance_name|proxy|timeout)|tls_[a-z_]+'

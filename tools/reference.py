@@ -104,12 +104,15 @@ def render(repository: Path = REPOSITORY) -> str:
         return StarlarkFile(repository, repository / path)
 
     rules = read("rules_rocm/defs.bzl")
+    macros = sorted(name for name in rules.statements if name.islower())
     commands = ((f"`{name}`", _prose(module.__doc__, name)) for name, module in COMMANDS.items())
     parts = [
         _TOP.strip(),
         *("## Flags", _FLAGS, _table(("Flag", "Default", "Values", "Meaning"), _flags(read("config/BUILD.bazel")))),
         *("## Rules", "Load them from `@rules_rocm//rules_rocm:defs.bzl`."),
-        *(part for name in sorted(rules.statements) for part in _macro(name, *rules.definition(name))),
+        *(part for name in macros for part in _macro(name, *rules.definition(name))),
+        "## Providers",
+        *(part for name in sorted(rules.statements.keys() - macros) for part in _provider(name, rules[name])),
         *("## The module extension", _EXTENSION, *_tags(read("rules_rocm/extensions.bzl")["rocm"])),
         *("## Commands", _COMMANDS, _table(("Command", "Meaning"), commands)),
     ]
@@ -150,6 +153,13 @@ def _macro(name: str, file: StarlarkFile, function: ast.FunctionDef) -> Iterator
         is_example = lines and all(line.startswith("    ") for line in lines)
         yield paragraph if is_example else _prose(paragraph, name)
     yield _table(("Attribute", "Default", "Meaning"), rows)
+
+
+def _provider(name: str, provider: Call) -> Iterator[str]:
+    yield f"### {name}"
+    yield _prose(provider.arguments.get("doc"), name)
+    fields = provider.arguments["fields"].items()
+    yield _table(("Field", "Holds"), ((f"`{it}`", _prose(doc, f"{name}'s {it}")) for it, doc in fields))
 
 
 def _tags(extension: Call) -> Iterator[str]:

@@ -4,8 +4,7 @@ load("//rules_rocm/private/rules:aotriton.bzl", "aotriton_images", "aotriton_pre
 load("//rules_rocm/private/rules:cells.bzl", "shared_files")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor")
 load(":attention.bzl", "ALL_PROCESSORS")
-load(":family.bzl", "downloads_of")
-load(":steps.bzl", "build_step", "label_text", "prepare_step", "private_step", "settings_checked")
+load(":steps.bzl", "build_step", "downloads_of", "label_text", "prepare_step", "private_step", "settings_checked")
 load(":windows.bzl", "HAS_ROOTS", "by_system")
 
 _TARGETS = Label("//rules_rocm/private/family:aotriton_targets")

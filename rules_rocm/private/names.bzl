@@ -1,11 +1,13 @@
 """The names that stacks, locks and flags agree on."""
 
+load("//drivers:rocm_wheels/base/projects.bzl", "PROJECTS")
+
 STACKS = ["debian", "local", "therock"]
 
 SYSTEMS = ["linux", "windows"]
 
 # Each is also the name of the repository that a checkout overrides.
-SOURCES = ["aotriton", "apex", "audio", "pytorch", "triton", "vision"]
+SOURCES = sorted(PROJECTS)
 
 # Debian's names for the sources of the libraries that its PyTorch links.
 LIBRARIES = ["cpp-httplib", "cpuinfo", "fmtlib", "gloo", "onnx", "protobuf", "tensorpipe"]

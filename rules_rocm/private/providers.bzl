@@ -1,7 +1,7 @@
 """The providers through which the rules pass information to each other."""
 
 GpuTargetsInfo = provider(
-    doc = "The GPUs to build for.",
+    doc = "The GPUs to build for. `//config:targets` provides it.",
     fields = {"targets": "list of str: sorted, canonical target IDs."},
 )
 
@@ -121,9 +121,9 @@ RocmToolchainInfo = provider(
 )
 
 RocmWheelInfo = provider(
-    doc = "Built wheels, as their dependants see them.",
+    doc = "Built wheels, as their dependants see them. Every wheel and set provides it. Only `finished` is public; the other fields may change.",
     fields = {
-        "finished": "depset of File: the finished wheels' folders and their dependencies, to install.",
+        "finished": "depset of File: the finished wheels and their dependencies, to install. Each is a `.whl` file or a folder that holds one.",
         "for_imports": "depset of File: further wheels, or their folders, that dependants' import checks may install.",
         "layers": "list of RocmLayerInfo: what they and their dependencies need in order to load.",
         "stamped": "list of File: the summaries of those among the target's own wheels that are stamped.",

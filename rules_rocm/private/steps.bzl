@@ -3,11 +3,13 @@
 A recipe is a module of rocm_wheels.recipes, or {condition: module}.
 """
 
+load("@rocm_toolchains//:labels.bzl", "extension_label")
 load("//rules_rocm/private/rules:cells.bzl", "shared_step")
 load("//rules_rocm/private/rules:develop.bzl", "kept_build")
 load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
 load("//rules_rocm/private/rules:shards.bzl", "sharded_request")
+load(":names.bzl", "DOWNLOADS")
 
 # A build's outputs for a wheel: the file, its real name, and its BuildFacts (rocm_wheels/base/build_facts.py).
 BUILT_WHEEL = [".unaudited.zip", ".unaudited.name", ".unaudited.json"]
@@ -25,7 +27,11 @@ def private_step(kwargs):
     return kwargs | {"tags": tags + ["manual"], "visibility": ["//visibility:private"]}
 
 def of_source(source, target):
-    return Label("@rocm_source_{}//:{}".format(source, target))
+    return extension_label("@rocm_source_{}//:{}".format(source, target))
+
+def downloads_of(source):
+    """Returns the downloads that the lock pins for a source's build, as the `archives` of build_request."""
+    return {download: of_source(source, download) for download in DOWNLOADS}
 
 def layer_labels(layers):
     return [Label("@rocm_toolchains//:layer." + layer) for layer in layers]

@@ -7,19 +7,18 @@ IS_WINDOWS = Label("//rules_rocm/private:is_windows")
 # AMD's SDK for Windows has no gfx94X, gfx950 or gfx125X family. It does have the older gfx908 and gfx90a.
 LINUX_ONLY_PROCESSORS = ["gfx9-4-generic", "gfx942", "gfx950", "gfx1250"]
 
-# Names in //wheels.
-LINUX_ONLY_WHEELS = ["apex", "jax", "jax_pjrt", "jax_plugin", "jaxlib"]
-
 NO_JAX = "JAX has no ROCm build for Windows. Build it on Linux, which WSL can be."
 
 # For a rule that calls is_windows.
 SYSTEM_ATTRS = {"_windows": attr.label(default = Label("@platforms//os:windows"))}
 
-# Conditions for settings_checked that fail the analysis on Windows. On Linux, the first two require the project's
-# source.
-HAS_APEX = Label("//rules_rocm/private/windows:has_apex")
+# Conditions for settings_checked that fail the analysis on Windows. On Linux, the first requires JAX's source.
 HAS_JAX = Label("//rules_rocm/private/windows:has_jax")
 HAS_ROOTS = Label("//rules_rocm/private/windows:has_roots")
+
+def can_build(source):
+    """Returns such a condition for a project that is `linux_only`. On Linux, it requires the project's source."""
+    return Label("//rules_rocm/private/windows:has_" + source)
 
 def is_windows(ctx):
     """Returns whether the target of a rule with SYSTEM_ATTRS is for Windows."""

@@ -86,6 +86,36 @@ genrule(name = "step", outs = ["out"], tools = ["//:wheel.python"], tags = ["no-
     assert (outside.workspace / "bazel-bin/caller/out").read_text() == "saxpy\n"
 
 
+def test_another_module_can_declare_pytorchs_packages_and_read_the_providers(outside):
+    rules = """
+load("@rules_rocm//rules_rocm:defs.bzl", "GpuTargetsInfo", "RocmWheelInfo")
+
+def _impl(ctx):
+    wheels = [file.basename for file in ctx.attr.wheel[RocmWheelInfo].finished.to_list()]
+    print("found", ctx.attr.gpus[GpuTargetsInfo].targets, wheels)
+
+reader = rule(_impl, attrs = {"gpus": attr.label(default = "@rules_rocm//config:targets"), "wheel": attr.label()})
+"""
+    build = """
+load("@rules_rocm//rules_rocm:defs.bzl", "rocm_jax", "rocm_torch", "rocm_torch_package", "rocm_torch_set")
+load(":rules.bzl", "reader")
+reader(name = "reader", wheel = "//:wheel")
+rocm_jax(name = "jax", plugin_libraries = ["a"], pjrt_libraries = ["b"])
+rocm_torch(name = "torch", build_deps = [], deps = [])
+rocm_torch_package(name = "vision", source = "vision", gpu_libraries = [], deps = [":torch"])
+rocm_torch_set(name = "set", torch = ":torch", packages = {"vision": ":vision"})
+"""
+    write_tree(outside.workspace / "own", {"rules.bzl": rules, "BUILD": build})
+    log = outside.run("build", "--nobuild", "--nocheck_visibility", "//own:reader", GFX).stderr
+    assert 'found ["gfx1100", "gfx90a"] ["wheel"]' in log
+    # Analysing torch would download its libraries, so only the labels are checked.
+    labels = outside.run("query", "deps(//own:*, 1)", "--noimplicit_deps", "--output=label").stdout
+    assert "rocm_source_vision//:facts" in labels
+    write_tree(outside.workspace / "own", {"BUILD": build.replace('source = "vision"', 'source = "visoin"')})
+    assert 'there is no companion package "visoin"' in outside.run("query", "//own:set", fails=True).stderr
+    write_tree(outside.workspace / "own", {"BUILD": ""})
+
+
 def test_a_module_elsewhere_takes_the_rules_from_git_and_from_a_release_archive(outside, tmp_path):
     rules = copy_repository(tmp_path / "rules")
     commit = commit_all(rules)

@@ -3,7 +3,7 @@
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
 load("//drivers:rocm_wheels/base/aotriton_table.bzl", "PACKS", "TRADE_NAMES")
 load("//drivers:rocm_wheels/base/gpu_table.bzl", "PROCESSORS")
-load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention")
+load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention")  # buildifier: disable=bzl-visibility
 
 _MIXED = ["gfx1030", "gfx11-generic", "gfx1101", "gfx1152", "gfx1250", "gfx942:xnack+", "gfx942:xnack-"]
 

@@ -1,9 +1,9 @@
 """Mistakes in locks and in wheels' declarations."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:debian_stack.bzl", "lock_error", "root_layers")
-load("//rules_rocm/private:wheel.bzl", "declaration_error")
-load("//rules_rocm/private/rules:sources.bzl", "locked_facts")
+load("//rules_rocm/private:debian_stack.bzl", "lock_error", "root_layers")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private:wheel.bzl", "declaration_error")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private/rules:sources.bzl", "locked_facts")  # buildifier: disable=bzl-visibility
 
 _PACKAGE = {"name": "hipcc", "path": "pool/hipcc.deb", "sha256": "a" * 64, "suite": "sid", "unpacked_kib": 1, "version": "1"}
 

@@ -2,7 +2,7 @@
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
 load("//drivers:rocm_wheels/base/gpu_table.bzl", "FAMILIES", "PROCESSORS", "PRODUCTS")
-load("//rules_rocm/private:gfx.bzl", "parse_gfx")
+load("//rules_rocm/private:gfx.bzl", "parse_gfx")  # buildifier: disable=bzl-visibility
 
 _LLVM = 21
 _PAIR = ["gfx942", "gfx950"]

@@ -1,8 +1,8 @@
 """What is built from JAX's lock and a checkout, and which locks are refused."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:jax_lock.bzl", "jax_lock_error")
-load("//rules_rocm/private/jax:decide.bzl", "decide", "stock_wheel")
+load("//rules_rocm/private:jax_lock.bzl", "jax_lock_error")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private/jax:decide.bzl", "decide", "stock_wheel")  # buildifier: disable=bzl-visibility
 
 _HASH = "a" * 64
 

@@ -1,9 +1,9 @@
 """A release's cells, and the stamps of its channels."""
 
 load("@bazel_skylib//lib:unittest.bzl", "analysistest", "asserts", "unittest")
-load("//rules_rocm/private:matrix.bzl", "read_matrix")
-load("//rules_rocm/private:providers.bzl", "RocmStampInfo")
-load("//rules_rocm/private:settings.bzl", "parse_commit", "parse_date")
+load("//rules_rocm/private:matrix.bzl", "read_matrix")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private:providers.bzl", "RocmStampInfo")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private:settings.bzl", "parse_commit", "parse_date")  # buildifier: disable=bzl-visibility
 
 _STAMP = "//rules_rocm/private:stamp"
 _DECLARATION = {"exclude": [], "families": ["gfx94X", "gfx1151"], "pythons": ["3.11", "3.13"], "systems": ["linux"], "wheels": ["a", "b"]}

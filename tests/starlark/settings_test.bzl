@@ -1,8 +1,8 @@
 """The settings that people type as free text."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:settings.bzl", "parse_manylinux", "parse_python", "parse_version_suffix")
-load("//rules_rocm/private:windows.bzl", "system_error")
+load("//rules_rocm/private:settings.bzl", "parse_manylinux", "parse_python", "parse_version_suffix")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private:windows.bzl", "system_error")  # buildifier: disable=bzl-visibility
 
 def _python_impl(ctx):
     env = unittest.begin(ctx)

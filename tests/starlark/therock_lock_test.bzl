@@ -1,7 +1,7 @@
 """Mistakes in the locks of the therock and local stacks."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:therock_lock.bzl", "therock_lock_error")
+load("//rules_rocm/private:therock_lock.bzl", "therock_lock_error")  # buildifier: disable=bzl-visibility
 
 def _file(name, kind = "sdk-wheel"):
     return {"file": name, "kind": kind, "sha256": "a" * 64, "unpacked_kib": 1}

@@ -67,13 +67,16 @@ def _sources(trees):
 def _stock_or(project, built):
     return select({_choice(project + "_is_stock"): [_choice("stock_" + project)], _OTHERWISE: [built]})
 
-def jax_wheels(name, *, plugin_libraries, pjrt_libraries):
-    """Declares jaxlib, jax_plugin and jax_pjrt, their set with `jax` itself, and NAME.{install,lock,python,stop}.
+def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
+    """Builds JAX's wheels from JAX's lock and your checkouts, as docs/guides/jax.md describes.
+
+    `NAME` is a folder with all four wheels. `jaxlib`, `jax_plugin` and `jax_pjrt` give one each, so a package can use this
+    macro only once. It also declares `NAME.install`, `NAME.lock`, `NAME.python` and `NAME.stop`.
 
     Args:
       name: the set's name.
-      plugin_libraries: `gpu_libraries` of the plugin.
-      pjrt_libraries: `gpu_libraries` of the PJRT wheel.
+      plugin_libraries: patterns for the plugin's members that hold GPU code.
+      pjrt_libraries: the same for the PJRT wheel.
     """
     _declare_builds(name)
     checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), HAS_JAX])

@@ -1,5 +1,6 @@
 """Declares the repositories of Debian's lock: the `debian` stack, and what every stack takes from it."""
 
+load("//drivers:rocm_wheels/base/projects.bzl", "PROJECTS")
 load("//rules_rocm/private:debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "layer_packages", "root_layers")
 load(":conda.bzl", "conda_layer")
 load(":debian.bzl", "debian_layer", "debian_source")
@@ -7,7 +8,7 @@ load(":debian.bzl", "debian_layer", "debian_source")
 SYSTEM_LAYER = "@rocm_debian_layer_system//:layer"
 
 # Debian's names for the sources. Only PyTorch needs Debian's patches.
-_SOURCES = {"audio": "pytorch-audio", "pytorch": "pytorch", "vision": "pytorch-vision"}
+_SOURCES = {name: project["debian_source"] for name, project in PROJECTS.items() if "debian_source" in project}
 
 # The conda-forge layers that each Debian layer brings with it. The two bases also get the glibc that the settings
 # choose.

@@ -11,12 +11,16 @@ package(default_visibility = ["//visibility:public"])
 _LOCAL_LOADS = 'load("@rocm_local//:facts.bzl", "ERROR", "LLVM", "SDK", "TARGETS")'
 _LOCAL_STACK = '{"error": ERROR, "llvm_version": LLVM, "processors": TARGETS, "sdk": SDK} | STACKS["local"]'
 
+# A repository of the extension sees all the others, so MODULE.bazel need not name each project's.
+_LABELS = "def extension_label(text):\n    return Label(text)\n"
+
 def _head(loads):
     return _HEAD.format(stacks_bzl = repr(str(Label("//rules_rocm/private:stacks.bzl"))), loads = loads)
 
 def _toolchains_repository_impl(ctx):
     stacks = json.decode(ctx.attr.stacks)
     layers = sorted({layer: None for stack in stacks.values() for layer in stack.get("layers", [])})
+    ctx.file("labels.bzl", _LABELS)
     ctx.file("locked.bzl", "LAYERS = {}\nPYTHONS = {}\nSTACKS = {}\n".format(layers, ctx.attr.pythons, stacks))
 
     ctx.file("BUILD.bazel", _head("") + "declare_choices(LAYERS, PYTHONS, {})\n".format(ctx.attr.glibcs))

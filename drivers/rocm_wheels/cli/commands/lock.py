@@ -9,6 +9,7 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from rocm_wheels.base.errors import UserError, did_you_mean
+from rocm_wheels.base.projects import projects_with
 from rocm_wheels.base.web import check_login, shown
 from rocm_wheels.stacks.debian import lock as debian_lock
 from rocm_wheels.stacks.debian.manifest import read_manifest
@@ -186,7 +187,7 @@ def _wishes(arguments: argparse.Namespace, system: System) -> Wishes:
 def _source_name(text: str, option: str) -> str:
     """Returns a source's name. A wheel's name, such as torchvision, is accepted for its source too."""
     name = text.strip().lower()
-    name = {"torch": "pytorch", "torchvision": "vision", "torchaudio": "audio"}.get(name, name)
+    name = {package: source for source, package in projects_with("package").items()}.get(name, name)
     if name not in REPOSITORIES:
         raise UserError(f"{option}: {shown(text)!r} is not a source. {did_you_mean(name, REPOSITORIES)}")
     return name

@@ -4,12 +4,13 @@ import dataclasses
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.projects import projects_with
 from rocm_wheels.stacks.checkouts.listing import git, is_git
 from rocm_wheels.stacks.jax_trees import identify_folder
 from rocm_wheels.stacks.source_versions import stated_obstacle, stated_version, text_reader
 
 # These all keep their version in version.txt, so it takes a package's folder to tell them apart.
-_PACKAGES = {"apex": "apex", "audio": "torchaudio", "pytorch": "torch", "vision": "torchvision"}
+_PACKAGES = projects_with("package")
 _OF_JAX = ("jax", "jax_clang", "xla")
 
 

@@ -7,21 +7,14 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.projects import projects_with
 from rocm_wheels.base.web import shown
 from rocm_wheels.stacks.locking.git import Commit, repository_name
 from rocm_wheels.stacks.locking.systems import System
 from rocm_wheels.stacks.source_versions import stated_version
 
-REPOSITORIES = {
-    "pytorch": "ROCm/pytorch",
-    "vision": "pytorch/vision",
-    "audio": "pytorch/audio",
-    "apex": "ROCm/apex",
-    "triton": "ROCm/triton",
-    "aotriton": "ROCm/aotriton",
-}
+REPOSITORIES = projects_with("repository")
 NIGHTLY = "nightly"
-_NIGHTLY_BRANCHES = {"vision": NIGHTLY, "audio": NIGHTLY, "apex": "master"}
 _AOTRITON_CLONES = {
     "third_party/aiter": ("ROCm/aiter", "third_party/aiter.txt"),
     "third_party/flydsl": ("ROCm/FlyDSL", "third_party/flydsl-kernel.txt"),
@@ -65,7 +58,7 @@ def pin_in_torch(torch: Commit, torch_ref: str, name: str) -> Pin | None:
     elif related := _related(torch, name):
         return related
     elif torch_ref == NIGHTLY:
-        ref = _NIGHTLY_BRANCHES[name]
+        ref = projects_with("nightly_branch").get(name, "")
     else:
         ref = torch.text(f".github/ci_commit_pins/{name}.txt")
     return Pin(REPOSITORIES[name], ref, version) if ref else None

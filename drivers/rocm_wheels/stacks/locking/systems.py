@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from rocm_wheels.base.projects import projects_with
+
 
 @dataclass(frozen=True)
 class System:
@@ -21,6 +23,10 @@ class System:
 # Triton uses its Ubuntu build of LLVM wherever glibc is newer than 2.28, as it is in the build environment.
 LINUX = System("Linux", re.compile(r"any|(many)?linux\w*_x86_64"), "ubuntu-x64")
 WINDOWS = System(
-    "Windows", re.compile("any|win_amd64"), "windows-x64", {"triton": "triton-lang/triton-windows"}, lacks=["apex"]
+    "Windows",
+    re.compile("any|win_amd64"),
+    "windows-x64",
+    projects_with("windows_repository"),
+    lacks=list(projects_with("linux_only")),
 )
 SYSTEMS = {system.name.lower(): system for system in (LINUX, WINDOWS)}

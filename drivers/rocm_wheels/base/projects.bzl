@@ -1,0 +1,45 @@
+"""The projects whose sources a stack locks. Starlark, projects.py and tools/overrides.sh all read this table."""
+
+# A project's name is also that of its recipe, and of the repository that a checkout overrides. torch comes first, because
+# its tree pins the others. The shell finds the names by their layout, so keep each on a line of its own.
+#
+# repository: where `lock` finds it by default.
+# windows_repository: the same for Windows, if it differs.
+# nightly_branch: the branch that goes with torch's nightly.
+# package: its Python package, by which a checkout is recognised. `lock --source` takes this name too.
+# debian_source: Debian's name for its source package, if Debian has it.
+# linux_only: whether Windows cannot build it.
+# precedes_torch: whether it is built without torch and without the GPU list.
+PROJECTS = {
+    "pytorch": {
+        "debian_source": "pytorch",
+        "package": "torch",
+        "repository": "ROCm/pytorch",
+    },
+    "vision": {
+        "debian_source": "pytorch-vision",
+        "nightly_branch": "nightly",
+        "package": "torchvision",
+        "repository": "pytorch/vision",
+    },
+    "audio": {
+        "debian_source": "pytorch-audio",
+        "nightly_branch": "nightly",
+        "package": "torchaudio",
+        "repository": "pytorch/audio",
+    },
+    "apex": {
+        "linux_only": True,
+        "nightly_branch": "master",
+        "package": "apex",
+        "repository": "ROCm/apex",
+    },
+    "triton": {
+        "precedes_torch": True,
+        "repository": "ROCm/triton",
+        "windows_repository": "triton-lang/triton-windows",
+    },
+    "aotriton": {
+        "repository": "ROCm/aotriton",
+    },
+}
