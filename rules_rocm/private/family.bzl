@@ -132,7 +132,7 @@ def rocm_torch_package(
         layers = layers,
         deps = deps,
         prepare = {"copy_only_patterns": copy_only_patterns},
-        build = {"archives": downloads_of(source), "build_deps": build_deps},
+        build = {"archives": downloads_of(source) if PROJECTS[source].get("has_downloads") else {}, "build_deps": build_deps},
         finish = {"foreign_plugins": foreign_plugins, "import_deps": import_deps, "partial_gpu_libraries": partial_gpu_libraries},
         **kwargs
     )

@@ -8,6 +8,7 @@
 # nightly_branch: the branch that goes with torch's nightly.
 # package: its Python package, by which a checkout is recognised. `lock --source` takes this name too.
 # debian_source: Debian's name for its source package, if Debian has it.
+# has_downloads: whether the lock pins files that its build would download. A checkout alone then cannot be built.
 # linux_only: whether Windows cannot build it.
 # precedes_torch: whether it is built without torch and without the GPU list.
 PROJECTS = {
@@ -35,6 +36,7 @@ PROJECTS = {
         "repository": "ROCm/apex",
     },
     "triton": {
+        "has_downloads": True,
         "precedes_torch": True,
         "repository": "ROCm/triton",
         "windows_repository": "triton-lang/triton-windows",
