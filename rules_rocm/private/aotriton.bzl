@@ -7,9 +7,9 @@ load(":attention.bzl", "ALL_PROCESSORS")
 load(":steps.bzl", "build_step", "downloads_of", "label_text", "prepare_step", "private_step", "settings_checked")
 load(":windows.bzl", "HAS_ROOTS", "by_system")
 
-_TARGETS = Label("//rules_rocm/private/family:aotriton_targets")
-_IS_USED = Label("//rules_rocm/private/family:torch_uses_aotriton")
-_SERVES = str(Label("//rules_rocm/private/family:aotriton_serves"))
+_TARGETS = Label("//rules_rocm/private/pytorch:aotriton_targets")
+_IS_USED = Label("//rules_rocm/private/pytorch:torch_uses_aotriton")
+_SERVES = str(Label("//rules_rocm/private/pytorch:aotriton_serves"))
 
 def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_wheel = None, cmake_args = [], **kwargs):
     """Builds the stack's AOTriton, for those GPUs of the list that it serves.

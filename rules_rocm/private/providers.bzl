@@ -16,7 +16,7 @@ RocmAotritonInfo = provider(
 RocmAttentionInfo = provider(
     doc = "Which GPUs get torch's flash and memory-efficient attention.",
     fields = {
-        "features": "list of dict: the decision for each target, as rocm_wheels.base.build_facts.Feature.",
+        "features": "list of dict: the decision for each target, as rocm_wheels.base.build_record.Feature.",
         "processors": "list of str: those whose AOTriton images the wheel must hold.",
     },
 )
@@ -53,7 +53,7 @@ RocmPreparedInfo = provider(
     fields = {
         "declared": "dict: the request as it would be without placeholders, and what is held back of it.",
         "files": "depset of File: `request`, and the archives, files and patches that it names.",
-        "held": "File or None: the files that the placeholders stand for; see building/placeholders/holding.py.",
+        "held": "File or None: the files that the placeholders stand for; see building/placeholders/substituting.py.",
         "request": "File: the request as it would be without placeholders.",
     },
 )

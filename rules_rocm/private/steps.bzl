@@ -11,7 +11,7 @@ load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_reques
 load("//rules_rocm/private/rules:shards.bzl", "sharded_request")
 load(":names.bzl", "DOWNLOADS")
 
-# A build's outputs for a wheel: the file, its real name, and its BuildFacts (rocm_wheels/base/build_facts.py).
+# A build's outputs for a wheel: the file, its real name, and its BuildRecord (rocm_wheels/base/build_record.py).
 BUILT_WHEEL = [".unaudited.zip", ".unaudited.name", ".unaudited.json"]
 
 def label_text(name):

@@ -18,10 +18,9 @@ FORMATS = """#include <fmt/core.h>
 extern "C" void greet() { fmt::print("{:#x}\\n", 255); }
 """
 
-HOLDS_TRITON = """load("//rules_rocm/private:family.bzl", "STOCK_TRITON")
-load("//rules_rocm/private/rules:command.bzl", "wheel_python")
+HOLDS_TRITON = """load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
-wheel_set(name = "set", wheel = "//stock:set", wheels = STOCK_TRITON)
+wheel_set(name = "set", wheel = "//stock:set", wheels = ["@rocm_family_triton"])
 wheel_python(name = "python", wheel = ":set", gpu_targets = "//config:targets")"""
 TRITON_KERNEL = """
 import ctypes, triton, triton.language as tl

@@ -100,7 +100,7 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
     assert edit("hip_extension/__init__.py", "EDITED = 1\n")[0] == [
         "check_and_report",
         "finish_and_report",
-        "hold_back",
+        "substitute_placeholders",
     ]
     edited = digests(checkout.wheels(OUTPUT))
     assert "saved" in python("print(os.listdir(os.path.expanduser('~')))")
@@ -109,7 +109,10 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
 
     develop = "--//config:develop"
     checkout.run("build", EXAMPLE, GFX942, develop)
-    assert edit("hip_extension/__init__.py", "EDITED = 2\n", develop)[0] == ["finish_and_report", "hold_back"]
+    assert edit("hip_extension/__init__.py", "EDITED = 2\n", develop)[0] == [
+        "finish_and_report",
+        "substitute_placeholders",
+    ]
     log = edit("src/square.hip", "int edited_again;\n", develop)[1]
     assert "HIP compiles: 1 (hits 0, misses 1, uncacheable 0); C and C++ compiles: 0" in log
     assert members_of(*checkout.wheels(OUTPUT))["hip_extension/__init__.py"].endswith(b"EDITED = 2\n")

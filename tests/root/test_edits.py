@@ -7,9 +7,9 @@ import pytest
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.building import wheel as building
-from rocm_wheels.building.placeholders.filling import fill_wheel
 from rocm_wheels.building.placeholders.guard import refuse_misuse
-from rocm_wheels.building.placeholders.requests import FillRequest
+from rocm_wheels.building.placeholders.requests import RestoreRequest
+from rocm_wheels.building.placeholders.restoring import restore_python_files
 from rocm_wheels.building.runner import carry_out
 from rocm_wheels.compiling.launcher.settings import HeaderRule
 from rocm_wheels.wheel import zips
@@ -73,7 +73,7 @@ def test_a_python_edit_compresses_one_file_and_gives_the_wheel_of_an_ordinary_bu
     ]
     assert wheel.read_bytes() == steps("afresh", recipe="torch").build().finish(TORCH_LIBRARIES).read_bytes()
 
-    fill_wheel(FillRequest(edited.built, edited.held), filled := edited.folder / "filled.zip")
+    restore_python_files(RestoreRequest(edited.built, edited.held), filled := edited.folder / "filled.zip")
     assert members_of(filled)["torch/utils/cpp_extension.py"].decode() == files["torch/utils/cpp_extension.py"]
 
 
@@ -111,7 +111,7 @@ def test_a_build_that_does_more_than_copy_a_placeholder_fails(steps, script, mes
 def test_a_placeholder_may_be_passed_on_through_many_copies(steps):
     script = "cp a.py one; cp one two; rm one; cp two three; rm two; mv three four; cat four >out/a.py; cp four out"
     project = steps("steps", SCRIPT_BACKEND | {"build.sh": script, "a.py": "real\n"}, patterns=["a.py"]).build()
-    fill_wheel(FillRequest(project.built, project.held), filled := project.folder / "filled.zip")
+    restore_python_files(RestoreRequest(project.built, project.held), filled := project.folder / "filled.zip")
     assert [members_of(filled)[name] for name in ("a.py", "four")] == [b"real\n"] * 2
 
 
@@ -130,7 +130,7 @@ def test_each_copy_is_filled_and_a_patched_file_is_never_held_back(steps, tmp_pa
     (last,) = project.host.cache.glob("held/*/*.zip")
     last.write_bytes(last.read_bytes()[:94] + b"\xff" * 4 + last.read_bytes()[98:])
     project.hold()
-    fill_wheel(FillRequest(project.built, project.held), filled := tmp_path / "filled.zip")
+    restore_python_files(RestoreRequest(project.built, project.held), filled := tmp_path / "filled.zip")
     assert [members_of(filled)[name] for name in ("a.py", "again.txt", "b.py")] == [b"a\n", b"a\n", b"new\n"]
 
 

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from rocm_wheels.base.build_facts import facts_file
+from rocm_wheels.base.build_record import build_record_file
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from tests.support.files import write_wheel
@@ -76,7 +76,7 @@ def test_environment_and_settings_arrive_as_typed(builder):
 
 def test_the_users_own_variables_are_recorded_by_name_only(builder):
     builder.build(":", env={"TOKEN": "s3cret", "CMAKE_ARGS": "-DKEY=s3cret", "USE_X": "OFF"})
-    recorded = json.loads(facts_file(builder.output).read_text())["environment"]
+    recorded = json.loads(build_record_file(builder.output).read_text())["environment"]
     assert [recorded[name] for name in ("TOKEN", "USE_X", "GPU_TARGETS")] == ["(not recorded)", "OFF", "gfx942"]
     assert "s3cret" not in str(recorded)
 

@@ -10,7 +10,7 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.requests import BuildRequest, real_name
 from rocm_wheels.building.wheel import build_wheel
-from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes import torch as torch_recipe
 from rocm_wheels.recipes.torch_preloads import Preloads
 from tests.stand_ins import apex, audio, torch, triton, vision
@@ -103,7 +103,7 @@ def test_other_tritons_build_from_a_folder_of_the_tree(shared_builder, version, 
 @pytest.mark.parametrize("has_its_own", [True, False])
 def test_the_sdks_openblas_comes_before_the_base_systems(shared_builder, monkeypatch, has_its_own):
     if not has_its_own:
-        monkeypatch.setattr(family, "_HOST_MATH", "lib/absent")
+        monkeypatch.setattr(torch_common, "_HOST_MATH", "lib/absent")
     files = torch.tree() | {"tools/checks.py": CHECKS + "def need_shared_settings(): pass\n"}
     files["CMakeLists.txt"] = files["CMakeLists.txt"].replace("Torch NONE", "Torch C") + FIND_OPENBLAS
     found = json.loads(build(shared_builder, "torch", files).read("torch/blas.json"))

@@ -12,7 +12,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from packageurl import PackageURL
 
-from rocm_wheels.base.build_facts import BuildFacts, Feature
+from rocm_wheels.base.build_record import BuildRecord, Feature
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.records import to_json
 from rocm_wheels.base.requests import PrepareRequest
@@ -30,14 +30,14 @@ def sha256(text):
 
 def inputs(finisher, folder):
     """Returns a request's fields for files that lie in `folder`."""
-    facts = BuildFacts({"USE_MPI": "OFF", "USE_GLOO": "1", "BLAS": "OpenBLAS"}, {"cmake.define.X": "1"})
+    facts = BuildRecord({"USE_MPI": "OFF", "USE_GLOO": "1", "BLAS": "OpenBLAS"}, {"cmake.define.X": "1"})
     write_tree(folder, {"a.tar": "tar", "first fix.patch": "1", "second.patch": "2", "facts.json": to_json(facts)})
     files = {"vendor/data": folder / "a.tar"}
     patches = [folder / "first fix.patch"]
     prepared = PrepareRequest("//:a", "pep517", finisher.root, [folder / "a.tar"], files, "series", ["x"], patches)
     write_tree(folder, {"prepared.json": to_json(prepared)})
     return {
-        "build_facts": folder / "facts.json",
+        "build_record": folder / "facts.json",
         "features": [ATTENTION],
         "notes": [f"source: the checkout {folder.name}"],
         "patches": [folder / "second.patch"],
@@ -125,7 +125,7 @@ def test_the_bytes_follow_neither_the_machine_nor_how_the_build_packed_its_wheel
 
 
 def test_a_member_that_the_build_must_leave_is_looked_for_in_the_finished_wheel(finisher, built, tmp_path):
-    facts = write_tree(tmp_path, {"facts.json": to_json(BuildFacts(required_members=["a/_rocm_init.py"]))})
+    facts = write_tree(tmp_path, {"facts.json": to_json(BuildRecord(required_members=["a/_rocm_init.py"]))})
     with pytest.raises(UserError, match=r"(?s)failed its audit.*a/_rocm_init.py"):
-        finisher.finish(built, build_facts=facts / "facts.json")
+        finisher.finish(built, build_record=facts / "facts.json")
     assert not list(tmp_path.glob("*/finished/*"))

@@ -63,7 +63,7 @@ def torch(machine, torch_source, aotriton):
 
 def finish(machine, built, library, gfx=GFX, *, fails=False, **changes):
     """Returns the wheel, with its summary beside its folder; or the error."""
-    changes |= {"build_facts": built.with_suffix(".json"), "stamp": Stamp(f"rocm{VERSION}")}
+    changes |= {"build_record": built.with_suffix(".json"), "stamp": Stamp(f"rocm{VERSION}")}
     request = FinishRequest("//:wheel", built, machine.root, "therock", gfx, [library], "3.13", **changes)
     folder = machine.new_file("")
     outputs = [folder, folder.with_suffix(".txt"), folder.with_suffix(".json")]

@@ -5,8 +5,8 @@ import json
 
 from rocm_wheels.base.requests import BuildRequest, PrepareRequest
 from rocm_wheels.building.develop import DevelopRequest, develop_wheel
-from rocm_wheels.building.placeholders.holding import hold_back
-from rocm_wheels.building.placeholders.requests import HoldRequest
+from rocm_wheels.building.placeholders.requests import SubstituteRequest
+from rocm_wheels.building.placeholders.substituting import substitute_placeholders
 from rocm_wheels.building.source import prepare_source
 from rocm_wheels.building.wheel import build_wheel
 from rocm_wheels.building.workspace import Workspace
@@ -32,7 +32,7 @@ class Steps:
     def hold(self):
         """Returns the manifest that the build gets."""
         write_manifest(self.checkout, self.whole.manifest, self.folder / "memory.json")
-        hold_back(HoldRequest(self.whole, {}, self.patterns), self.host, self.held, self.rest)
+        substitute_placeholders(SubstituteRequest(self.whole, {}, self.patterns), self.host, self.held, self.rest)
         return json.loads(self.rest.read_text())
 
     def build(self):

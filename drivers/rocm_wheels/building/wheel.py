@@ -10,7 +10,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from rocm_wheels.base.build_facts import BuildFacts, facts_file, without_values
+from rocm_wheels.base.build_record import BuildRecord, build_record_file, without_values
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.records import to_json
@@ -85,7 +85,7 @@ def run_build(request: BuildRequest, build: Build, workspace: Workspace, output:
         wheel = _only_wheel(request, plan, workspace)
         refuse_misuse(f"the build of {request.label}", build.placeholders, workspace.openings, wheel)
         name_file(output).write_text(wheel.name, encoding="utf-8")
-        facts_file(output).write_text(to_json(_facts(request, plan)), encoding="utf-8")
+        build_record_file(output).write_text(to_json(_build_record(request, plan)), encoding="utf-8")
         shutil.move(wheel, output)
     report = describe_build(
         request.label,
@@ -169,8 +169,8 @@ def _project(request: BuildRequest, sandbox: Sandbox, inputs: Inputs) -> Project
     )
 
 
-def _facts(request: BuildRequest, plan: Plan) -> BuildFacts:
-    return BuildFacts(
+def _build_record(request: BuildRequest, plan: Plan) -> BuildRecord:
+    return BuildRecord(
         environment=without_values(plan.environment, request.env),
         settings=request.config_settings,
         inputs=sorted([*map(real_name, request.wheels), *(archive.name for archive in request.archives.values())]),

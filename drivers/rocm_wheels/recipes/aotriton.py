@@ -8,7 +8,7 @@ from rocm_wheels.base.aotriton_table import PACKS, TRADE_NAMES, Version, packs_b
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
@@ -66,7 +66,7 @@ def build(project: Project) -> Plan:
         else:
             commands.append([*_RUN_OFFLINE, "hollow-out-triton"])
         commands += [_configure(project, settings), *_install_images(project.source)]
-    base = pep517.build(project, family.environment(project) | environment(project))
+    base = pep517.build(project, torch_common.environment(project) | environment(project))
     files = {**base.files, _OFFLINE: Path(__file__).with_name(_OFFLINE).read_text(encoding="utf-8")}
     return Plan(commands, base.environment, files, installs_prefix=True, expects_hip=False)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_headers import HEADER_RULES
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
@@ -55,7 +55,7 @@ def build(project: Project) -> Plan:
     environment = {
         **{f"USE_{feature}": "1" for feature in FEATURES_ON},
         **{f"USE_{feature}": "0" for feature in FEATURES_OFF},
-        **family.rccl_settings(project),
+        **torch_common.rccl_settings(project),
         "BLAS": "OpenBLAS",
         "BUILD_TEST": "0",
         "USE_CCACHE": "0",

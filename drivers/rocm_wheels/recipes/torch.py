@@ -7,7 +7,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
 from rocm_wheels.recipes.torch_preloads import read_preloads
@@ -94,7 +94,7 @@ def settings(project: Project) -> dict[str, str]:
     """Returns the variables for torch's build that are the same on Linux and Windows."""
     aotriton = project.archives.get("aotriton")
     attention = "ON" if aotriton else "OFF"
-    environment = family.environment(project) | {
+    environment = torch_common.environment(project) | {
         "USE_ROCM": "ON",
         "USE_CUDA": "OFF",
         "USE_MPI": "OFF",
@@ -103,14 +103,14 @@ def settings(project: Project) -> dict[str, str]:
         "USE_MEM_EFF_ATTENTION": attention,
         "USE_CCACHE": "OFF",
         "BUILD_TEST": "0",
-        "PYTORCH_BUILD_VERSION": family.version(project),
+        "PYTORCH_BUILD_VERSION": torch_common.version(project),
         "PYTORCH_BUILD_NUMBER": "1",
     }
     return environment | ({"AOTRITON_INSTALLED_PREFIX": aotriton.folder} if aotriton else {})
 
 
 def _environment(project: Project) -> dict[str, str]:
-    environment = settings(project) | family.rccl_settings(project)
+    environment = settings(project) | torch_common.rccl_settings(project)
     environment |= {
         # This is the SDK's OpenBLAS, or else that of the layer `torch`. Naming it keeps torch from silently building
         # without one.
@@ -145,8 +145,8 @@ def triton_requirement(project: Project) -> list[str]:
 def check_calls_rocm_init(project: Project) -> None:
     if "_rocm_init" not in read_code(project.source / "torch/__init__.py"):
         raise UserError(
-            f"torch {printable(family.version(project))} never imports _rocm_init, so it cannot find an SDK that came "
-            "as wheels. Use torch 2.8 or later, or lock the SDK's tarball with `rocm-wheels lock --tarball`."
+            f"torch {printable(torch_common.version(project))} never imports _rocm_init, so it cannot find an SDK "
+            "that came as wheels. Use torch 2.8 or later, or lock the SDK's tarball with `rocm-wheels lock --tarball`."
         )
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.records import read_code, read_user_text
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked
 from rocm_wheels.sandbox import layout
 
@@ -34,7 +34,7 @@ def build(project: Project) -> Plan:
     llvm = archive(project, "llvm")
     revision = check_llvm_pin(tree, llvm)
     cmake_arguments = [OWN_LLVM_ONLY]
-    environment = family.environment(project) | offline_environment(project)
+    environment = torch_common.environment(project) | offline_environment(project)
     environment["TRITON_HOME"] = f"{layout.WORK}/triton-home"
     files = {}
     if edited := _without_nvidia_sanitizer(tree / _NVIDIA):

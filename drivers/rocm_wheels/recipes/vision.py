@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import family, pep517
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
@@ -38,14 +38,14 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def environment(project: Project) -> dict[str, str]:
-    return family.extension_environment(project) | {
+    return torch_common.extension_environment(project) | {
         # Without it, a machine with no GPU silently gets operators for the CPU alone.
         "FORCE_CUDA": "1",
         "TORCHVISION_USE_JPEG": "1",
         "TORCHVISION_USE_NVJPEG": "0",
         "TORCHVISION_USE_PNG": "1",
         "TORCHVISION_USE_VIDEO_CODEC": "0",
-        "VERSION_NAME": family.version(project),
+        "VERSION_NAME": torch_common.version(project),
     }
 
 

@@ -113,20 +113,20 @@ def _repair_ahead(ctx, request, inputs):
     )
     return outputs
 
-def _filled(ctx, built, held):
+def _restored(ctx, built, held):
     """Returns the built wheel with its real Python files, and its name file. This runs only for dependants."""
     outputs = [ctx.actions.declare_file(ctx.label.name + ".filled" + suffix) for suffix in [".zip", ".name"]]
     run_driver(
         ctx,
         step = "fill",
-        function = "building.placeholders.filling.fill_wheel",
-        code = ctx.attr._fill_code,
+        function = "building.placeholders.restoring.restore_python_files",
+        code = ctx.attr._restore_code,
         request = {"held": held.path, "wheel": built[0].path},
         inputs = built + [held],
         outputs = [outputs[0]],
         named_outputs = outputs[1:],
         execution_requirements = _kept_local(ctx),
-        mnemonic = "RocmFillWheel",
+        mnemonic = "RocmRestorePythonFiles",
         progress_message = "Adding the Python files of %{label}",
     )
     return outputs
@@ -137,7 +137,7 @@ def _finished_wheel_impl(ctx):
     stamp = ctx.attr.stamp[RocmStampInfo] if ctx.attr.stamp else None
     sources = [source[RocmSourceInfo] for source in ctx.attr.sources]
     manifests = [_manifest(ctx, source) for source in sources]
-    built, build_facts = ctx.files.built[:2], ctx.files.built[2:]
+    built, build_record = ctx.files.built[:2], ctx.files.built[2:]
     summaries = depset(transitive = _inherited(ctx.attr.deps, "summaries"))
     root, root_files = describe_root(ctx, ctx.attr.deps, lambda file: file.path)
     prepared = ctx.attr.prepared[RocmPreparedInfo] if ctx.attr.prepared else RocmPreparedInfo(files = depset(), held = None, request = None)
@@ -166,7 +166,7 @@ def _finished_wheel_impl(ctx):
         function = "release.finishing.finish.finish_and_report",
         request = repair | {
             "awaits_import_check": bool(unchecked),
-            "build_facts": build_facts[0].path if build_facts else None,
+            "build_record": build_record[0].path if build_record else None,
             "develop": _is_developing(ctx),
             "features": attention.features,
             "gfx": targets,
@@ -185,7 +185,7 @@ def _finished_wheel_impl(ctx):
             "stack": ctx.attr._stack[RocmStackInfo].name,
             "stamp": stamp,
         },
-        inputs = depset(build_facts + repaired + ctx.files.patches + [file for file in manifests + [prepared.held] if file], transitive = [repair_inputs, prepared.files]),
+        inputs = depset(build_record + repaired + ctx.files.patches + [file for file in manifests + [prepared.held] if file], transitive = [repair_inputs, prepared.files]),
         outputs = [unchecked[0] if unchecked else folder, report, summary],
         named_outputs = unchecked[1:],
         host = ctx.file._host,
@@ -211,7 +211,7 @@ def _finished_wheel_impl(ctx):
             layers = layers_of(ctx.attr.layers, ctx.attr.deps),
             stamped = [summary] if stamp else [],
             summaries = depset([summary], transitive = [summaries]),
-            wheels = depset(_filled(ctx, built, prepared.held) if prepared.held else built, transitive = [wheels_of(ctx.attr.deps)]),
+            wheels = depset(_restored(ctx, built, prepared.held) if prepared.held else built, transitive = [wheels_of(ctx.attr.deps)]),
         ),
     ]
 
@@ -237,7 +237,7 @@ finished_wheel = rule(
         "sources": attr.label_list(providers = [RocmSourceInfo]),
         "stamp": attr.label(providers = [RocmStampInfo], doc = "Without it, the wheel keeps the version that it was built with."),
         "_code": attr.label(default = Label("//drivers:release.finishing.finish")),
-        "_fill_code": attr.label(default = Label("//drivers:building.placeholders.filling")),
+        "_restore_code": attr.label(default = Label("//drivers:building.placeholders.restoring")),
         "_manylinux": attr.label(default = Label("//rules_rocm/private:manylinux")),
         "_stack": attr.label(default = Label("@rocm_toolchains//:facts")),
     },

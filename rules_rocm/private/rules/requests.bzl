@@ -89,7 +89,7 @@ def _source_tree(ctx):
 def _named_files(tree):
     return {path: file.path for path, file in tree.items()}
 
-def _files_to_hold(ctx, tree):
+def _copy_only_files(ctx, tree):
     """Returns the part of the tree that `copy_only` names."""
     srcs = {file: None for file in ctx.files.srcs}
     for file in ctx.files.copy_only:
@@ -98,20 +98,20 @@ def _files_to_hold(ctx, tree):
     named = {file: None for file in ctx.files.copy_only}
     return {path: file for path, file in tree.items() if file in named and path.endswith(".py")}
 
-def _hold_back(ctx, request, inputs, *, reads_checkout):
+def _substitute_placeholders(ctx, request, inputs, *, reads_checkout):
     """Returns the zip file of the copy-only Python files, and the manifest that has placeholders for them."""
     held, rest = [ctx.actions.declare_file(ctx.label.name + suffix) for suffix in [".held.zip", ".manifest.json"]]
     run_driver(
         ctx,
         step = "hold",
-        function = "building.placeholders.holding.hold_back",
+        function = "building.placeholders.substituting.substitute_placeholders",
         request = request,
         inputs = inputs,
         outputs = [held, rest],
         host = ctx.file._host,
         # For a checkout, running this is quicker than a cache hit, and a cache would gain a copy with each edit.
         execution_requirements = ON_THIS_MACHINE | {"no-cache": "1"} if reads_checkout else {},
-        mnemonic = "RocmHoldBack",
+        mnemonic = "RocmSubstitutePlaceholders",
         progress_message = "Setting aside the Python files of " + ctx.attr.wheel,
     )
     return held, rest
@@ -135,16 +135,16 @@ def _prepare_request_impl(ctx):
     ctx.actions.write(whole_file, json.encode_indent(whole))
     whole_files = depset([whole_file] + tree.values() + ctx.files.archives + ctx.files.patches)
 
-    to_hold = _files_to_hold(ctx, tree)
-    hold = {"files": _named_files(to_hold), "patterns": ctx.attr.copy_only_patterns if checkout else [], "prepare": whole}
+    copy_only = _copy_only_files(ctx, tree)
+    hold = {"files": _named_files(copy_only), "patterns": ctx.attr.copy_only_patterns if checkout else [], "prepare": whole}
 
     # Placeholders are for Linux only, since only there can we see which files a build opens.
-    may_hold = ctx.attr._placeholders[BuildSettingInfo].value and not is_windows(ctx)
+    uses_placeholders = ctx.attr._placeholders[BuildSettingInfo].value and not is_windows(ctx)
     held, listed = None, checkout
-    if may_hold and (to_hold or hold["patterns"]):
-        held, rest = _hold_back(ctx, hold, to_hold.values() + checkout.values() + ctx.files.patches, reads_checkout = bool(checkout))
+    if uses_placeholders and (copy_only or hold["patterns"]):
+        held, rest = _substitute_placeholders(ctx, hold, copy_only.values() + checkout.values() + ctx.files.patches, reads_checkout = bool(checkout))
         listed = checkout | {"manifest": rest}
-        tree = {path: file for path, file in tree.items() if path not in to_hold}
+        tree = {path: file for path, file in tree.items() if path not in copy_only}
     fields |= {"files": _named_files(tree)} | _named_files(listed)
     inputs = depset(tree.values() + listed.values() + ctx.files.archives + ctx.files.patches)
     return _write_request(ctx, [], fields, inputs) + [RocmPreparedInfo(declared = hold, files = whole_files, held = held, request = whole_file)]
@@ -167,7 +167,7 @@ prepare_request = rule(
         "series": attr.string(),
         "skip_series_patches": attr.string_list(),
         "srcs": attr.label_list(allow_files = True),
-        "_code": attr.label(default = Label("//drivers:building.placeholders.holding")),
+        "_code": attr.label(default = Label("//drivers:building.placeholders.substituting")),
         "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
         "_placeholders": attr.label(default = Label("//config:placeholders")),
     },

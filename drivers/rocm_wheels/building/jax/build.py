@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from rocm_wheels.base.build_facts import BuildFacts, facts_file
+from rocm_wheels.base.build_record import BuildRecord, build_record_file
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import GIB, locked
 from rocm_wheels.base.host import Host
@@ -68,16 +68,16 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
             workspace.report("building")
             plan = recipe.build_python(request.root.sdk)
             carry_out(plan, root, workspace)
-            facts = BuildFacts(plan.environment)
+            facts = BuildRecord(plan.environment)
         for wheel in [*request.wheels, *request.unbuilt]:
             place = output.with_suffix("").with_suffix(f".{wheel}.zip")
-            for file in (place, name_file(place), facts_file(place)):
+            for file in (place, name_file(place), build_record_file(place)):
                 file.touch()
             if wheel in request.wheels:
                 built = _find_wheel(wheel, request, tree, workspace, root)
                 shutil.copyfile(built, place)
                 name_file(place).write_text(built.name, encoding="utf-8")
-                facts_file(place).write_text(to_json(facts), encoding="utf-8")
+                build_record_file(place).write_text(to_json(facts), encoding="utf-8")
 
 
 def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:

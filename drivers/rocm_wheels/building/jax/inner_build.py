@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from rocm_wheels.base.build_facts import BuildFacts
+from rocm_wheels.base.build_record import BuildRecord
 from rocm_wheels.base.cache_folder import ACTIONS, use
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import remove_tree, write_atomically
@@ -70,7 +70,7 @@ class InnerBuild:
         unseen = [*request.root.layers, *(file for name, file in request.trees.checkouts.items() if name == CLANG)]
         self._toolchain = _digest([file.read_text(encoding="utf-8") for file in unseen])
 
-    def run(self, tree: JaxTree, shelf: Shelf, *, analyse_only: bool = False) -> BuildFacts:
+    def run(self, tree: JaxTree, shelf: Shelf, *, analyse_only: bool = False) -> BuildRecord:
         request, session = self._request, self._session
         flags = [f"--jobs={self._jobs}", *self._caches.flags(read_only=request.develop)]
         # A kept tree must hold its outputs itself, since the cache may evict them before the next build.
@@ -95,7 +95,7 @@ class InnerBuild:
         }
         inputs = [f"https://{address} sha256:{file.name}" for address, file in request.pinned.downloads.items()]
         inputs += [f"{name} sha256:{file.name}" for name, file in request.pinned.packages.items()]
-        return BuildFacts(plan.environment, settings, inputs=inputs)
+        return BuildRecord(plan.environment, settings, inputs=inputs)
 
     def _enter(self) -> Mapping[str, str]:
         """Starts the sandbox, unless one with the same settings is still running. Returns its variables."""

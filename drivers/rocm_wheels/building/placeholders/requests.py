@@ -8,7 +8,7 @@ from rocm_wheels.base.requests import PrepareRequest
 
 
 @dataclass(frozen=True)
-class HoldRequest:
+class SubstituteRequest:
     # The request as it would be without placeholders, with all of its files.
     prepare: PrepareRequest
     # The request's `files` to replace with placeholders, by their path in the tree.
@@ -18,6 +18,6 @@ class HoldRequest:
 
 
 @dataclass(frozen=True)
-class FillRequest:
+class RestoreRequest:
     wheel: Path
     held: Path

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
-from rocm_wheels.base.build_facts import BuildFacts, facts_file, without_values
+from rocm_wheels.base.build_record import BuildRecord, build_record_file, without_values
 from rocm_wheels.base.files import GIB
 from rocm_wheels.base.host import Host, usable_cores
 from rocm_wheels.base.records import to_json
@@ -45,7 +45,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
         dist, hint = step.places.dist, step.where_to_look()
         wheel = only_wheel(request.label, dist, plan.required_members, dist_name=str(dist), where_to_look=hint)
         name_file(output).write_text(wheel.name, encoding="utf-8")
-        facts_file(output).write_text(to_json(_facts(request, plan, step)), encoding="utf-8")
+        build_record_file(output).write_text(to_json(_build_record(request, plan, step)), encoding="utf-8")
         shutil.move(wheel, output)
 
 
@@ -107,10 +107,10 @@ def _set_up_project(request: BuildRequest, step: Step, python: str) -> Project:
     )
 
 
-def _facts(request: BuildRequest, plan: Plan, step: Step) -> BuildFacts:
+def _build_record(request: BuildRequest, plan: Plan, step: Step) -> BuildRecord:
     root = step.root.as_posix()
     recorded = without_values(plan.environment, request.env)
-    return BuildFacts(
+    return BuildRecord(
         environment={name: value.replace(root, "%ROCM_WHEELS_WORK%") for name, value in recorded.items()},
         settings=request.config_settings,
         inputs=sorted([*map(real_name, request.wheels), *(archive.name for archive in request.archives.values())]),

@@ -7,7 +7,7 @@ from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.recipes.windows.project import Project
 
 DISK_GIB = pep517.DISK_GIB
-# recipes/family.py turns these on. The profiler needs roctracer, and on Windows Gloo needs libuv.
+# recipes/torch_common.py turns these on. The profiler needs roctracer, and on Windows Gloo needs libuv.
 LINUX_FEATURES = {"USE_GLOO": "OFF", "USE_KINETO": "OFF"}
 
 

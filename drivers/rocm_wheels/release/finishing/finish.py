@@ -13,7 +13,7 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host, usable_cores
 from rocm_wheels.base.records import read_json, to_json
 from rocm_wheels.base.requests import name_file, real_name
-from rocm_wheels.building.placeholders.filling import fill
+from rocm_wheels.building.placeholders.restoring import replace_placeholders
 from rocm_wheels.release.finishing.amd_rocm import version_range
 from rocm_wheels.release.finishing.build_root import BuildRoot
 from rocm_wheels.release.finishing.dependencies import FinishedSummary, read_dependency
@@ -57,7 +57,7 @@ def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
                     archive = files.enter_context(zipfile.ZipFile(request.repaired))
                     draft = Draft(archive, real_name(request.repaired), None, is_ours=True)
                     repaired = read_json(Repaired, _result_file(request.repaired))
-                    fill(draft, files.enter_context(zipfile.ZipFile(request.held)))
+                    replace_placeholders(draft, files.enter_context(zipfile.ZipFile(request.held)))
                 else:
                     built = files.enter_context(zipfile.ZipFile(request.wheel))
                     draft, repaired = _repaired(request, built, root, host, scratch)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from rocm_wheels.base.build_facts import DEVELOPMENT_MODE, SWITCH_STATES, BuildFacts, Feature
+from rocm_wheels.base.build_record import DEVELOPMENT_MODE, SWITCH_STATES, BuildRecord, Feature
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.records import read_json
 from rocm_wheels.base.requests import PrepareRequest
@@ -54,7 +54,7 @@ class Provenance:
     sdk: RecordedSdk
     expected: Expected
     features: Sequence[Feature]
-    build: BuildFacts
+    build: BuildRecord
     libraries: Libraries
 
     def content(self) -> bytes:
@@ -69,7 +69,7 @@ def json_content(record: Mapping[str, object]) -> bytes:
 
 
 def record_provenance(request: FinishRequest, project: str, root: BuildRoot, libraries: Libraries) -> Provenance:
-    facts = read_json(BuildFacts, request.build_facts) if request.build_facts else BuildFacts()
+    facts = read_json(BuildRecord, request.build_record) if request.build_record else BuildRecord()
     prepared = read_json(PrepareRequest, request.prepared) if request.prepared else None
     sources = list(map(_recorded, request.sources))
     if prepared:

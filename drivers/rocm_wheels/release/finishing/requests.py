@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.base.build_facts import Feature
+from rocm_wheels.base.build_record import Feature
 from rocm_wheels.base.requests import RootRequest
 
 
@@ -78,8 +78,8 @@ class FinishRequest:
     # The PrepareRequest of the first source, and any patches that it does not name.
     prepared: Path | None = None
     patches: Sequence[Path] = ()
-    # The BuildFacts that the build step wrote, and the features that the Bazel rules turned on or off.
-    build_facts: Path | None = None
+    # The BuildRecord that the build step wrote, and the features that the Bazel rules turned on or off.
+    build_record: Path | None = None
     features: Sequence[Feature] = ()
     # Lines for the report alone. They may name this machine's folders.
     notes: Sequence[str] = ()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.base.build_facts import DEVELOPMENT_MODE
+from rocm_wheels.base.build_record import DEVELOPMENT_MODE
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.gpu_lists import read_targets

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.requests import name_file, real_name
-from rocm_wheels.building.placeholders.requests import FillRequest
+from rocm_wheels.building.placeholders.requests import RestoreRequest
 from rocm_wheels.building.placeholders.text import placeholder_sha256
 from rocm_wheels.wheel.draft import Draft, Unchanged, refusing_damage
 
@@ -14,8 +14,8 @@ INDEX = "index.json"
 VERSION = 1
 
 
-def fill(draft: Draft, held: zipfile.ZipFile) -> None:
-    """`held` is the zip file that holding.py wrote. Its members are copied without being compressed again."""
+def replace_placeholders(draft: Draft, held: zipfile.ZipFile) -> None:
+    """`held` is the zip file that substituting.py wrote. Its members are copied without being compressed again."""
     index = json.loads(held.read(INDEX))
     if index["version"] != VERSION:
         raise UserError(f"{held.filename} is not of version {VERSION}. Build it anew.")
@@ -25,11 +25,11 @@ def fill(draft: Draft, held: zipfile.ZipFile) -> None:
             member.content = Unchanged(held, held.getinfo(digest), bytes.fromhex(digest))
 
 
-def fill_wheel(request: FillRequest, output: Path) -> None:
+def restore_python_files(request: RestoreRequest, output: Path) -> None:
     """Writes the built wheel with its real Python files and no other change, for dependent builds to install."""
     name = real_name(request.wheel)
     with refusing_damage(name), zipfile.ZipFile(request.wheel) as built, zipfile.ZipFile(request.held) as held:
         draft = Draft(built, name, None)
-        fill(draft, held)
+        replace_placeholders(draft, held)
         draft.write_as(output, jobs=1, compress=False)
     name_file(output).write_text(name, encoding="utf-8")

@@ -17,16 +17,16 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import locked, remove_tree, sha256_of
 from rocm_wheels.base.host import Host, usable_cores
 from rocm_wheels.building.patches import patched_names
-from rocm_wheels.building.placeholders.filling import INDEX, VERSION
 from rocm_wheels.building.placeholders.guard import listed
-from rocm_wheels.building.placeholders.requests import HoldRequest
+from rocm_wheels.building.placeholders.requests import SubstituteRequest
+from rocm_wheels.building.placeholders.restoring import INDEX, VERSION
 from rocm_wheels.building.placeholders.text import placeholder_sha256
 from rocm_wheels.stacks.checkouts.copying import matching, read_checked, value_of
 from rocm_wheels.stacks.manifests import LINK, location_of
 from rocm_wheels.wheel.zips import ZipWriter
 
 
-def hold_back(request: HoldRequest, host: Host, held: Path, rest: Path) -> None:
+def substitute_placeholders(request: SubstituteRequest, host: Host, held: Path, rest: Path) -> None:
     prepare = request.prepare
     patched = patched_names(prepare)
     if clashes := patched.intersection(request.files):

@@ -19,7 +19,7 @@ class Feature:
 
 
 @dataclass(frozen=True)
-class BuildFacts:
+class BuildRecord:
     """No field may depend on the machine, the time or the job count, or the wheel would not be reproducible."""
 
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -40,5 +40,5 @@ def without_values(environment: Mapping[str, str], own: Collection[str]) -> dict
     }
 
 
-def facts_file(built: Path) -> Path:
+def build_record_file(built: Path) -> Path:
     return built.with_suffix(".json")

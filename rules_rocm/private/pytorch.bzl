@@ -20,7 +20,7 @@ _OTHERWISE = "//conditions:default"
 _REPLACED = ["amd-torch-device-*", "amd-torchvision-device-*", "pytorch-triton*", "torchaudio", "torchvision", "triton", "triton-rocm", "triton-xpu"]
 
 def _decision(name):
-    return Label("//rules_rocm/private/family:" + name)
+    return Label("//rules_rocm/private/pytorch:" + name)
 
 def _list_if(condition, items):
     return select({condition: items, _OTHERWISE: []})
