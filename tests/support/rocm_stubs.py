@@ -8,6 +8,7 @@ is no device, and those of the other libraries fail. It needs a C compiler, whic
 """
 
 import argparse
+import graphlib
 import os
 import shlex
 import subprocess
@@ -52,17 +53,24 @@ class _Export:
 def write_sources(real: Path, folder: Path) -> list[str]:
     """Returns the shell commands that build the stubs in `folder`, with the compiler $CC."""
     commands = []
-    for soname, library in sorted(_libraries_in(real).items()):
-        exports = list(_exports_of(library))
-        soname = amds_other_soname(soname, "7") or soname  # noqa: PLW2901
+    libraries = dict(sorted(_libraries_in(real).items()))
+    # torch reaches rocBLAS only through hipBLAS, so each stub needs what the real library does.
+    needs = {name: [it for it in read_linking(file).needed if it in libraries] for name, file in libraries.items()}
+    for name in graphlib.TopologicalSorter(needs).static_order():
+        exports, soname = list(_exports_of(libraries[name])), _amds_soname(name)
         status = NO_DEVICE if soname.startswith(_HIP) else _FAILURE
         (folder / f"{soname}.s").write_text(_PROLOGUE + "".join(_definition(it, status) for it in exports))
-        command = f"$CC -shared -nostdlib {soname}.s -o {soname} -Wl,-soname,{soname}"
+        command = f"$CC -shared -nostdlib {soname}.s -o {soname} -Wl,-soname,{soname},-rpath,'$ORIGIN',--no-as-needed"
+        command += "".join(f" {_amds_soname(it)}" for it in needs[name])
         if soname not in UNVERSIONED_LIBRARIES and (script := _version_script(exports)):
             (folder / f"{soname}.map").write_text(script)
             command += f" -Wl,--version-script,{soname}.map"
         commands.append(command)
     return commands
+
+
+def _amds_soname(soname: str) -> str:
+    return amds_other_soname(soname, "7") or soname
 
 
 def _libraries_in(folder: Path) -> dict[str, Path]:
