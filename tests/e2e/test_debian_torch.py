@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from tests.support.bazel import GFX942
-from tests.support.files import write_tree
+from tests.support.files import write_tree, write_wheel
 from tests.support.projects import SCRIPT_BACKEND
 
 LINKS_FMT = """load("//rules_rocm/private:wheel.bzl", "recipe_wheel")
@@ -21,7 +21,7 @@ extern "C" void greet() { fmt::print("{:#x}\\n", 255); }
 HOLDS_TRITON = """load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
 wheel_set(name = "set", wheel = "//stock:set", wheels = ["@rocm_family_triton"])
-wheel_python(name = "python", wheel = ":set", gpu_targets = "//config:targets")"""
+wheel_python(name = "python", wheel = ":set", packages = glob(["*.whl"]), gpu_targets = "//config:targets")"""
 TRITON_KERNEL = """
 import ctypes, triton, triton.language as tl
 from triton.backends.amd.driver import HIPUtils
@@ -81,4 +81,6 @@ def test_a_python_that_is_too_new_is_refused(checkout, python):
 
 def test_the_stock_triton_compiles_a_kernel_with_no_variable_set(checkout):
     write_tree(checkout.workspace / "stock", {"BUILD": HOLDS_TRITON, "kernel.py": TRITON_KERNEL})
+    # This Triton imports setuptools, and leaves it to torch to require that.
+    write_wheel(checkout.workspace / "stock", "torch", {}, "2.6.0", ["setuptools"])
     assert checkout.run("run", "//stock:python", GFX942, "--", "stock/kernel.py").stdout == "3.2.0 ELF True\n"
