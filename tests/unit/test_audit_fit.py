@@ -133,7 +133,7 @@ def test_glibc_is_the_newer_of_the_tag_and_the_symbols(tmp_path):
 @pytest.mark.parametrize(
     "members",
     [
-        {"a.so": library(needed=["libhiprtc.so.7"])},
+        {"a.so": library(needed=["libhiprtc.so.7"], sections={".rodata": b"hiprtcCompileProgram\0"})},
         {"a.so": library(needed=[HIP_7], sections={".rodata": b"hiprtcCompileProgram\0"})},
         {"p/hiprtc.py": ""},
     ],
@@ -144,10 +144,11 @@ def test_a_wheel_that_compiles_at_run_time_is_recognised(tmp_path, members):
     assert "yes, if ROCm supports this GPU: it compiles its kernels at run time" in run.out
 
 
-def test_hiprtc_excuses_neither_a_declared_library_nor_a_wheel_that_only_bundles_it(tmp_path):
-    members = {"a.so": library(needed=["libhiprtc.so.7"])} | recorded(gfx=["gfx942"], gpu_libraries=["a.so"])
+def test_hiprtc_excuses_neither_a_declared_library_nor_a_wheel_that_only_bundles_or_links_it(tmp_path):
+    calling = library(needed=["libhiprtc.so.7"], sections={".rodata": b"hiprtcCompileProgram\0"})
+    members = {"a.so": calling} | recorded(gfx=["gfx942"], gpu_libraries=["a.so"])
     Audit(wheel(tmp_path, members)).has_faults("no-gpu-code: a.so lacks code for gfx942. It compiles its kernels at")
-    members = {"a.so": library(), "librocfft.so.0": library(needed=["libhiprtc.so.7"])}
+    members = {"a.so": library(), "librocfft.so.0": calling, "only_links.so": library(needed=["libhiprtc.so.7"])}
     Audit(wheel(tmp_path, members), "--gfx=gfx942").has_faults("no-gpu-code")
 
 

@@ -26,7 +26,8 @@ from rocm_wheels.wheel.audit.targets import processor_of
 from rocm_wheels.wheel.audit.zips import Archive, Progress, open_wheel
 
 TORCH_VERSION_FILE = "torch/version.py"
-_HIPRTC = re.compile(r"libhiprtc\.so|hiprtc\d*\.dll", re.I)
+# On Linux a link says nothing, since torch's CMake package links hiprtc into extensions that never call it.
+_HIPRTC = re.compile(r"hiprtc\d*\.dll", re.I)
 _BINDINGS = re.compile(r"(?:^|/)_?(hiprtc|nvrtc)\.(?:[\w-]+\.)?(?:py|so|pyd)$")
 _MAX_THREADS = 4
 # Smaller members spend their time in Python, where threads only get in each other's way.
