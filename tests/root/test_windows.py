@@ -47,7 +47,9 @@ def images_from_linux(machine):
 def aotriton(machine):
     library = machine.build("aotriton", machine.prepare("aotriton", windows.AOTRITON), GFX, options={"part": "library"})
     request = MergeRequest("//:aotriton", library, dict.fromkeys(GFX, images_from_linux(machine)))
-    machine.drive("merge_prefix", request, output=machine.new_file(""), archive=(archive := machine.new_file(".tar")))
+    machine.drive(
+        "building.aotriton.prefix.merge_prefix", request, machine.new_file(""), archive := machine.new_file(".tar")
+    )
     return archive
 
 
