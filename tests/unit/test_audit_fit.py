@@ -135,6 +135,10 @@ def test_glibc_is_the_newer_of_the_tag_and_the_symbols(tmp_path):
     [
         {"a.so": library(needed=["libhiprtc.so.7"], sections={".rodata": b"hiprtcCompileProgram\0"})},
         {"a.so": library(needed=[HIP_7], sections={".rodata": b"hiprtcCompileProgram\0"})},
+        {
+            "a.so": library(needed=["libfind_rocm-0.so"], sections={".rodata": b"hiprtcCompileProgram\0"}),
+            "libfind_rocm-0.so": library(needed=["libhiprtc.so.7"]),
+        },
         {"p/hiprtc.py": ""},
     ],
 )

@@ -42,6 +42,8 @@ _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_FLAGS, _DT_RELR = 6, 7, 8, 30, 36
 _DT_VERDEF, _DT_VERNEED, _DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFE, 0x6FFFFFFF
 _DF_STATIC_TLS = 0x10
 _RELR_VERSION = "GLIBC_ABI_DT_RELR"
+# A finished wheel's libraries may reach ROCm through this one.
+_ROCM_FINDER = "libfind_rocm-"
 _HIPRTC_CALL = b"hiprtcCompileProgram\0"
 _MAX_BYTES_SEARCHED = 16 << 20
 _ORIGIN = "$ORIGIN/"
@@ -135,7 +137,7 @@ def read_elf(data: Region) -> Binary:
         binary.linkage,
         is_debug_file=is_debug_file,
         forwards_to=needed[0].removeprefix(_ORIGIN) if is_forwarder else "",
-        uses_hiprtc=any(map(is_rocm_library, needed)) and _names_hiprtc(binary),
+        uses_hiprtc=any(is_rocm_library(it) or it.startswith(_ROCM_FINDER) for it in needed) and _names_hiprtc(binary),
     )
     return Binary(linkage, named)
 
