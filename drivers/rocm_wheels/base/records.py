@@ -22,15 +22,11 @@ def read_user_text(path: Path) -> str:
         content = file.read(MAX_TEXT_BYTES + 1)
     if len(content) > MAX_TEXT_BYTES:
         raise UserError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Is it the right file?")
-    return decode_text(content, str(path))
-
-
-def decode_text(content: bytes, name: str) -> str:
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         byte = f"{error.object[error.start]:#04x} at offset {error.start}"
-        raise UserError(f"{name} is not UTF-8 text: it has the byte {byte}. Save it as UTF-8.") from error
+        raise UserError(f"{path} is not UTF-8 text: it has the byte {byte}. Save it as UTF-8.") from error
 
 
 def read_code(path: Path) -> str:

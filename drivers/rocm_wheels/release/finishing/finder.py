@@ -9,11 +9,12 @@ import hashlib
 from collections.abc import Sequence
 
 from rocm_wheels.release.finishing.codeless import codeless_library
+from rocm_wheels.wheel.audit.supplied import FINDER_PREFIX
 
 
 def finder_name(needed: Sequence[str], runpath: Sequence[str]) -> str:
     """The name includes a hash of the content, since the loader treats libraries of one name as the same."""
-    return f"libfind_rocm-{hashlib.sha256(' '.join([*needed, *runpath]).encode()).hexdigest()[:8]}.so"
+    return f"{FINDER_PREFIX}{hashlib.sha256(' '.join([*needed, *runpath]).encode()).hexdigest()[:8]}.so"
 
 
 def finder_content(needed: Sequence[str], runpath: Sequence[str]) -> bytes:

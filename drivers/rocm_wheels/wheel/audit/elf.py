@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rocm_wheels.wheel.audit.binaries import MAX_NEEDS, PYTHON_PREFIXES, Binary, Linkage
 from rocm_wheels.wheel.audit.elf_refusals import EM_X86_64, HEADER_BYTES, PT_DYNAMIC, PT_LOAD, PT_TLS, Segment, refusals
 from rocm_wheels.wheel.audit.regions import FormatError, Region, as_name
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.audit.supplied import FINDER_PREFIX, is_rocm_library
 
 MAGIC = b"\x7fELF"
 _64_BIT_LITTLE_ENDIAN = b"\x02\x01"
@@ -42,8 +42,6 @@ _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_FLAGS, _DT_RELR = 6, 7, 8, 30, 36
 _DT_VERDEF, _DT_VERNEED, _DT_VERNEEDNUM = 0x6FFFFFFC, 0x6FFFFFFE, 0x6FFFFFFF
 _DF_STATIC_TLS = 0x10
 _RELR_VERSION = "GLIBC_ABI_DT_RELR"
-# A finished wheel's libraries may reach ROCm through this one.
-_ROCM_FINDER = "libfind_rocm-"
 _HIPRTC_CALL = b"hiprtcCompileProgram\0"
 _MAX_BYTES_SEARCHED = 16 << 20
 _ORIGIN = "$ORIGIN/"
@@ -137,7 +135,7 @@ def read_elf(data: Region) -> Binary:
         binary.linkage,
         is_debug_file=is_debug_file,
         forwards_to=needed[0].removeprefix(_ORIGIN) if is_forwarder else "",
-        uses_hiprtc=any(is_rocm_library(it) or it.startswith(_ROCM_FINDER) for it in needed) and _names_hiprtc(binary),
+        uses_hiprtc=any(is_rocm_library(it) or it.startswith(FINDER_PREFIX) for it in needed) and _names_hiprtc(binary),
     )
     return Binary(linkage, named)
 

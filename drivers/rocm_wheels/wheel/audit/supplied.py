@@ -36,6 +36,9 @@ _WINDOWS = re.compile(
     re.I,
 )
 
+# The start of the name of the generated library through which a finished wheel may reach ROCm.
+FINDER_PREFIX = "libfind_rocm-"
+
 
 def is_rocm_library(soname: str) -> bool:
     return bool(_ROCM.fullmatch(soname))
