@@ -22,7 +22,7 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.base.records import read_json
 from rocm_wheels.building.jax.inner_bazel.install import install_base, install_bazel
 from rocm_wheels.building.jax.requests import JaxRequest
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from tests.stand_ins.jax import QUICK_START, jax_tree
 from tests.stand_ins.xla import unit_dependencies, xla_tree
 from tests.support.bazel import GFX942, bazel_in, copy_repository, fresh_cache
@@ -55,18 +55,18 @@ def by_hand(bazel: Any, mirror: str, jax: Path, xla: Path, work: Path) -> Iterat
     """Yields a call of build.py in a shell that stays open: the same root and Bazel, and the SDK's bare clang."""
     request = read_json(JaxRequest, bazel.workspace / "bazel-bin/wheels/jax_develop.request.json")
     base, host = bazel.info("output_base"), Host(bazel.cache)
-    root = dataclasses.replace(
-        request.root, layers=[base / it for it in request.root.layers], isolation="host-bubblewrap"
+    rootfs = dataclasses.replace(
+        request.rootfs, layers=[base / it for it in request.rootfs.layers], isolation="host-bubblewrap"
     )
     prefix = install_bazel([base / package for package in request.pinned.bazel], host)
     startup = f"--server_javabase=/bazel/lib/jvm --install_base=/bazel/{install_base(prefix).relative_to(prefix)}"
     real = "exec /bazel/bin/bazel-real"
     script = f'#!/bin/sh\n[ "$1" != --version ] || {real} --version\n{real} {startup} "$@"'
     write_tree(work, {"bazel": script, "mirror.cfg": f"rewrite (.*) {mirror}/$1\n", "home/.keep": ""})
-    sandbox = open_root(root, host, label="the baseline", work_gib=1).plus(
+    sandbox = open_rootfs(rootfs, host, label="the baseline", work_gib=1).plus(
         writable={"/build": work, "/jax": jax, "/xla": xla},
         read_only={"/bazel": prefix},
-        environment={"HIP_DEVICE_LIB_PATH": root.sdk.device_libs},
+        environment={"HIP_DEVICE_LIB_PATH": rootfs.sdk.device_libs},
     )
     command = sandbox.command(["/bin/bash"], "/jax")
     command.insert(command.index("--unshare-all") + 1, "--share-net")
@@ -74,7 +74,7 @@ def by_hand(bazel: Any, mirror: str, jax: Path, xla: Path, work: Path) -> Iterat
         "--config=rocm_clang_local",
         "--override_module=xla=/xla",
         "--repo_env=TF_ROCM_AMDGPU_TARGETS=gfx942",
-        f"--action_env=CLANG_COMPILER_PATH={root.sdk.llvm_bin}/clang",
+        f"--action_env=CLANG_COMPILER_PATH={rootfs.sdk.llvm_bin}/clang",
         "--action_env=HIP_DEVICE_LIB_PATH",
         "--action_env=PYTHONPYCACHEPREFIX",
         "--experimental_downloader_config=/build/mirror.cfg",

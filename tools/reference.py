@@ -19,7 +19,7 @@ PAGE = "docs/reference.md"
 _TOP = """# Flags, rules and commands
 
 `tools/test reference` writes this page from the doc strings in the source, so change those and not the page.
-Here, "the root" is the build environment. The [glossary](concepts/how-it-works.md#glossary) defines the other terms.
+The [glossary](concepts/how-it-works.md#glossary) defines the terms.
 """
 _FLAGS = """Flags are part of Bazel's cache keys, unlike the
 [environment variables](reference/settings.md#environment-variables).

@@ -13,7 +13,7 @@ from rocm_wheels.base.records import read_json
 from rocm_wheels.base.requests import BuildRequest
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import Call, passes, read_record
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from tests.support.bazel import bazel_in, copy_repository
 
 
@@ -29,15 +29,15 @@ class Ours:
         self.stem: Path = bazel.workspace / "bazel-bin" / label.removeprefix("//").replace(":", "/")
 
     def request(self, gfx: Sequence[str]) -> BuildRequest:
-        """Also does what neither side is timed for: it downloads the packages and unpacks the root."""
+        """Also does what neither side is timed for: it downloads the packages and unpacks the rootfs."""
         self.bazel.run("build", f"{self.label}.build_request", f"{self.label}.prepared", gfx_flag(gfx))
         self.bazel.run("fetch", self.label, gfx_flag(gfx))
         request = read_json(BuildRequest, Path(f"{self.stem}.build_request.json"))
-        layers = [self.path(layer) for layer in request.root.layers]
-        root = dataclasses.replace(request.root, layers=layers, isolation="host-bubblewrap")
-        open_root(root, Host(self.bazel.cache), label=self.label, work_gib=1)
+        layers = [self.path(layer) for layer in request.rootfs.layers]
+        rootfs = dataclasses.replace(request.rootfs, layers=layers, isolation="host-bubblewrap")
+        open_rootfs(rootfs, Host(self.bazel.cache), label=self.label, work_gib=1)
         wheels = [self.path(wheel) for wheel in request.wheels]
-        return dataclasses.replace(request, root=root, source=self.path(request.source), wheels=wheels)
+        return dataclasses.replace(request, rootfs=rootfs, source=self.path(request.source), wheels=wheels)
 
     def path(self, in_request: Path) -> Path:
         folder: Path = self.bazel.workspace / "bazel-out"

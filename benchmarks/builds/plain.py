@@ -68,7 +68,7 @@ class Plain:
         script = "#!/bin/sh -e\n" + "".join(f"{shlex.join(command)}\n" for command in build.plan.commands)
         write_tree(workspace.work, {"plain.sh": script})
         self._plan = dataclasses.replace(build.plan, commands=[[f"{layout.WORK}/plain.sh"]])
-        self._sandbox = with_plain_ccache(build.sandbox, request.root.sdk.llvm_bin, ccache, seeding=seeding)
+        self._sandbox = with_plain_ccache(build.sandbox, request.rootfs.sdk.llvm_bin, ccache, seeding=seeding)
 
     def build(self) -> Cost:
         remove_tree(self._dist)

@@ -58,7 +58,7 @@ def measure_sample(folder: Path) -> Iterator[Row]:
                 build.sandbox.plus(environment=build.plan.environment),
                 tools=folder / name / "tools",
                 record=folder / name / "compiles.jsonl",
-                sdk=request.root.sdk,
+                sdk=request.rootfs.sdk,
                 host=Host(folder / name),
                 jobs=workspace.status().jobs,
                 cache="ccache",
@@ -67,7 +67,7 @@ def measure_sample(folder: Path) -> Iterator[Row]:
 
         # The first run leaves the precompiled headers in the tree, and the second finds them there.
         first, second = (_compile(with_empty_cache(name), sample, folder / "ours.zip") for name in ("first", "second"))
-        plain = with_plain_ccache(with_empty_cache("plain"), request.root.sdk.llvm_bin, folder / "ccache")
+        plain = with_plain_ccache(with_empty_cache("plain"), request.rootfs.sdk.llvm_bin, folder / "ccache")
         baseline = _compile(plain, sample, folder / "baseline.zip")
     require_same_machine_code(folder / "ours.zip", folder / "baseline.zip", GFX)
     print(f"Precompiling the headers took {first.cpu_seconds - second.cpu_seconds:.0f} s of CPU.", file=sys.stderr)

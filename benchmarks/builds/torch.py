@@ -79,7 +79,7 @@ def measure_warm(folder: Path, host: Host) -> Iterator[Row]:
 
 def _warm_ccache(request: BuildRequest, host: Host) -> Path:
     ccache = host.cache / "benchmarks/ccache"
-    inputs = "".join(sha256_of(file) for file in (request.source, *request.root.layers))
+    inputs = "".join(sha256_of(file) for file in (request.source, *request.rootfs.layers))
     if not (seeded := ccache / hashlib.sha256(inputs.encode()).hexdigest()).exists():
         remove_tree(ccache)
         with plain_tree(request, host, ccache, seeding=True) as plain:

@@ -1,11 +1,11 @@
 """Declares AOTriton's targets: its library, the kernel images for each GPU, and the install prefix that joins them."""
 
 load("//rules_rocm/private/rules:aotriton.bzl", "aotriton_images", "aotriton_prefix")
-load("//rules_rocm/private/rules:cells.bzl", "shared_files")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor")
+load("//rules_rocm/private/rules:transitions.bzl", "shared_files")
 load(":attention.bzl", "ALL_PROCESSORS")
 load(":steps.bzl", "build_step", "downloads_of", "label_text", "prepare_step", "private_step", "settings_checked")
-load(":windows.bzl", "HAS_ROOTS", "by_system")
+load(":windows.bzl", "HAS_ROOTFS", "by_system")
 
 _TARGETS = Label("//rules_rocm/private/pytorch:aotriton_targets")
 _IS_USED = Label("//rules_rocm/private/pytorch:torch_uses_aotriton")
@@ -36,7 +36,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
 
     # Kernel images do not depend on the Python version, so the default Python builds them for all wheels.
     one_python = {
-        "build_deps": [Label("@rocm_family_build//:for_default_python")],
+        "build_deps": [Label("@rocm_packages_build//:for_default_python")],
         "python": Label("@rocm_toolchains//:default_python"),
     }
     if not triton_wheel:
@@ -58,8 +58,8 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
     options = {"cmake_args": json.encode(cmake_args)}
     part = {
         "common": step,
-        "facts": Label("@rocm_source_aotriton//:facts"),
-        "options_from_facts": {"commit": "commit"},
+        "info": Label("@rocm_source_aotriton//:info"),
+        "options_from_source": {"commit": "commit"},
         "outs": [".tar"],
         "recipe": "aotriton",
         "source": name + ".prepared",
@@ -69,7 +69,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
         gpu_targets = _TARGETS,
         options = options | {"name_suffix": name_suffix, "part": "library", "python_bindings": "1" if python_bindings else ""},
         wheel = label,
-        **(part | ({"build_deps": [Label("@rocm_family_build")]} if python_bindings else one_python))
+        **(part | ({"build_deps": [Label("@rocm_packages_build")]} if python_bindings else one_python))
     )
     for processor in ALL_PROCESSORS:
         build_step(
@@ -85,8 +85,8 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
     shared_files(name = parts, srcs = for_each_processor(_SERVES, {processor: "{}.{}.build".format(name, processor) for processor in ALL_PROCESSORS}), **step)
     aotriton_images(
         name = name + ".images",
-        aotriton = part["facts"],
-        checked = settings_checked([HAS_ROOTS]),
+        aotriton = part["info"],
+        checked = settings_checked([HAS_ROOTFS]),
         gpu_targets = select({_IS_USED: _TARGETS, "//conditions:default": None}),
         images = select({_IS_USED: [parts], "//conditions:default": []}),
         wheel = label_text(name + ".images"),

@@ -68,7 +68,7 @@ def lock_error(lock):
     """Returns the first mistake in decoded JSON, or None."""
     return first_error(lock, _content_error)
 
-def root_layers(lock):
+def rootfs_layers(lock):
     """Returns the names of the layers that build environments are made of, the base first.
 
     Args:

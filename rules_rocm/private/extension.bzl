@@ -22,7 +22,7 @@ _BYTE_ORDER_MARK = "\357\273\277"
 _CONDA_LOCK = Label("//third_party/conda:lock.json")
 _DEBIAN_LOCK = Label("//third_party/debian:lock.json")
 _DRIVERS_LOCK = Label("//third_party/drivers:lock.json")
-_FAMILY_REQUIREMENTS = {
+_DEFAULT_REQUIREMENTS = {
     "build": Label("//third_party/python:build.txt"),
     "jax": Label("//third_party/python:jax.txt"),
     "runtime": Label("//third_party/python:runtime.txt"),
@@ -105,9 +105,9 @@ def _rocm_impl(ctx):
     _jax(ctx, list(pythons))
 
     tag = _root_tag(ctx, "family_requirements")
-    for use, default in _FAMILY_REQUIREMENTS.items():
-        python_packages("rocm_family_" + use, getattr(tag, use, None) or default, pythons)
-    python_packages("rocm_family_triton", _STOCK_TRITON, pythons)
+    for use, default in _DEFAULT_REQUIREMENTS.items():
+        python_packages("rocm_packages_" + use, getattr(tag, use, None) or default, pythons)
+    python_packages("rocm_packages_triton", _STOCK_TRITON, pythons)
     for module in ctx.modules:
         for tag in module.tags.python_packages:
             python_packages(tag.name, tag.requirements, pythons)
@@ -122,7 +122,7 @@ def _lock_tag(stack):
     )
 
 _family_requirements = tag_class(
-    doc = "Replaces the Python packages of PyTorch's family and of JAX. Only the root module's choice counts.",
+    doc = "Replaces the locked requirements of the PyTorch packages and of JAX. Only the root module's choice counts.",
     attrs = {
         "build": attr.label(doc = "A locked requirements file of what the builds need."),
         "jax": attr.label(doc = "A locked requirements file of what jax and jaxlib import."),
@@ -148,7 +148,7 @@ _sdist = tag_class(
 )
 
 rocm = module_extension(
-    doc = "The ROCm toolchains, the sources of PyTorch's family, and locked Python packages.",
+    doc = "The ROCm toolchains, the sources of the PyTorch packages, and locked Python packages.",
     implementation = _rocm_impl,
     tag_classes = {
         "debian": _lock_tag("debian"),

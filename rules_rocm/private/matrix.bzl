@@ -1,4 +1,4 @@
-"""Expands a release into its matrix entries ("cells"): one for each stack, system, GPU family and Python."""
+"""Expands a release into its matrix entries: one for each stack, system, GPU family and Python."""
 
 load(":gfx.bzl", "parse_gfx")
 load(":names.bzl", "STACKS", "SYSTEMS")
@@ -54,12 +54,12 @@ def _read_axis(key, texts, known, spell):
 def _plain(text):
     return text.strip().lower()
 
-def _read_exclusion(entry, axes, spellings):
+def _read_exclusion(excluded, axes, spellings):
     """Returns ({axis: values}, error)."""
-    if type(entry) != "dict" or not entry:
-        return None, "`exclude` has {}. Give a list of entries such as {{\"family\": \"gfx94X\", \"system\": \"windows\"}}.".format(repr(entry))
+    if type(excluded) != "dict" or not excluded:
+        return None, "`exclude` has {}. Give a list of entries such as {{\"family\": \"gfx94X\", \"system\": \"windows\"}}.".format(repr(excluded))
     exclusion = {}
-    for key, texts in entry.items():
+    for key, texts in excluded.items():
         if key not in axes:
             return None, "`exclude` has the key {}. {}The keys are {}.".format(repr(key), did_you_mean(str(key), axes), ", ".join(axes))
         exclusion[key], error = _read_axis(key, [texts] if type(texts) == "string" else texts, axes[key], spellings.get(key, _plain))
@@ -67,16 +67,16 @@ def _read_exclusion(entry, axes, spellings):
             return None, "in `exclude`, " + error
     return exclusion, None
 
-def _cells(axes, exclusions):
-    cells = [{}]
+def _entries(axes, exclusions):
+    entries = [{}]
     for key in ["stack", "system", "family", "python"]:
-        cells = [cell | {key: value} for cell in cells for value in axes[key]]
+        entries = [entry | {key: value} for entry in entries for value in axes[key]]
     is_excluded = lambda item: any([all([item[key] in values for key, values in it.items()]) for it in exclusions])
-    cells = [struct(wheels = [wheel for wheel in axes["wheel"] if not is_excluded(cell | {"wheel": wheel})], **cell) for cell in cells]
-    return [cell for cell in cells if cell.wheels]
+    entries = [struct(wheels = [wheel for wheel in axes["wheel"] if not is_excluded(entry | {"wheel": wheel})], **entry) for entry in entries]
+    return [entry for entry in entries if entry.wheels]
 
 def _failure(error):
-    return struct(cells = [], error = error, families = {})
+    return struct(entries = [], error = error, families = {})
 
 def read_matrix(*, wheels, families, pythons, systems, exclude, locked_pythons, spell_label = str):
     """Reads the attributes of rocm_release.
@@ -106,17 +106,17 @@ def read_matrix(*, wheels, families, pythons, systems, exclude, locked_pythons, 
         if error:
             return _failure(error)
     exclusions = []
-    for entry in exclude if type(exclude) == "list" else [exclude]:
-        exclusion, error = _read_exclusion(entry, axes, spellings)
+    for excluded in exclude if type(exclude) == "list" else [exclude]:
+        exclusion, error = _read_exclusion(excluded, axes, spellings)
         if error:
             return _failure(error)
         exclusions.append(exclusion)
 
-    cells = _cells(axes, exclusions)
-    if not cells:
+    entries = _entries(axes, exclusions)
+    if not entries:
         return _failure("`exclude` leaves nothing to build. Remove or narrow an entry.")
-    for cell in cells:
-        lacking = [target for target in targets[cell.family] if target.partition(":")[0] in LINUX_ONLY_PROCESSORS]
-        if lacking and cell.system == "windows":
-            return _failure("ROCm for Windows lacks {}. Add {{\"family\": \"{}\", \"system\": \"windows\"}} to `exclude`.".format(", ".join(lacking), cell.family))
-    return struct(cells = cells, error = None, families = targets)
+    for entry in entries:
+        lacking = [target for target in targets[entry.family] if target.partition(":")[0] in LINUX_ONLY_PROCESSORS]
+        if lacking and entry.system == "windows":
+            return _failure("ROCm for Windows lacks {}. Add {{\"family\": \"{}\", \"system\": \"windows\"}} to `exclude`.".format(", ".join(lacking), entry.family))
+    return struct(entries = entries, error = None, families = targets)

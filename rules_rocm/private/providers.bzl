@@ -53,7 +53,7 @@ RocmPreparedInfo = provider(
     fields = {
         "declared": "dict: the request as it would be without placeholders, and what is held back of it.",
         "files": "depset of File: `request`, and the archives, files and patches that it names.",
-        "held": "File or None: the files that the placeholders stand for; see building/placeholders/substituting.py.",
+        "originals": "File or None: the files that the placeholders stand for; see building/placeholders/substituting.py.",
         "request": "File: the request as it would be without placeholders.",
     },
 )
@@ -62,7 +62,7 @@ RocmPythonInfo = provider(
     doc = "A locked Python.",
     fields = {
         "layer": "RocmLayerInfo: what it adds to the base layer.",
-        "program": "str: its path in the root, or its name on Windows.",
+        "program": "str: its path in the rootfs, or its name on Windows.",
         "version": "str: such as 3.13, or 3.14t for a free-threaded one.",
     },
 )
@@ -71,7 +71,7 @@ RocmRequestInfo = provider(
     doc = "What a request to a driver holds, for the requests that are made from it.",
     fields = {
         "fields": "dict: the request; see rocm_wheels/base/requests.py.",
-        "root_files": "depset of File: what its `root` names.",
+        "rootfs_files": "depset of File: what its `rootfs` names.",
     },
 )
 
@@ -116,7 +116,7 @@ RocmToolchainInfo = provider(
     doc = "A ROCm SDK, and the base system that it runs in.",
     fields = {
         "base": "RocmLayerInfo: the compiler, the HIP runtime and Python.",
-        "sdk": "dict: where the SDK's parts lie in the root; see rocm_wheels/base/sdk.py.",
+        "sdk": "dict: where the SDK's parts lie in the rootfs; see rocm_wheels/base/sdk.py.",
     },
 )
 

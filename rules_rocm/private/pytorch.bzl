@@ -9,7 +9,7 @@ load(":names.bzl", "SOURCES")
 load(":steps.bzl", "downloads_of", "label_text", "layer_labels", "of_source", "settings_checked")
 load(":suggestions.bzl", "did_you_mean")
 load(":wheel.bzl", "recipe_wheel")
-load(":windows.bzl", "HAS_ROOTS", "by_system", "can_build")
+load(":windows.bzl", "HAS_ROOTFS", "by_system", "can_build")
 
 # They take hours, so //... leaves them out.
 _COMMON = {"tags": ["manual"], "visibility": ["//visibility:public"]}
@@ -30,13 +30,13 @@ def _by_torch_source(*, debian, upstream):
 
 def _locked_wheel(name, *, source, prepare, build, finish, **kwargs):
     """Declares a wheel whose version is stamped. `prepare`, `build` and `finish` are further attributes of those steps."""
-    facts = of_source(source, "facts")
+    info = of_source(source, "info")
     precedes_torch = PROJECTS[source].get("precedes_torch")
     recipe_wheel(
         name,
         source = {"locked_source": source} | prepare,
-        build = {"facts": facts, "options_from_facts": {"version": "release"}} | build,
-        finish = {"shared_across": ["gfx"] if precedes_torch else [], "sources": [facts], "stamp": Label("//rules_rocm/private:stamp")} | finish,
+        build = {"info": info, "options_from_source": {"version": "release"}} | build,
+        finish = {"shared_across": ["gfx"] if precedes_torch else [], "sources": [info], "stamp": Label("//rules_rocm/private:stamp")} | finish,
         conditions = [can_build(source) if PROJECTS[source].get("linux_only") else of_source(source, "is_present")] + ([] if precedes_torch else [_decision("settings_suit_torch")]),
         **(_COMMON | kwargs)
     )
@@ -84,7 +84,7 @@ def rocm_torch(name, *, build_deps, deps, triton = None, copy_only_patterns = []
             "attention": _decision("attention"),
             "layers": layers,
             "partial_gpu_libraries": _by_torch_source(debian = [], upstream = ["torch/lib/*"]),
-            "sources": [of_source("pytorch", "facts")] + _list_if(uses_aotriton, [of_source("aotriton", "facts")]),
+            "sources": [of_source("pytorch", "info")] + _list_if(uses_aotriton, [of_source("aotriton", "info")]),
         },
         **kwargs
     )
@@ -148,11 +148,11 @@ def rocm_torch_set(name, *, torch, packages):
       torch: a `rocm_torch` target.
       packages: `{source: its rocm_torch_package target}`. One is left out if the stack lacks its source.
     """
-    wheels = [torch] + _list_if(_decision("takes_stock_triton"), [Label("@rocm_family_triton")])
+    wheels = [torch] + _list_if(_decision("takes_stock_triton"), [Label("@rocm_packages_triton")])
     for source, wheel in packages.items():
         wheels += select({of_source(source, "is_absent"): [], _OTHERWISE: [wheel]})
     checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), _decision("settings_suit_torch")])
     wheel_set(name = name, checked = checked, wheel = label_text(name), wheels = wheels, **_COMMON)
-    checked += select({HAS_ROOTS: []})
+    checked += select({HAS_ROOTFS: []})
     wheel_install(name = name + ".install", checked = checked, wheel = name, replaces = _REPLACED, **_COMMON)
     wheel_python(name = name + ".python", checked = checked, wheel = name, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), **_COMMON)

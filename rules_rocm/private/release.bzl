@@ -1,7 +1,7 @@
 """Declares a release's targets: its wheels in each matrix entry's configuration, gathered by GPU family."""
 
 load("@rocm_toolchains//:locked.bzl", "PYTHONS")
-load("//rules_rocm/private/rules:release.bzl", "release_cell", "release_folder", "release_listing", "release_matrix")
+load("//rules_rocm/private/rules:release.bzl", "matrix_entry", "release_folder", "release_listing", "release_matrix")
 load(":matrix.bzl", "read_matrix")
 load(":names.bzl", "STACKS", "SYSTEMS")
 load(":steps.bzl", "label_text", "private_step")
@@ -9,10 +9,10 @@ load(":windows.bzl", "by_system")
 
 _MATRIX_VERSION = 1
 
-def _where_built(cells, value_of):
+def _where_built(entries, value_of):
     """Returns a select() of `value_of(entries)`, for the matrix entries of the build's system and stack."""
     return select({
-        Label("//rules_rocm/private:is_{}_with_{}".format(system, stack)): value_of([cell for cell in cells if (cell.system, cell.stack) == (system, stack)])
+        Label("//rules_rocm/private:is_{}_with_{}".format(system, stack)): value_of([entry for entry in entries if (entry.system, entry.stack) == (system, stack)])
         for system in SYSTEMS
         for stack in STACKS
     })
@@ -20,19 +20,19 @@ def _where_built(cells, value_of):
 def _distinct(values):
     return list({value: None for value in values})
 
-def _declare_family(name, family, targets, cells, common):
+def _declare_family(name, family, targets, entries, common):
     target = "{}.{}".format(name, family)
-    for python in _distinct([cell.python for cell in cells]):
-        release_cell(
+    for python in _distinct([entry.python for entry in entries]):
+        matrix_entry(
             name = "{}.python{}".format(target, python),
             gfx = ",".join(targets),
             python = python,
-            wheels = _where_built([cell for cell in cells if cell.python == python], lambda here: here[0].wheels if here else []),
+            wheels = _where_built([entry for entry in entries if entry.python == python], lambda here: here[0].wheels if here else []),
             **private_step(common)
         )
     release_folder(
         name = target,
-        cells = _where_built(cells, lambda here: ["{}.python{}".format(target, cell.python) for cell in here]),
+        entries = _where_built(entries, lambda here: ["{}.python{}".format(target, entry.python) for entry in here]),
         folder = "{}/{}".format(name, family),
         wheel = label_text(target),
         **common
@@ -40,20 +40,20 @@ def _declare_family(name, family, targets, cells, common):
 
 def _as_json(name, matrix, stack):
     label = native.package_relative_label(name)
-    cells = [cell for cell in matrix.cells if cell.stack == stack]
+    entries = [entry for entry in matrix.entries if entry.stack == stack]
     gfx = {family: ",".join(targets) for family, targets in matrix.families.items()}
     builds = [
         {
             "family": family,
             "folder": "/".join([part for part in ["bazel-bin", label.workspace_root, label.package, name, family] if part]),
             "gfx": gfx[family],
-            "pythons": [cell.python for cell in cells if (cell.system, cell.family) == (system, family)],
+            "pythons": [entry.python for entry in entries if (entry.system, entry.family) == (system, family)],
             "system": system,
             "target": "{}.{}".format(str(label) if label.repo_name else "//{}:{}".format(label.package, name), family),
         }
-        for system, family in _distinct([(cell.system, cell.family) for cell in cells])
+        for system, family in _distinct([(entry.system, entry.family) for entry in entries])
     ]
-    listed = [{"family": cell.family, "gfx": gfx[cell.family], "python": cell.python, "system": cell.system, "wheels": cell.wheels} for cell in cells]
+    listed = [{"family": entry.family, "gfx": gfx[entry.family], "python": entry.python, "system": entry.system, "wheels": entry.wheels} for entry in entries]
     return json.encode({"builds": builds, "cells": listed, "stack": stack, "version": _MATRIX_VERSION})
 
 def rocm_release(name, *, wheels, families, pythons = None, systems = ["linux"], exclude = [], **kwargs):
@@ -90,8 +90,8 @@ def rocm_release(name, *, wheels, families, pythons = None, systems = ["linux"],
     # Keep the release out of patterns such as //...: it takes long, and some of it is for other systems.
     common = kwargs | {"tags": private_step(kwargs)["tags"]}
     for family, targets in matrix.families.items():
-        _declare_family(name, family, targets, [cell for cell in matrix.cells if cell.family == family], common)
-    folders = _where_built(matrix.cells, lambda here: _distinct(["{}.{}".format(name, cell.family) for cell in here]))
+        _declare_family(name, family, targets, [entry for entry in matrix.entries if entry.family == family], common)
+    folders = _where_built(matrix.entries, lambda here: _distinct(["{}.{}".format(name, entry.family) for entry in here]))
     release_listing(name = name, folders = folders, wheel = label_text(name), **common)
     release_matrix(
         name = name + ".matrix",

@@ -6,8 +6,8 @@ Labels are text, relative to that repository. `therock` for Windows is declared 
 """
 
 load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor", "processor_conditions")
-load("//rules_rocm/private/rules:settings.bzl", "manylinux_setting", "passed", "python_version", "refusal", "rocm_python", "stack_facts")
-load("//rules_rocm/private/rules:sources.bzl", "source_facts")
+load("//rules_rocm/private/rules:settings.bzl", "manylinux_setting", "passed", "python_version", "refusal", "rocm_python", "stack_info")
+load("//rules_rocm/private/rules:sources.bzl", "source_info")
 load("//rules_rocm/private/rules:toolchain.bzl", "TOOLCHAIN_TYPE", "rocm_layer", "rocm_toolchain")
 load(":names.bzl", "DOWNLOADS", "SOURCES", "STACKS")
 load(":settings.bzl", "flag_name")
@@ -24,7 +24,7 @@ def _by_system(name, linux, windows):
     native.alias(name = name, actual = by_system(linux = name + ".linux", windows = windows))
 
 def _source_targets(source):
-    return ["{}.{}".format(source, part) for part in ["archives", "facts", "required"] + DOWNLOADS]
+    return ["{}.{}".format(source, part) for part in ["archives", "info", "required"] + DOWNLOADS]
 
 # buildifier: disable=unnamed-macro
 def declare_choices(layers, pythons, glibcs):
@@ -47,7 +47,7 @@ def declare_choices(layers, pythons, glibcs):
 
     # This toolchain matches any --//config:stack, so a wrong value gets our error and not "no matching toolchain".
     native.toolchain(name = "windows", exec_compatible_with = _WINDOWS, target_compatible_with = _WINDOWS, toolchain = "//windows:sdk", toolchain_type = TOOLCHAIN_TYPE)
-    names = ["facts", "devices"] + ["layer." + layer for layer in layers]
+    names = ["info", "devices"] + ["layer." + layer for layer in layers]
     for name in names + [name for source in SOURCES for name in _source_targets(source)]:
         _by_system(name, select({_is(stack): "//{}:{}".format(stack, name) for stack in STACKS}), "//windows:" + name)
 
@@ -82,12 +82,12 @@ def declare_stack(name, stack, layers):
     """
     setting = "therock" if name == "windows" else name
     if stack.get("error"):
-        refusal(name = "facts", message = "{}={}: {}".format(flag_name("stack"), setting, stack["error"]))
+        refusal(name = "info", message = "{}={}: {}".format(flag_name("stack"), setting, stack["error"]))
         for target in ["sdk", "devices"] + ["layer." + layer for layer in layers] + [target for source in SOURCES for target in _source_targets(source)]:
-            native.alias(name = target, actual = ":facts")
+            native.alias(name = target, actual = ":info")
         return
 
-    stack_facts(name = "facts", llvm_version = stack["llvm_version"], processors = stack["processors"], rocm_version = stack["sdk"]["rocm_version"], stack = setting)
+    stack_info(name = "info", llvm_version = stack["llvm_version"], processors = stack["processors"], rocm_version = stack["sdk"]["rocm_version"], stack = setting)
     rocm_toolchain(name = "sdk", base = stack["base"], sdk = json.encode(stack["sdk"]))
     processor_conditions("has", Label("//config:targets"), stack["devices"])
     rocm_layer(name = "devices", needs = for_each_processor(":has", stack["devices"]))
@@ -101,13 +101,13 @@ def declare_stack(name, stack, layers):
 
 def _declare_source(name, source, stack):
     if source:
-        source_facts(name = name + ".facts", project = name, **source["facts"])
+        source_info(name = name + ".info", project = name, **source["info"])
         passed(name = name + ".required")
         native.filegroup(name = name + ".archives", srcs = source["archives"])
         for download in DOWNLOADS:
             native.filegroup(name = "{}.{}".format(name, download), srcs = source.get("downloads", {}).get(download, []))
         return
-    source_facts(name = name + ".facts", kind = "absent")
+    source_info(name = name + ".info", kind = "absent")
     refusal(name = name + ".required", message = _absence(name, stack))
     for part in ["archives"] + DOWNLOADS:
         native.alias(name = "{}.{}".format(name, part), actual = name + ".required")

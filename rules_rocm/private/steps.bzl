@@ -4,11 +4,11 @@ A recipe is a module of rocm_wheels.recipes, or {condition: module}.
 """
 
 load("@rocm_toolchains//:labels.bzl", "extension_label")
-load("//rules_rocm/private/rules:cells.bzl", "shared_step")
 load("//rules_rocm/private/rules:develop.bzl", "kept_build")
 load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:requests.bzl", "build_request", "prepare_request")
 load("//rules_rocm/private/rules:shards.bzl", "sharded_request")
+load("//rules_rocm/private/rules:transitions.bzl", "shared_step")
 load(":names.bzl", "DOWNLOADS")
 
 # A build's outputs for a wheel: the file, its real name, and its BuildRecord (rocm_wheels/base/build_record.py).

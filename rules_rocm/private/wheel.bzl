@@ -7,7 +7,7 @@ load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load(":settings.bzl", "variables_error")
 load(":steps.bzl", "BUILT_WHEEL", "build_step", "develop_step", "label_text", "layer_labels", "of_source", "prepare_step", "private_step", "settings_checked")
 load(":suggestions.bzl", "did_you_mean")
-load(":windows.bzl", "HAS_ROOTS")
+load(":windows.bzl", "HAS_ROOTFS")
 
 def declaration_error(*, gpu_libraries, layers, env):
     """Finds the first mistake in a wheel's declaration.
@@ -85,7 +85,7 @@ def recipe_wheel(
     wheel_python(
         name = name + ".python",
         wheel = name,
-        checked = settings_checked(conditions + [HAS_ROOTS]),
+        checked = settings_checked(conditions + [HAS_ROOTFS]),
         # AMD's per-GPU device packages hold only the math libraries' kernels, so a wheel without those needs none.
         devices = Label("@rocm_toolchains//:devices") if gpu_targets and (layers or deps) else None,
         gpu_targets = gpu_targets,
@@ -112,10 +112,10 @@ def rocm_wheel(
         external_libraries = [],
         foreign_plugins = [],
         **kwargs):
-    """Builds a PEP 517 project against ROCm, in the locked root and with no network.
+    """Builds a PEP 517 project against ROCm, in the locked build environment and with no network.
 
     The default output is a folder that holds the portable, audited wheel. `NAME.python` runs Python in the
-    same root with the wheel installed.
+    same environment with the wheel installed.
 
     Args:
       name: the target's name.
@@ -139,7 +139,7 @@ def rocm_wheel(
         count cannot be set. `$(GFX_COMMAS)`, `$(GFX_SEMICOLONS)` and `$(GFX_SPACES)` stand for the GPU list,
         and nothing else is expanded.
       config_settings: settings for the back end, as with `python -m build -C`, with the same three names.
-      imports: the modules that must import in a clean root, in this order. By default, the wheel's own
+      imports: the modules that must import in a clean environment, in this order. By default, the wheel's own
         package. With `[]`, its libraries are only linked. See docs/concepts/portability.md#the-import-check.
       import_deps: like `deps`, for that check alone.
       requires: requirements to add to the wheel's metadata, such as `"torch"`.

@@ -14,7 +14,7 @@ SYSTEM_ATTRS = {"_windows": attr.label(default = Label("@platforms//os:windows")
 
 # Conditions for settings_checked that fail the analysis on Windows. On Linux, the first requires JAX's source.
 HAS_JAX = Label("//rules_rocm/private/windows:has_jax")
-HAS_ROOTS = Label("//rules_rocm/private/windows:has_roots")
+HAS_ROOTFS = Label("//rules_rocm/private/windows:has_rootfs")
 
 def can_build(source):
     """Returns such a condition for a project that is `linux_only`. On Linux, it requires the project's source."""

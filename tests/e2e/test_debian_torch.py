@@ -20,7 +20,7 @@ extern "C" void greet() { fmt::print("{:#x}\\n", 255); }
 
 HOLDS_TRITON = """load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
-wheel_set(name = "set", wheel = "//stock:set", wheels = ["@rocm_family_triton"])
+wheel_set(name = "set", wheel = "//stock:set", wheels = ["@rocm_packages_triton"])
 wheel_python(name = "python", wheel = ":set", packages = glob(["*.whl"]), gpu_targets = "//config:targets")"""
 TRITON_KERNEL = """
 import ctypes, triton, triton.language as tl

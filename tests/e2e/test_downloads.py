@@ -195,10 +195,10 @@ def test_a_released_lock_still_gives_rocm_6_on_the_baseline(server):
     released = (server.workspace / "tests/data/debian-lock-format-1.json").read_bytes()
     write_tree(server.workspace, {"third_party/debian/lock.json": released})
     server.run("build", "//tests/starlark:plain.build_request")
-    root = json.loads((server.workspace / "bazel-bin/tests/starlark/plain.build_request.json").read_text())["root"]
+    rootfs = json.loads((server.workspace / "bazel-bin/tests/starlark/plain.build_request.json").read_text())["rootfs"]
     output_base = server.info("output_base")
-    layers = [read_layer(output_base / path) for path in root["layers"]]
+    layers = [read_layer(output_base / path) for path in rootfs["layers"]]
     packages = {archive.file.name.partition("_")[0] for layer in layers for archive in layer.archives}
-    assert root["sdk"]["rocm_version"] == "6.4.3"
+    assert rootfs["sdk"]["rocm_version"] == "6.4.3"
     assert {"clang-21", "libamdhip64-6", "sysroot"} <= packages
     assert not {"libc6-dev", "libstdc++-14-dev"} & packages

@@ -147,9 +147,9 @@ def test_jax_and_the_example_share_one_toolchain(bazel):
     (compiler,) = compilers
     assert len(re.findall(f"Inputs: .*{re.escape(compiler)}", inputs)) >= 3
     # Roots are shared with other tests and earlier runs. One that is whole and of this release has a seal.
-    roots = [root for seal in (bazel.cache / "roots").glob("*.seal") if (root := seal.with_suffix("")).exists()]
+    roots = [rootfs for seal in (bazel.cache / "roots").glob("*.seal") if (rootfs := seal.with_suffix("")).exists()]
     version = re.search(r"clang-(\d+)_", compiler)[1]
-    copies = {file.stat().st_ino for root in roots for file in root.glob(f"usr/lib/llvm-{version}/bin/clang")}
+    copies = {file.stat().st_ino for rootfs in roots for file in rootfs.glob(f"usr/lib/llvm-{version}/bin/clang")}
     assert len(copies) == 1
 
 

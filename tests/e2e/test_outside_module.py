@@ -110,7 +110,7 @@ rocm_torch_set(name = "set", torch = ":torch", packages = {"vision": ":vision"})
     assert 'found ["gfx1100", "gfx90a"] ["wheel"]' in log
     # Analysing torch would download its libraries, so only the labels are checked.
     labels = outside.run("query", "deps(//own:*, 1)", "--noimplicit_deps", "--output=label").stdout
-    assert "rocm_source_vision//:facts" in labels
+    assert "rocm_source_vision//:info" in labels
     write_tree(outside.workspace / "own", {"BUILD": build.replace('source = "vision"', 'source = "visoin"')})
     assert 'there is no companion package "visoin"' in outside.run("query", "//own:set", fails=True).stderr
     write_tree(outside.workspace / "own", {"BUILD": ""})
@@ -328,11 +328,11 @@ def test_the_root_module_names_its_own_locks_and_requirements(outside, tmp_path)
         'therock(lock = "//:therock.json")',
         'local(lock = "//:local.json")',
         'family_requirements(build = "//:build.txt")',
-        repositories=["rocm_family_build"],
+        repositories=["rocm_packages_build"],
     )
     for arguments, message in [
         (["//:wheel", f"{stack}therock"], "stack lacks gfx90a. It serves gfx1100."),
         (["//:wheel", f"{stack}local"], "local.json: the lock's format is 9"),
-        (["@rocm_family_build"], "build.txt: unlocked"),
+        (["@rocm_packages_build"], "build.txt: unlocked"),
     ]:
         assert message in outside.run("build", GFX, *arguments, fails=True).stderr

@@ -84,7 +84,7 @@ def test_the_example_builds_on_wheels_from_an_index(bazel, amd_sdk, tmp_path):
         request = json.loads(
             (bazel.workspace / "bazel-bin/examples/hip_extension/hip_extension.build_request.json").read_text()
         )
-        assert [layer.split("/")[1] for layer in request["root"]["layers"] if "conda" not in layer] == [
+        assert [layer.split("/")[1] for layer in request["rootfs"]["layers"] if "conda" not in layer] == [
             "+rocm+rocm_debian_layer_system",
             "+rocm+rocm_therock_layer_compiler",
         ]

@@ -120,13 +120,13 @@ def test_no_action_needs_a_shell_or_anything_of_linux(bazel, lock, tmp_path):
     (script,) = (text for text in written if text.startswith("@"))
     assert script.endswith('\\drivers\\launch.py" rocm_wheels.cli.main lock %*\r\n')
     requests = [from_plain(BuildRequest, json.loads(text), "") for text in written if '"compile_cache"' in text]
-    assert {request.root.isolation for request in requests} == {"none"}
+    assert {request.rootfs.isolation for request in requests} == {"none"}
     (torch,) = (request for request in requests if request.recipe == "torch")
-    assert (torch.root.sdk.python, list(torch.archives)) == ("python3.11", ["aotriton"])
+    assert (torch.rootfs.sdk.python, list(torch.archives)) == ("python3.11", ["aotriton"])
     wheels = " ".join(wheel.name.lower() for wheel in torch.wheels)
     assert re.search(r"colorama-", wheels)
     assert re.search(r"markupsafe-\S+-cp311-win_amd64.whl", wheels)
-    assert "MSVC 14.44.35207" in (bazel.info("output_base") / torch.root.layers[0]).read_text()
+    assert "MSVC 14.44.35207" in (bazel.info("output_base") / torch.rootfs.layers[0]).read_text()
 
 
 def test_a_release_builds_aotritons_library_once_for_its_pythons(bazel, lock, tmp_path):

@@ -1,9 +1,9 @@
 """Mistakes in locks and in wheels' declarations."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:debian_stack.bzl", "lock_error", "root_layers")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private:debian_stack.bzl", "lock_error", "rootfs_layers")  # buildifier: disable=bzl-visibility
 load("//rules_rocm/private:wheel.bzl", "declaration_error")  # buildifier: disable=bzl-visibility
-load("//rules_rocm/private/rules:sources.bzl", "locked_facts")  # buildifier: disable=bzl-visibility
+load("//rules_rocm/private/rules:sources.bzl", "locked_info")  # buildifier: disable=bzl-visibility
 
 _PACKAGE = {"name": "hipcc", "path": "pool/hipcc.deb", "sha256": "a" * 64, "suite": "sid", "unpacked_kib": 1, "version": "1"}
 
@@ -26,7 +26,7 @@ def _assert_says(env, message, error):
 def _locks_impl(ctx):
     env = unittest.begin(ctx)
     asserts.equals(env, None, lock_error(_lock()))
-    asserts.equals(env, ["compiler", "math", "above"], root_layers(_lock()))
+    asserts.equals(env, ["compiler", "math", "above"], rootfs_layers(_lock()))
     for lock, message in [
         (None, "not a JSON object"),
         (_lock() | {"format": 2}, "format is 2, and this rules_rocm reads format 1"),
@@ -61,9 +61,9 @@ def _wheels_impl(ctx):
 def _origins_impl(ctx):
     env = unittest.begin(ctx)
     for repository, origin in {"ROCm/jax": "ROCm/jax", "file:///home/me/jax": "a local repository", "https://example.org/jax": "https://example.org/jax"}.items():
-        facts = locked_facts({"commit": "c0ffee", "repository": repository})
-        asserts.equals(env, origin + " at c0ffee", facts["origin"])
-        _assert_says(env, repository, facts["description"])
+        info = locked_info({"commit": "c0ffee", "repository": repository})
+        asserts.equals(env, origin + " at c0ffee", info["origin"])
+        _assert_says(env, repository, info["description"])
     return unittest.end(env)
 
 origins_test = unittest.make(_origins_impl)

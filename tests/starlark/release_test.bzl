@@ -12,9 +12,9 @@ def _read(**changes):
     return read_matrix(locked_pythons = ["3.13", "3.11"], **(_DECLARATION | changes))
 
 def _listed(stack = "debian", **changes):
-    return [" ".join([cell.system, cell.family, cell.python] + cell.wheels) for cell in _read(**changes).cells if cell.stack == stack]
+    return [" ".join([entry.system, entry.family, entry.python] + entry.wheels) for entry in _read(**changes).entries if entry.stack == stack]
 
-def _cells_impl(ctx):
+def _entries_impl(ctx):
     env = unittest.begin(ctx)
     whole = ["linux gfx94X 3.11 a b", "linux gfx94X 3.13 a b", "linux gfx1151 3.11 a b", "linux gfx1151 3.13 a b"]
     asserts.equals(env, whole, _listed())
@@ -82,7 +82,7 @@ def _settings(**values):
 def _stamp_test(channel):
     return analysistest.make(_stamp_impl, attrs = {"expected": attr.string_list()}, config_settings = _settings(channel = channel, commit = "1a2b3c4d5e", date = "2026-01-31"))
 
-cells_test = unittest.make(_cells_impl)
+entries_test = unittest.make(_entries_impl)
 mistakes_test = unittest.make(_mistakes_impl)
 stamp_parts_test = unittest.make(_stamp_parts_impl)
 dev_stamp_test = _stamp_test("dev")
@@ -96,7 +96,7 @@ def release_tests(name):
     Args:
       name: the prefix of their names.
     """
-    unittest.suite(name, cells_test, mistakes_test, stamp_parts_test)
+    unittest.suite(name, entries_test, mistakes_test, stamp_parts_test)
     dev_stamp_test(name = name + "_dev", target_under_test = _STAMP, expected = ["dev", "20260131", "1a2b3c4d"])
     nightly_stamp_test(name = name + "_nightly", target_under_test = _STAMP, expected = ["nightly", "20260131", ""])
     release_stamp_test(name = name + "_release", target_under_test = _STAMP, expected = ["release", "", ""])

@@ -17,7 +17,7 @@ def _build_request_impl(ctx):
     asserts.equals(env, {"ARCHS": "gfx942,gfx950", "TEXT": "$(id) '$HOME'"}, request["env"])
     asserts.equals(env, {"cmake.define.GPUS": "gfx942;gfx950"}, request["config_settings"])
     asserts.equals(env, ["plain.unaudited.zip"], [path.rpartition("/")[2] for path in request["wheels"]])
-    asserts.equals(env, "bubblewrap", request["root"]["isolation"])
+    asserts.equals(env, "bubblewrap", request["rootfs"]["isolation"])
 
     # The packages are inputs, so a change to the compiler, linker or bitcode is a new action key.
     inputs = [file.basename.partition("_")[0] for file in analysistest.target_under_test(env)[OutputGroupInfo].inputs.to_list()]
@@ -33,7 +33,7 @@ def _prepare_request_impl(ctx):
     asserts.false(env, "gfx9" in json.encode(request), "preparing source must not see the GPU list")
     return analysistest.end(env)
 
-def _held_back_impl(ctx):
+def _placeholders_impl(ctx):
     env = analysistest.begin(ctx)
     inputs = [file.basename for file in analysistest.target_under_test(env)[OutputGroupInfo].inputs.to_list()]
     asserts.true(env, "pyproject.toml" in inputs)
@@ -61,7 +61,7 @@ def _refused_impl(ctx):
 
 build_request_test = analysistest.make(_build_request_impl, config_settings = _SETTINGS)
 prepare_request_test = analysistest.make(_prepare_request_impl, config_settings = _SETTINGS)
-held_back_test = analysistest.make(_held_back_impl)
+placeholders_test = analysistest.make(_placeholders_impl)
 audited_without_gpu_list_test = analysistest.make(_audited_impl, attrs = _AUDITED_ATTRS)
 audited_while_developing_test = analysistest.make(_audited_impl, attrs = _AUDITED_ATTRS, config_settings = {str(Label("//config:develop")): True})
 refused_test = analysistest.make(_refused_impl, expect_failure = True, attrs = {"message": attr.string()})
@@ -87,7 +87,7 @@ def wheel_tests(name):
     build_request_test(name = name + "_build_request", target_under_test = ":full.build_request")
     prepare_request_test(name = name + "_prepare_request", target_under_test = ":full.prepare_request")
     rocm_wheel(name = "copying", srcs = project + ["project/module.py"], copy_only = ["project/module.py"], gpu_libraries = [], tags = ["manual"])
-    held_back_test(name = name + "_held_back", target_under_test = ":copying.prepare_request")
+    placeholders_test(name = name + "_held_back", target_under_test = ":copying.prepare_request")
     audited_without_gpu_list_test(name = name + "_audited", target_under_test = ":plain", validations = ["plain.audit.txt", "plain.imports.txt"])
     audited_while_developing_test(name = name + "_developing", target_under_test = ":plain", validations = ["plain.audit.txt"])
     refused_test(name = name + "_no_gpu_list", target_under_test = "//config:targets", message = "--//config:gfx: no GPU is named")

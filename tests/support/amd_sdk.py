@@ -15,7 +15,7 @@ from pathlib import Path
 
 from rocm_wheels.base.files import created_once, sha256_of
 from rocm_wheels.base.records import from_plain
-from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.requests import RootfsRequest
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.store import Store, read_layer
@@ -55,7 +55,7 @@ def sdk_record(**arguments):
     return from_plain(Sdk, amd_sdk(VERSION, **arguments), "amd_sdk")
 
 
-def amd_root_request(system, files, folder, family=""):
+def amd_rootfs_request(system, files, folder, family=""):
     """Returns the request for a root with these files of the SDK, whose layer.json is written to `folder`."""
     kinds = {file: "sdk-wheel" if file.suffix == ".whl" else "sdk-sdist" for file in files}
     kinds |= {file: "sdk-tarball" for file in files if file.name.startswith("therock-dist-")}
@@ -66,7 +66,7 @@ def amd_root_request(system, files, folder, family=""):
     (folder / "layer.json").write_text(json.dumps({"archives": archives, "files": {}, "links": {}}))
     sdk = sdk_record(wheels="sdk-wheel" in kinds.values(), family=family)
     sdk = dataclasses.replace(sdk, python=f"{layout.WHEEL_PYTHON}/bin/python3.13")
-    return RootRequest(sdk, [*system, folder / "layer.json"], "host-bubblewrap")
+    return RootfsRequest(sdk, [*system, folder / "layer.json"], "host-bubblewrap")
 
 
 class AmdSdk:
@@ -74,7 +74,7 @@ class AmdSdk:
 
     def __init__(self, layers):
         cache = Path(os.environ["ROCM_WHEELS_CACHE"])
-        self._root = Store(cache).root(list(map(read_layer, layers)))
+        self._root = Store(cache).rootfs(list(map(read_layer, layers)))
         sources = [Path(__file__), Path(amd_tree.__file__), *_PACKAGE]
         key = hashlib.sha256(" ".join([self._root.name, *map(sha256_of, sources)]).encode())
         self._cache = cache / "amd-sdk" / key.hexdigest()[:32]

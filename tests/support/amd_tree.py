@@ -55,11 +55,11 @@ def device_files(target):
     return [f".kpack/blas_lib_{target}.kpack", f"lib/rocblas/library/TensileLibrary_lazy_{target}.dat"]
 
 
-def make_tree(compiler_root, tree):
-    usr = compiler_root / "usr"
+def make_tree(compiler_rootfs, tree):
+    usr = compiler_rootfs / "usr"
     _copy_compiler(usr, tree)
     _copy_runtime(usr, tree)
-    _make_small_libraries(compiler_root, tree)
+    _make_small_libraries(compiler_rootfs, tree)
     write_tree(tree, _texts())
     for name, target in _LINKS.items():
         (tree / name).symlink_to(target)
@@ -130,7 +130,7 @@ def _copy_runtime(usr, tree):
         shutil.copytree(usr.parent / "opt/rocm/lib/cmake" / package, tree / "lib/cmake" / package)
 
 
-def _make_small_libraries(compiler_root, tree):
+def _make_small_libraries(compiler_rootfs, tree):
     """Each defines NAME_version(), which returns 1."""
     hip = f"-Llib -lamdhip64 '-Wl,-rpath,$ORIGIN:$ORIGIN/../../_rocm_sdk_core{NONCE}/lib'"
     libraries = {f"lib/lib{name}.so.1": (name.lower(), hip) for name in MATH}
@@ -147,7 +147,7 @@ def _make_small_libraries(compiler_root, tree):
     for name, symbols in {"libedit.so.2": "el_|history", "libz3.so.4": "Z3_"}.items():
         define = "sed 's/.*/void &(void) { __builtin_trap(); }/'"
         script.append(f"grep -E '^({symbols})' /tmp/wanted | {define} | library lib/llvm/lib/{name}")
-    sandbox = Sandbox(["bwrap"], compiler_root, layout.BASE_ENVIRONMENT, {layout.WORK: tree})
+    sandbox = Sandbox(["bwrap"], compiler_rootfs, layout.BASE_ENVIRONMENT, {layout.WORK: tree})
     subprocess.run(sandbox.command(["bash", "-eo", "pipefail", "-c", "\n".join(script)], layout.WORK), check=True)
 
 

@@ -19,31 +19,31 @@ from tests.support.files import write_tree
 
 
 class Steps:
-    def __init__(self, folder, checkout, root, host, *, recipe="pep517", patterns=(), patches=()):
+    def __init__(self, folder, checkout, rootfs, host, *, recipe="pep517", patterns=(), patches=()):
         self.folder = write_tree(folder, {"anchor": "", LOCATION: str(checkout)})
-        self.checkout, self.root, self.host, self.patterns = checkout, root, host, patterns
+        self.checkout, self.rootfs, self.host, self.patterns = checkout, rootfs, host, patterns
         self.whole = PrepareRequest(
-            "//:tiny", recipe, root, [], {}, "", [], patches, folder / "whole.json", folder / "anchor"
+            "//:tiny", recipe, rootfs, [], {}, "", [], patches, folder / "whole.json", folder / "anchor"
         )
-        self.request = BuildRequest("//:tiny", recipe, root, folder / "source.tar", ["gfx942"], {}, {}, [], "ccache")
-        self.held, self.rest = folder / "held.zip", folder / "rest.json"
+        self.request = BuildRequest("//:tiny", recipe, rootfs, folder / "source.tar", ["gfx942"], {}, {}, [], "ccache")
+        self.originals, self.rest = folder / "held.zip", folder / "rest.json"
         self.built, self.repaired = folder / "built.zip", folder / "repaired.zip"
 
-    def hold(self):
+    def substitution(self):
         """Returns the manifest that the build gets."""
         write_manifest(self.checkout, self.whole.manifest, self.folder / "memory.json")
-        substitute_placeholders(SubstituteRequest(self.whole, {}, self.patterns), self.host, self.held, self.rest)
+        substitute_placeholders(SubstituteRequest(self.whole, {}, self.patterns), self.host, self.originals, self.rest)
         return json.loads(self.rest.read_text())
 
     def build(self):
-        self.hold()
+        self.substitution()
         prepare_source(dataclasses.replace(self.whole, manifest=self.rest), self.host, self.request.source)
         build_wheel(self.request, self.host, self.built)
         return self
 
     def develop(self, **changes):
         """Returns the result of each compile, by its file's name."""
-        self.hold()
+        self.substitution()
         prepare = dataclasses.replace(self.whole, manifest=self.rest)
         develop_wheel(DevelopRequest(prepare, dataclasses.replace(self.request, **changes)), self.host, self.built)
         calls = compiles(read_record(self.kept().record))
@@ -54,10 +54,12 @@ class Steps:
         return Workspace(record.parent)
 
     def repair(self):
-        repair_wheel(RepairRequest("//:tiny", self.built, self.root, [], [], True), self.host, self.repaired)
+        repair_wheel(RepairRequest("//:tiny", self.built, self.rootfs, [], [], True), self.host, self.repaired)
         return self
 
     def finish(self, gpu_libraries):
-        parts = {"repaired": self.repaired, "held": self.held} if self.patterns else {}
-        request = FinishRequest("//:tiny", self.built, self.root, "debian", ["gfx942"], gpu_libraries, "3.13", **parts)
+        parts = {"repaired": self.repaired, "originals": self.originals} if self.patterns else {}
+        request = FinishRequest(
+            "//:tiny", self.built, self.rootfs, "debian", ["gfx942"], gpu_libraries, "3.13", **parts
+        )
         return self.folder / "finished" / finish_wheel(request, self.host, self.folder / "finished").summary.name

@@ -16,7 +16,7 @@ from rocm_wheels.release.finishing.stamp import settle_versions
 from rocm_wheels.release.finishing.summary import Summary
 from rocm_wheels.release.importing.check import check_imports
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.wheel.draft import Draft
 from tests.support.files import write_tree, write_wheel
 
@@ -57,9 +57,9 @@ def stamped(folder, wheel, stamp, siblings=None, name=None, suppliers=()):
 
 
 class Finisher:
-    def __init__(self, folder, root, host):
+    def __init__(self, folder, rootfs, host):
         self.folder = folder
-        self.root = root
+        self.rootfs = rootfs
         self.host = host
         self._numbers = itertools.count()
 
@@ -70,8 +70,8 @@ class Finisher:
     def compile(self, script, files=None):
         """Returns the files that a script leaves in a folder that starts with `files`."""
         work = write_tree(self._new_folder(), files or {})
-        compiler = self.root.sdk.gcc.get("cc") or f"{self.root.sdk.llvm_bin}/clang"
-        sandbox = open_root(self.root, self.host, label="test", work_gib=0)
+        compiler = self.rootfs.sdk.gcc.get("cc") or f"{self.rootfs.sdk.llvm_bin}/clang"
+        sandbox = open_rootfs(self.rootfs, self.host, label="test", work_gib=0)
         sandbox = sandbox.plus(environment={"CC": compiler}, writable={layout.WORK: work})
         subprocess.run(sandbox.command(["bash", "-ec", f"{_LIBRARY}\n{script}"], layout.WORK), check=True)
         return {file.name: file.read_bytes() for file in work.iterdir() if file.is_file()}
@@ -83,7 +83,7 @@ class Finisher:
         """Returns the finished wheel, with its summary beside its folder."""
         summaries = [it.parent.with_suffix(".json") if it.parent.name == "finished" else it for it in dependencies]
         request = FinishRequest(
-            "//:tiny", built, self.root, "debian", gfx, gpu_libraries, "3.13", dependencies=summaries, **changes
+            "//:tiny", built, self.rootfs, "debian", gfx, gpu_libraries, "3.13", dependencies=summaries, **changes
         )
         folder = self._new_folder() / "finished"
         summary = finish_wheel(request, self.host, folder).summary
@@ -96,5 +96,5 @@ class Finisher:
         folder = self._new_folder()
         file = write_tree(folder, {"script.py": script}) / "script.py" if script else None
         return check_imports(
-            ImportRequest("//:tiny", self.root, "3.13", [wheel], offered, modules, file, **changes), self.host, folder
+            ImportRequest("//:tiny", self.rootfs, "3.13", [wheel], offered, modules, file, **changes), self.host, folder
         )

@@ -1,4 +1,4 @@
-"""Small binaries in each format that the audit reads. tests/root checks the same on the real compiler's."""
+"""Small binaries in each format that the audit reads. tests/rootfs checks the same on the real compiler's."""
 
 import base64
 import hashlib

@@ -13,7 +13,7 @@ from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import compiles, read_record
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.wheel.audit.findings import Code, Expected
 from rocm_wheels.wheel.audit.report import audit_wheel
 from tests.support.amd_sdk import debian_layer
@@ -104,9 +104,9 @@ class Built:
 
 
 class Builder:
-    def __init__(self, folder, root, host):
+    def __init__(self, folder, rootfs, host):
         self.folder = folder
-        self.root = root
+        self.rootfs = rootfs
         self.host = host
         self.output = folder / "tiny.zip"
         self.compile_cache = "ccache"
@@ -115,19 +115,19 @@ class Builder:
     def using(self, compile_cache, checkout):
         self.compile_cache = compile_cache
         if compile_cache.startswith("sccache"):
-            self.root = dataclasses.replace(self.root, layers=[*self.root.layers, sccache_layer(checkout)])
+            self.rootfs = dataclasses.replace(self.rootfs, layers=[*self.rootfs.layers, sccache_layer(checkout)])
         return self
 
     def prepare(self, files, /, **changes):
         tree = write_tree(self.folder / f"source-{next(self._numbers)}", files)
-        request = PrepareRequest("//:tiny", "pep517", self.root, [], {n: tree / n for n in files}, "", [], [])
+        request = PrepareRequest("//:tiny", "pep517", self.rootfs, [], {n: tree / n for n in files}, "", [], [])
         output = tree.with_suffix(".tar")
         prepare_source(dataclasses.replace(request, **changes), self.host, output)
         return output
 
     def request(self, script, files=None, **changes):
         source = self.prepare({**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": script, **(files or {})})
-        request = BuildRequest("//:tiny", "pep517", self.root, source, ["gfx942"], {}, {}, [], self.compile_cache)
+        request = BuildRequest("//:tiny", "pep517", self.rootfs, source, ["gfx942"], {}, {}, [], self.compile_cache)
         return dataclasses.replace(request, **changes)
 
     def build(self, script, files=None, **changes):
@@ -148,25 +148,25 @@ class Shell:
     def __init__(self, builder):
         self.builder = builder
         self.work = write_tree(builder.folder / "work", {"kernel.hip": KERNEL})
-        self.sandbox = open_root(builder.root, builder.host, label="test", work_gib=0)
+        self.sandbox = open_rootfs(builder.rootfs, builder.host, label="test", work_gib=0)
         self.runs = 0
 
-    def run(self, script, *, root=None, cached=True, sdk=None, header_rules=(), **options):
+    def run(self, script, *, rootfs=None, cached=True, sdk=None, header_rules=(), **options):
         """Returns the exit status, the compiles' results and kernel.o."""
         self.runs += 1
         record = self.builder.folder / f"record-{self.runs}"
         sandbox = with_compilers(
-            dataclasses.replace(self.sandbox, root=root or self.sandbox.root, writable={layout.WORK: self.work}),
+            dataclasses.replace(self.sandbox, rootfs=rootfs or self.sandbox.rootfs, writable={layout.WORK: self.work}),
             tools=self.builder.folder / f"tools-{self.runs}",
             record=record,
-            sdk=sdk or self.builder.root.sdk,
+            sdk=sdk or self.builder.rootfs.sdk,
             host=self.builder.host,
             jobs=2,
             cache=self.builder.compile_cache if cached else "off",
             header_rules=header_rules,
             **options,
         ).plus(
-            environment={"HCC_AMDGPU_TARGET": "gfx942", "HIP_DEVICE_LIB_PATH": self.builder.root.sdk.device_libs},
+            environment={"HCC_AMDGPU_TARGET": "gfx942", "HIP_DEVICE_LIB_PATH": self.builder.rootfs.sdk.device_libs},
         )
         output = self.work / "kernel.o"
         output.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""As much of a Windows machine as Linux can be: the real clang-cl, lld-link, CMake, ninja and ccache, in the root.
+"""As much of a Windows machine as Linux can be: the real clang-cl, lld-link, CMake, ninja and ccache, in the rootfs.
 
 Microsoft's linker is lld-link behind a check of Windows's limits. Nothing that is built here can be run.
 """
@@ -13,10 +13,10 @@ from pathlib import Path
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.records import from_plain, to_json
-from rocm_wheels.base.requests import BuildRequest, PrepareRequest, RootRequest
+from rocm_wheels.base.requests import BuildRequest, PrepareRequest, RootfsRequest
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.sandbox.store import Archive, Layer
 from tests.support import like_windows
 from tests.support.files import REPOSITORY, tar_bytes, write_tree, write_wheel
@@ -93,12 +93,12 @@ def _sdk_layer(folder, llvm):
 
 
 class WindowsMachine:
-    def __init__(self, folder, root_request, cache):
+    def __init__(self, folder, rootfs_request, cache):
         """Bazel's files and the cache folder lie 120 characters deep, under a name with a space."""
         self.disk = folder / "disk"
         self.deep = folder / "My Projects".ljust(119 - len(str(folder)), "x")
         self.deep.mkdir()
-        self.llvm = llvm = root_request.sdk.llvm_bin
+        self.llvm = llvm = rootfs_request.sdk.llvm_bin
         self._numbers = itertools.count()
         tools = {
             "bin/Hostx64/x64/cl": f'{_LIMITS}exec {llvm}/clang --driver-mode=cl "$@"',
@@ -114,7 +114,7 @@ class WindowsMachine:
             "link": "#!/bin/sh\necho this is the link of Git for Windows; exit 1",
         }
         write_tree(self.disk / "tools", programs)
-        self.sandbox = open_root(root_request, Host(cache), label="test", work_gib=0).plus(
+        self.sandbox = open_rootfs(rootfs_request, Host(cache), label="test", work_gib=0).plus(
             writable={layout.WORK: self.disk, str(self.deep): self.deep},
             read_only={str(path): Path(path) for path in (REPOSITORY, sys.base_prefix, sys.prefix)},
             environment={
@@ -134,7 +134,7 @@ class WindowsMachine:
             },
         )
         self.run(["bash", "-ec", _LIBRARIES], cwd=STUDIO)
-        self.root = RootRequest(windows_sdk(python="python3.13"), [_sdk_layer(self.deep, llvm)], "none")
+        self.rootfs = RootfsRequest(windows_sdk(python="python3.13"), [_sdk_layer(self.deep, llvm)], "none")
 
     def run(self, argv, *, cwd=layout.WORK, fails=False, env=None):
         """Returns what it printed."""
@@ -154,13 +154,13 @@ class WindowsMachine:
 
     def prepare(self, recipe, files):
         (archive := self.new_file(".tar.xz")).write_bytes(tar_bytes({f"top/{name}": it for name, it in files.items()}))
-        request = PrepareRequest(f"//:{recipe}", recipe, self.root, [archive], {}, "", [], [])
+        request = PrepareRequest(f"//:{recipe}", recipe, self.rootfs, [archive], {}, "", [], [])
         self.drive("building.windows.source.prepare_source", request, source := self.new_file(".tar"))
         return source
 
     def build(self, recipe, source, gfx, *, wheels=(), fails=False, env=None, **changes):
         """Returns the output, or the error."""
-        request = BuildRequest(f"//:{recipe}", recipe, self.root, source, gfx, {}, {}, wheels, "ccache", **changes)
+        request = BuildRequest(f"//:{recipe}", recipe, self.rootfs, source, gfx, {}, {}, wheels, "ccache", **changes)
         printed = self.drive(
             "building.windows.wheel.build_wheel", request, built := self.new_file(".zip"), fails=fails, env=env
         )

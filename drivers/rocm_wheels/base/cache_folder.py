@@ -26,7 +26,7 @@ PARTS = {
     "environments": "wheels that `.python` targets installed",
     "held": "Python files that builds only copy",
     "packages": "unpacked packages",
-    "roots": "the roots that builds run in",
+    "roots": "the build environments",
     "scratch": "temporary files",
 }
 # ROCM_WHEELS_CACHE may name a folder that holds other things too, so nothing with another name is removed.

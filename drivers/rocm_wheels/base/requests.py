@@ -8,7 +8,7 @@ from rocm_wheels.base.sdk import Sdk
 
 
 @dataclass(frozen=True)
-class RootRequest:
+class RootfsRequest:
     sdk: Sdk
     layers: Sequence[Path]
     isolation: str
@@ -18,7 +18,7 @@ class RootRequest:
 class PrepareRequest:
     label: str
     recipe: str
-    root: RootRequest
+    rootfs: RootfsRequest
     # The first archive holds the project's top folder. Later ones are unpacked into that folder.
     archives: Sequence[Path]
     # Source files by their path in the tree.
@@ -37,7 +37,7 @@ class PrepareRequest:
 class BuildRequest:
     label: str
     recipe: str
-    root: RootRequest
+    rootfs: RootfsRequest
     source: Path
     gfx: Sequence[str]
     env: Mapping[str, str]
@@ -57,7 +57,7 @@ class BuildRequest:
 @dataclass(frozen=True)
 class PythonRequest:
     label: str
-    root: RootRequest
+    rootfs: RootfsRequest
     # .whl files, or folders that hold them.
     wheels: Sequence[Path]
     gfx: Sequence[str] = ()

@@ -21,7 +21,7 @@ from rocm_wheels.building.leftovers import clear_after_stop, clear_extensions, c
 from rocm_wheels.building.placeholders.guard import MisuseError, openings
 from rocm_wheels.building.placeholders.text import placeholder_sha256
 from rocm_wheels.building.source import prepare_source
-from rocm_wheels.building.wheel import Build, Inputs, enter_root, lay_out_inputs, plan_build, run_build
+from rocm_wheels.building.wheel import Build, Inputs, enter_rootfs, lay_out_inputs, plan_build, run_build
 from rocm_wheels.building.workspace import Workspace, reopen_workspace
 from rocm_wheels.compiling.remote_cache.compiles import shared_compiles
 from rocm_wheels.sandbox import layout
@@ -81,8 +81,8 @@ class _Tree:
         self._record = workspace.folder / f"kept-{_VERSION}.json"
         # The prepare step writes here, and derives the name of its own workspace from this path.
         self._archive = workspace.folder / "source.tar"
-        self._sandbox: Sandbox = enter_root(request.build, host, workspace)
-        files = [*request.build.wheels, *request.build.archives.values(), *request.build.root.layers]
+        self._sandbox: Sandbox = enter_rootfs(request.build, host, workspace)
+        files = [*request.build.wheels, *request.build.archives.values(), *request.build.rootfs.layers]
         self._settings = _digest(asdict(request.build), list(map(sha256_of, files)))
 
     def forget(self) -> None:

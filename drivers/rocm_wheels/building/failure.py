@@ -105,4 +105,4 @@ def explain_failure(workspace: Workspace, exit_status: int) -> str:
 def where_to_look(workspace: Workspace) -> str:
     if IN_ACTION_FOLDER in workspace.folder.as_posix():
         return "A remote worker keeps no log and no tree. For those, build again without --remote_executor."
-    return f"Full log: {workspace.log}\nShell in the same root: {shlex.quote(str(workspace.shell))}"
+    return f"Full log: {workspace.log}\nShell in the build environment: {shlex.quote(str(workspace.shell))}"

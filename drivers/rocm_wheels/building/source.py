@@ -15,7 +15,7 @@ from rocm_wheels.building.workspace import open_workspace
 from rocm_wheels.recipes.plan import load_recipe
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.archives import pack, unpack_together
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.stacks.checkouts.copying import copy_checked, is_program, mode_of
 from rocm_wheels.stacks.manifests import location_of
 
@@ -24,7 +24,7 @@ def prepare_source(request: PrepareRequest, host: Host, output: Path) -> None:
     recipe = load_recipe(request.recipe)
     with open_workspace(host.builds, request.label, output) as workspace:
         workspace.report("unpacking the toolchain")
-        sandbox = open_root(request.root, host, label=request.label, work_gib=recipe.DISK_GIB)
+        sandbox = open_rootfs(request.rootfs, host, label=request.label, work_gib=recipe.DISK_GIB)
         sandbox = sandbox.plus(writable={layout.WORK: workspace.work})
         workspace.report("preparing the source")
         placeholders = _place_listed(request, workspace.source)
@@ -33,7 +33,7 @@ def prepare_source(request: PrepareRequest, host: Host, output: Path) -> None:
         revision = request.archives[0].name if request.archives else f"the sources of {request.label}"
         with noting_openings(workspace.source, placeholders, workspace.openings):
             apply_patches(sandbox, [*series, *request.patches], revision)
-            carry_out(recipe.prepare(request.root.sdk, workspace.source), sandbox, workspace)
+            carry_out(recipe.prepare(request.rootfs.sdk, workspace.source), sandbox, workspace)
         refuse_misuse(f"preparing {request.label}", placeholders, workspace.openings)
         pack(workspace.source, output)
 

@@ -32,7 +32,7 @@ from rocm_wheels.recipes.plan import Plan, Project, Unpacked, Wheel, load_recipe
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.archives import pack, unpack_together
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.sandbox.venv import make_venv, wheel_mounts
 
 # Build the wheel uncompressed. The finish step compresses it later, on every core.
@@ -66,7 +66,7 @@ def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
 
 
 def run_build(request: BuildRequest, build: Build, workspace: Workspace, output: Path) -> None:
-    plan = watching_copies(build.plan, build.sandbox, request.root.sdk) if build.placeholders else build.plan
+    plan = watching_copies(build.plan, build.sandbox, request.rootfs.sdk) if build.placeholders else build.plan
     workspace.report("building")
     set_up = time.time()
     try:
@@ -99,22 +99,22 @@ def run_build(request: BuildRequest, build: Build, workspace: Workspace, output:
 
 
 def set_up_build(request: BuildRequest, host: Host, workspace: Workspace, *, recording: str = "") -> Build:
-    sandbox = enter_root(request, host, workspace)
+    sandbox = enter_rootfs(request, host, workspace)
     return plan_build(request, host, workspace, sandbox, lay_out_inputs(request, sandbox), recording=recording)
 
 
-def enter_root(request: BuildRequest, host: Host, workspace: Workspace) -> Sandbox:
+def enter_rootfs(request: BuildRequest, host: Host, workspace: Workspace) -> Sandbox:
     check_torch_has_rocm(request)
     workspace.report("setting up", host.jobs or measure_machine().jobs)
-    sandbox = open_root(request.root, host, label=request.label, work_gib=load_recipe(request.recipe).DISK_GIB)
-    check_sdk_serves_targets(request.root.sdk, request.gfx, sandbox)
+    sandbox = open_rootfs(request.rootfs, host, label=request.label, work_gib=load_recipe(request.recipe).DISK_GIB)
+    check_sdk_serves_targets(request.rootfs.sdk, request.gfx, sandbox)
     return sandbox.plus(writable={layout.WORK: workspace.work}, read_only=wheel_mounts(request.wheels))
 
 
 def lay_out_inputs(request: BuildRequest, sandbox: Sandbox) -> Inputs:
     with tarfile.open(request.source) as source:
         source.extractall(sandbox.on_host(layout.SOURCE), filter="data")
-    make_venv(sandbox, request.root.sdk, request.wheels, with_build_tools=True)
+    make_venv(sandbox, request.rootfs.sdk, request.wheels, with_build_tools=True)
     for role, archive in request.archives.items():
         (folder := sandbox.on_host(f"{layout.UNPACKED}/{role}")).mkdir(parents=True)
         unpack_together([archive], folder)
@@ -136,7 +136,7 @@ def plan_build(
         sandbox,
         tools=workspace.tools,
         record=workspace.record,
-        sdk=request.root.sdk,
+        sdk=request.rootfs.sdk,
         host=host,
         jobs=workspace.status().jobs,
         cache=request.compile_cache,
@@ -149,7 +149,7 @@ def plan_build(
 
 
 def _project(request: BuildRequest, sandbox: Sandbox, inputs: Inputs) -> Project:
-    sdk = request.root.sdk
+    sdk = request.rootfs.sdk
     wheels: dict[str, Wheel] = {}
     for file in wheel_mounts(request.wheels):
         name, version, _, _ = parse_wheel_filename(Path(file).name)

@@ -63,11 +63,11 @@ def _ask_kernel(nodes: Path) -> tuple[Gpus, bool]:
         except OSError:
             hidden += 1
             continue
-        facts = {name: int(value) for name, value in re.findall(r"^(\w+) ([0-9]{1,20})$", text, re.M)}
-        if not facts.get("simd_count") or facts.get("vendor_id", _AMD) not in (0, _AMD):
+        node = {name: int(value) for name, value in re.findall(r"^(\w+) ([0-9]{1,20})$", text, re.M)}
+        if not node.get("simd_count") or node.get("vendor_id", _AMD) not in (0, _AMD):
             continue
         # Two decimal digits for each part: 90010 is gfx90a.
-        if version := facts.get("gfx_target_version"):
+        if version := node.get("gfx_target_version"):
             found.targets.append(_target(version // 10000, version // 100 % 100, version % 100))
         else:
             unnamed += 1

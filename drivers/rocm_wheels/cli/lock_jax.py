@@ -53,7 +53,7 @@ def lock_jax(request: LockRequest, host: Host, arguments: list[str]) -> None:
     options = _parse(arguments, request.label)
     request = dataclasses.replace(
         request,
-        root=dataclasses.replace(request.root, layers=[layer.absolute() for layer in request.root.layers]),
+        rootfs=dataclasses.replace(request.rootfs, layers=[layer.absolute() for layer in request.rootfs.layers]),
         checkouts={name: manifest.absolute() for name, manifest in request.checkouts.items()},
         # Only this file of pip is among the runfiles, so follow its link to find the rest.
         pip=(request.pip / "pip/__init__.py").resolve().parents[1],

@@ -51,7 +51,9 @@ def with_compilers(
         raise UserError(f"there is no compile cache {cache!r}. {did_you_mean(cache, _CACHES)}")
     program = _CACHES[cache]["host"]
     if program == "sccache" and not sandbox.on_host(SCCACHE).is_file():
-        raise UserError(f"the compile cache is {cache}, and the root has no {SCCACHE}. Refresh the stack's lock.")
+        raise UserError(
+            f"the compile cache is {cache}, and the build environment has no {SCCACHE}. Refresh the stack's lock."
+        )
     compilers = _compilers(sandbox, sdk)
     settings = Settings(
         compilers=compilers,

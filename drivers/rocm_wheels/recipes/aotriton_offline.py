@@ -1,6 +1,6 @@
 """Answers, from declared inputs, what AOTriton's CMake files would download or build a second time.
 
-The recipe copies this file into the root and runs it at the top of the source, so it imports nothing of ours.
+The recipe copies this file into the rootfs and runs it at the top of the source, so it imports nothing of ours.
 """
 
 import shutil
@@ -23,7 +23,7 @@ def set_up(folder: Path) -> None:
     venv.create(folder, symlinks=True)
     (site,) = folder.glob("lib/python*/site-packages")
     (site / "installed.pth").write_text("".join(f"{entry}\n" for entry in sys.path), encoding="utf-8")
-    # CMake runs `python -m venv` on it again, which would ask for a Debian package that the root does without.
+    # CMake runs `python -m venv` on it again, which would ask for a Debian package that the rootfs does without.
     (site / "ensurepip.py").touch()
     # CMake runs this too, but ignores its failure.
     if subprocess.call([folder / "bin/python", "-m", "pip", "install", "--quiet", "-r", "requirements.txt"]):

@@ -1,4 +1,4 @@
 """Assembles the build environment from locked packages, and runs commands in it with bubblewrap.
 
-The code calls this environment a "root", since it is the root file system that a build sees.
+The code calls this environment a "rootfs", since it is the root file system that a build sees.
 """

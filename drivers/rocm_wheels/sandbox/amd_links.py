@@ -18,8 +18,8 @@ _KEPT_SYMLINKS = ("amdclang", "amdclang++", "amdclang-cl", "amdclang-cpp", "amdf
 _RELOCK = "Lock the SDK anew with `rocm-wheels lock`."
 
 
-def join_sdk(root: Path) -> None:
-    site, rocm = root.resolve() / SITE_PACKAGES, root.resolve() / ROCM
+def join_sdk(rootfs: Path) -> None:
+    site, rocm = rootfs.resolve() / SITE_PACKAGES, rootfs.resolve() / ROCM
     if not site.exists():
         _drop_stray_links(rocm)
         return

@@ -27,32 +27,32 @@ _SYSTEM_PATH = re.compile(r"(?<= )(?=(/usr)?/lib64/)")
 _LINKER = '#!/bin/sh\nexec /usr/bin/x86_64-linux-gnu-ld.bfd --allow-shlib-undefined "$@"\n'
 
 
-def gcc_folder(root: Path) -> Path | None:
+def gcc_folder(rootfs: Path) -> Path | None:
     """Returns the folder with the C++ library's headers and archives, or None if there is no baseline."""
-    return next(_in(root, layout.BASELINE).glob(f"lib/gcc/{_TRIPLE}/*"), None)
+    return next(_in(rootfs, layout.BASELINE).glob(f"lib/gcc/{_TRIPLE}/*"), None)
 
 
-def install_baseline(root: Path) -> None:
-    if gcc := gcc_folder(root):
-        _install_glibc(root)
-        _install_cxx_library(root, gcc)
+def install_baseline(rootfs: Path) -> None:
+    if gcc := gcc_folder(rootfs):
+        _install_glibc(rootfs)
+        _install_cxx_library(rootfs, gcc)
         for name in ("ld", "x86_64-linux-gnu-ld"):
-            put_text(root, f"usr/bin/{name}", _LINKER, 0o755)
+            put_text(rootfs, f"usr/bin/{name}", _LINKER, 0o755)
 
 
-def link_local_libraries(root: Path) -> None:
+def link_local_libraries(rootfs: Path) -> None:
     """Links the libraries of /usr/local into Debian's folder, where the loader and the linker look first."""
-    for library in _in(root, layout.LOCAL).glob("lib/lib*.so*"):
-        put_link_to(root, f"{layout.SYSTEM_LIBRARIES}/{library.name}", library)
+    for library in _in(rootfs, layout.LOCAL).glob("lib/lib*.so*"):
+        put_link_to(rootfs, f"{layout.SYSTEM_LIBRARIES}/{library.name}", library)
 
 
-def _in(root: Path, inside: str) -> Path:
-    return root / inside.lstrip("/")
+def _in(rootfs: Path, inside: str) -> Path:
+    return rootfs / inside.lstrip("/")
 
 
-def _install_glibc(root: Path) -> None:
-    sysroot = _in(root, SYSROOT)
-    link_tree(sysroot / "usr/include", root / "usr/include", root)
+def _install_glibc(rootfs: Path) -> None:
+    sysroot = _in(rootfs, SYSROOT)
+    link_tree(sysroot / "usr/include", rootfs / "usr/include", rootfs)
     for file in (sysroot / "usr/lib64").iterdir():
         if file.suffix not in (".a", ".o", ".so") or not file.is_file():
             continue
@@ -60,9 +60,9 @@ def _install_glibc(root: Path) -> None:
         with file.open("rb") as content:
             is_script = content.read(2) == b"/*"
         if is_script:
-            put_text(root, name, _SYSTEM_PATH.sub(SYSROOT, file.read_text(encoding="utf-8")) + _further_inputs(file))
+            put_text(rootfs, name, _SYSTEM_PATH.sub(SYSROOT, file.read_text(encoding="utf-8")) + _further_inputs(file))
         else:
-            put_link_to(root, name, file)
+            put_link_to(rootfs, name, file)
 
 
 def _further_inputs(script: Path) -> str:
@@ -71,19 +71,19 @@ def _further_inputs(script: Path) -> str:
     return f"GROUP ( AS_NEEDED ( {' '.join(f'{SYSROOT}/lib64/{name}' for name in _PARTS_OF_LIBC)} ) )\n"
 
 
-def _install_cxx_library(root: Path, gcc: Path) -> None:
+def _install_cxx_library(rootfs: Path, gcc: Path) -> None:
     major = gcc.name.partition(".")[0]
-    link_tree(gcc / "include/c++", root / f"usr/include/c++/{major}", root)
+    link_tree(gcc / "include/c++", rootfs / f"usr/include/c++/{major}", rootfs)
     machine = f"usr/include/x86_64-linux-gnu/c++/{major}"
-    link_tree(gcc / f"include/c++/{_TRIPLE}", root / machine, root)
+    link_tree(gcc / f"include/c++/{_TRIPLE}", rootfs / machine, rootfs)
     # New headers leave it to the shared library to construct std::cout, and an old one does not.
     setting = "#define _GLIBCXX_USE_INIT_PRIORITY_ATTRIBUTE"
-    configuration = (root / machine / "bits/c++config.h").read_text(encoding="utf-8")
-    put_text(root, f"{machine}/bits/c++config.h", configuration.replace(f"{setting} 1", f"{setting} 0"))
+    configuration = (rootfs / machine / "bits/c++config.h").read_text(encoding="utf-8")
+    put_text(rootfs, f"{machine}/bits/c++config.h", configuration.replace(f"{setting} 1", f"{setting} 0"))
 
     own = f"usr/lib/gcc/x86_64-linux-gnu/{major}"
     for archive in gcc.glob("*.a"):
-        put_link_to(root, f"{own}/{archive.name}", archive)
-    put_text(root, f"{own}/libstdc++.so", f"GROUP ( {OLD_CXX_LIBRARY} {SUPPLEMENT}/{SUPPLEMENT_ARCHIVE} )\n")
-    put_text(root, f"{own}/libgcc_s.so", f"GROUP ( {layout.BASELINE}/lib/libgcc_s.so.1 -lgcc )\n")
-    _in(root, SUPPLEMENT).mkdir()
+        put_link_to(rootfs, f"{own}/{archive.name}", archive)
+    put_text(rootfs, f"{own}/libstdc++.so", f"GROUP ( {OLD_CXX_LIBRARY} {SUPPLEMENT}/{SUPPLEMENT_ARCHIVE} )\n")
+    put_text(rootfs, f"{own}/libgcc_s.so", f"GROUP ( {layout.BASELINE}/lib/libgcc_s.so.1 -lgcc )\n")
+    _in(rootfs, SUPPLEMENT).mkdir()

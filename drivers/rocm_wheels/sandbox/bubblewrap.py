@@ -51,7 +51,7 @@ class Sandbox:
     """`writable` and `read_only` map a path inside the sandbox to the path on the host that is mounted there."""
 
     bubblewrap: Sequence[str]
-    root: Path
+    rootfs: Path
     environment: Mapping[str, str]
     writable: Mapping[str, Path] = field(default_factory=dict)
     read_only: Mapping[str, Path] = field(default_factory=dict)
@@ -76,14 +76,14 @@ class Sandbox:
         for point, folder in sorted({**self.writable, **self.read_only}.items(), reverse=True):
             if Path(inside).is_relative_to(point):
                 return folder / Path(inside).relative_to(point)
-        return self.root / inside.lstrip("/")
+        return self.rootfs / inside.lstrip("/")
 
     def command(self, argv: Sequence[str], cwd: str) -> list[str]:
         command = [*self.bubblewrap, *_NAMESPACES, "--hostname", layout.HOST_NAME, "--die-with-parent"]
         for name in layout.SYSTEM_FOLDERS:
-            command += ["--ro-bind", str(self.root / name), f"/{name}"]
-        if (self.root / "opt").is_dir():
-            command += ["--ro-bind", str(self.root / "opt"), "/opt"]
+            command += ["--ro-bind", str(self.rootfs / name), f"/{name}"]
+        if (self.rootfs / "opt").is_dir():
+            command += ["--ro-bind", str(self.rootfs / "opt"), "/opt"]
         for name in layout.MERGED_INTO_USR:
             command += ["--symlink", f"usr/{name}", f"/{name}"]
         command += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]

@@ -35,7 +35,7 @@ _WITH_NEW_STATE = {"_ZNSt3pmr20get_default_resourceEv", "_ZNSt6chrono13get_tzdb_
 
 def with_cxx_supplement(sandbox: Sandbox, store: Path, ingredients: Collection[str]) -> Sandbox:
     """`ingredients` are the hashes of the packages that decide the result."""
-    if not (gcc := gcc_folder(sandbox.root)):
+    if not (gcc := gcc_folder(sandbox.rootfs)):
         return sandbox
     identity = hashlib.sha256(" ".join([*sorted(ingredients), sha256_of(Path(__file__))]).encode())
     folder = store / f"{identity.hexdigest()}-supplement"
@@ -50,7 +50,7 @@ def _make(sandbox: Sandbox, gcc: Path, work: Path) -> None:
     new = _defined((gcc / "libstdc++.so.6").read_bytes(), ".dynsym") - old - {_CONSTRUCTS_STREAMS}
     for name in ("whole", "cut"):
         (work / name).mkdir()
-    _run(sandbox, [["ar", "x", "--output=whole", f"/{gcc.relative_to(sandbox.root)}/libstdc++.a"]])
+    _run(sandbox, [["ar", "x", "--output=whole", f"/{gcc.relative_to(sandbox.rootfs)}/libstdc++.a"]])
     offers = {}
     for member in (work / "whole").iterdir():
         member.write_bytes(content := _without(member.read_bytes(), old, new))

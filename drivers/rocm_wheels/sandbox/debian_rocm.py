@@ -27,30 +27,34 @@ _CLIMB = re.compile(r'(?<=\})/\.\.(?=(/\.\.){3,}/")')
 _VERSION_PART = re.compile(r"^#define ROCM_VERSION_(?:MAJOR|MINOR|PATCH) +(\d+)", re.M)
 
 
-def show_in_amd_layout(root: Path, packages: Sequence[Path]) -> None:
+def show_in_amd_layout(rootfs: Path, packages: Sequence[Path]) -> None:
     """`packages` are the folders in which ROCm's own packages lie unpacked."""
     for usr in (package / "usr" for package in packages):
         # Use hard links, since a compiler recognises system headers by their folder after resolving symbolic links.
         for name in ("bin", "include", "libexec", "share"):
             if (usr / name).is_dir():
-                link_tree(usr / name, root / ROCM / name, root)
+                link_tree(usr / name, rootfs / ROCM / name, rootfs)
         for entry in usr.glob(f"lib{_MULTIARCH}/*"):
             if entry.name not in ("cmake", "pkgconfig"):
-                put_link_to(root, f"{ROCM}/lib/{entry.name}", root / layout.SYSTEM_LIBRARIES.lstrip("/") / entry.name)
+                put_link_to(
+                    rootfs, f"{ROCM}/lib/{entry.name}", rootfs / layout.SYSTEM_LIBRARIES.lstrip("/") / entry.name
+                )
         for folder, moved in ((usr / f"lib{_MULTIARCH}/cmake", _one_folder_up), (usr / "share/cmake", str)):
             for file in filter(Path.is_file, folder.rglob("*")):
-                put_text(root, f"{ROCM}/lib/cmake/{file.relative_to(folder)}", moved(file.read_text(encoding="utf-8")))
-    for llvm in root.glob("usr/lib/llvm-*/bin/clang"):
+                put_text(
+                    rootfs, f"{ROCM}/lib/cmake/{file.relative_to(folder)}", moved(file.read_text(encoding="utf-8"))
+                )
+    for llvm in rootfs.glob("usr/lib/llvm-*/bin/clang"):
         for name, target in _LINKS.items():
             major = llvm.parts[-3].removeprefix("llvm-")
-            put_link(root, f"{ROCM}/{name.format(llvm=major)}", target.format(llvm=major))
+            put_link(rootfs, f"{ROCM}/{name.format(llvm=major)}", target.format(llvm=major))
         for name in ("clang", "clang++"):
-            put_link(root, f"{llvm.parent.relative_to(root)}/amd{name}", name)
+            put_link(rootfs, f"{llvm.parent.relative_to(rootfs)}/amd{name}", name)
     header = "include/rocm-core/rocm_version.h"
-    if (root / "usr" / header).is_file():
-        link_tree((root / "usr" / header).parent, (root / ROCM / header).parent, root)
-        version = ".".join(_VERSION_PART.findall((root / "usr" / header).read_text(encoding="utf-8")))
-        put_text(root, f"{ROCM}/.info/version", f"{version}\n")
+    if (rootfs / "usr" / header).is_file():
+        link_tree((rootfs / "usr" / header).parent, (rootfs / ROCM / header).parent, rootfs)
+        version = ".".join(_VERSION_PART.findall((rootfs / "usr" / header).read_text(encoding="utf-8")))
+        put_text(rootfs, f"{ROCM}/.info/version", f"{version}\n")
 
 
 def _one_folder_up(cmake: str) -> str:

@@ -51,5 +51,5 @@ def _extract(archive: tarfile.TarFile, folder: Path) -> None:
 def _inside(folder: Path, name: str) -> Path:
     relative = PurePosixPath(name)
     if relative.is_absolute() or ".." in relative.parts:
-        raise tarfile.TarError(f"its member {name!r} lies outside the root")
+        raise tarfile.TarError(f"its member {name!r} lies outside the package's own folder")
     return folder / relative

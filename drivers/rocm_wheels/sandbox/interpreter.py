@@ -19,7 +19,7 @@ from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.blas_kernels import choose_blas
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.sandbox.venv import lend_required_tools, make_venv
 
 # The compute driver, the render nodes, and their stand-in under WSL.
@@ -38,9 +38,9 @@ def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> 
             f"{request.label} cannot write to the cache folder {host.cache}. If a test or a build step runs it, "
             'give that target tags = ["no-sandbox"].'
         )
-    sandbox = open_root(request.root, host, label=request.label, work_gib=1)
+    sandbox = open_rootfs(request.rootfs, host, label=request.label, work_gib=1)
     wheels = [wheel for path in request.wheels for wheel in (path.glob("*.whl") if path.is_dir() else [path])]
-    parts = [_INSTALL_VERSION, sandbox.root.name, request.root.sdk.python, *map(sha256_of, wheels)]
+    parts = [_INSTALL_VERSION, sandbox.rootfs.name, request.rootfs.sdk.python, *map(sha256_of, wheels)]
     identity = hashlib.sha256(" ".join(parts).encode())
     # Each edit gives a new install, over half a gigabyte for torch, so a target keeps only its last two.
     target = hashlib.sha256(f"{os.environ.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
@@ -49,18 +49,18 @@ def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> 
     with created_once(installed) as partial:
         if partial:
             installing = sandbox.plus(writable={layout.WORK: partial})
-            make_venv(installing, request.root.sdk, wheels)
+            make_venv(installing, request.rootfs.sdk, wheels)
             lend_required_tools(installing)
             layout.on_host(partial, layout.BASE_ENVIRONMENT["HOME"]).mkdir()
-    blas = choose_blas(sandbox, request.root.sdk, request.gfx)
+    blas = choose_blas(sandbox, request.rootfs.sdk, request.gfx)
     for warning in blas.warnings:
         print(f"warning: {warning}", file=sys.stderr, flush=True)
     # The home folder is kept apart from the install, so that what a script saves there survives an edit.
     (home := host.cache / "homes" / target).mkdir(parents=True, exist_ok=True)
-    settings = {**_compilers(request.root.sdk), **blas.environment}
+    settings = {**_compilers(request.rootfs.sdk), **blas.environment}
     # AMD's OpenMP lies in its compiler's folder. Builds leave that off the path, as it may hide GCC's libgomp.so.1.
     if path := sandbox.environment.get("LD_LIBRARY_PATH"):
-        settings["LD_LIBRARY_PATH"] = f"{path}:{posixpath.dirname(request.root.sdk.llvm_bin)}/lib"
+        settings["LD_LIBRARY_PATH"] = f"{path}:{posixpath.dirname(request.rootfs.sdk.llvm_bin)}/lib"
     sandbox = sandbox.plus(
         writable={layout.WORK: installed, layout.BASE_ENVIRONMENT["HOME"]: home}, environment=settings
     )

@@ -1,4 +1,4 @@
-"""Assembles build environments ("roots") from layers of locked packages.
+"""Assembles build environments (root file systems) from layers of locked packages.
 
 Each package is unpacked once, under its hash. A root is a tree of hard links to those files, so roots that share layers
 share disk space, and a refreshed lock unpacks only what changed.
@@ -86,31 +86,31 @@ class Store:
         self._roots = cache / "roots"
 
     def unpacked(self, archive: Archive) -> Path:
-        """Returns the folder with one archive's files. It exists once `root` has been called with that archive."""
+        """Returns the folder with one archive's files. It exists once `rootfs` has been called with that archive."""
         return self.packages / f"{archive.key}-{_COMPOSITION}"
 
     def bytes_to_unpack(self, layers: Sequence[Layer]) -> int:
         archives = (archive for layer in layers for archive in layer.archives)
         return sum(a.unpacked_kib << 10 for a in archives if not self.unpacked(a).exists())
 
-    def root(self, layers: Sequence[Layer]) -> Path:
-        """Returns the root that holds these layers, later ones over earlier ones."""
+    def rootfs(self, layers: Sequence[Layer]) -> Path:
+        """Returns the rootfs that holds these layers, later ones over earlier ones."""
         layers = [Layer([], {}, layout.SYSTEM_FILES), *layers]
         identity = [[[(a.key, a.is_rocm) for a in layer.archives], layer.links, layer.files] for layer in layers]
         has_mount = any(layer.installed for layer in layers)
         digest = hashlib.sha256(json.dumps([_COMPOSITION, identity, has_mount], sort_keys=True).encode())
-        root = self._roots / digest.hexdigest()[:32]
+        rootfs = self._roots / digest.hexdigest()[:32]
         archives = [archive for layer in layers for archive in layer.archives]
         for archive in archives:
             use(self.unpacked(archive))
-        with kept_intact(root) as partial:
-            # Even for an existing root, unpack any package that was cleaned up: steps look up a file's owner there.
+        with kept_intact(rootfs) as partial:
+            # Even for an existing rootfs, unpack any package that was cleaned up: steps look up a file's owner there.
             wanted = [archive for archive in archives if partial or not self.unpacked(archive).exists()]
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 list(pool.map(self._unpack, sorted(wanted, key=lambda a: -a.unpacked_kib)))
             if partial:
                 self._compose(layers, partial)
-        return root
+        return rootfs
 
     def _unpack(self, archive: Archive) -> None:
         with kept_intact(self.unpacked(archive)) as partial:
@@ -126,24 +126,24 @@ class Store:
                 else:
                     amd_archives.unpack_sdk_archive(archive.kind, archive.file, partial)
 
-    def _compose(self, layers: Sequence[Layer], root: Path) -> None:
+    def _compose(self, layers: Sequence[Layer], rootfs: Path) -> None:
         for name in layout.MERGED_INTO_USR:
-            (root / "usr" / name).mkdir(parents=True)
-            (root / name).symlink_to(f"usr/{name}")
+            (rootfs / "usr" / name).mkdir(parents=True)
+            (rootfs / name).symlink_to(f"usr/{name}")
         for layer in layers:
             for archive in layer.archives:
-                link_tree(self.unpacked(archive), root, root)
+                link_tree(self.unpacked(archive), rootfs, rootfs)
             for name, target in layer.links.items():
-                put_link(root, name, target)
+                put_link(rootfs, name, target)
             for name, text in layer.files.items():
-                put_text(root, name, text)
+                put_text(rootfs, name, text)
         archives = [archive for layer in layers for archive in layer.archives]
         if any(archive.kind in amd_archives.KINDS for archive in archives):
-            join_sdk(root)
+            join_sdk(rootfs)
         if rocm := [self.unpacked(archive) for archive in archives if archive.is_rocm]:
-            show_in_amd_layout(root, rocm)
+            show_in_amd_layout(rootfs, rocm)
         if any(layer.installed for layer in layers):
             # Create the mount point now, since /opt is read-only by the time that the installed ROCm is mounted.
-            (root / amd_archives.ROCM).mkdir(parents=True, exist_ok=True)
-        install_baseline(root)
-        link_local_libraries(root)
+            (rootfs / amd_archives.ROCM).mkdir(parents=True, exist_ok=True)
+        install_baseline(rootfs)
+        link_local_libraries(rootfs)

@@ -128,7 +128,7 @@ def _targets(rocm: Installation) -> list[str]:
         return []
 
 
-def facts_of(rocm: Installation) -> dict[str, object]:
+def describe_installation(rocm: Installation) -> dict[str, object]:
     if not rocm.folder.is_dir():
         raise UnusableError("there is no such folder")
     llvm, major = _compiler(rocm)
@@ -143,7 +143,7 @@ def facts_of(rocm: Installation) -> dict[str, object]:
 
 def describe(folder: Path, mark: Callable[[Path], str] = sha256_of) -> dict[str, object]:
     try:
-        return {"error": "", **facts_of(Installation(folder, mark))}
+        return {"error": "", **describe_installation(Installation(folder, mark))}
     except (UnusableError, OSError) as error:
         return {"error": f"the stack `local` cannot use the ROCm in {folder}: {error}. {_WAY_OUT}"}
 

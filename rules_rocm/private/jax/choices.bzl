@@ -3,14 +3,14 @@
 load("//rules_rocm/private:windows.bzl", "NO_JAX", "by_system")
 load("//rules_rocm/private/rules:jax.bzl", "jax_pinned", "jax_trees")
 load("//rules_rocm/private/rules:settings.bzl", "passed", "refusal")
-load("//rules_rocm/private/rules:sources.bzl", "locked_facts", "source_facts")
+load("//rules_rocm/private/rules:sources.bzl", "locked_info", "source_info")
 load(":decide.bzl", "decide", "python_error", "stock_wheel")
 
 # The source trees that a wheel's provenance records, if they are present.
 TREES = ["top", "jax", "xla", "jax_clang"]
 
 _ORIGINS = ["jax", "jaxlib"]
-_TARGETS = ["pinned", "required", "stock_jax", "stock_jaxlib", "trees", "trees_for_jax"] + [name + ".origin" for name in _ORIGINS] + [name + ".facts" for name in TREES]
+_TARGETS = ["pinned", "required", "stock_jax", "stock_jaxlib", "trees", "trees_for_jax"] + [name + ".origin" for name in _ORIGINS] + [name + ".info" for name in TREES]
 
 def _flag(value):
     return Label("//rules_rocm/private/jax:jaxlib_flag_is_" + value)
@@ -45,28 +45,28 @@ def _declare_origins(lock, decision, pythons):
     native.alias(name = "jaxlib.origin", actual = select({_flag("auto"): built or "from_stock", _flag("source"): built or "no_jaxlib", _flag("stock"): "from_stock"}))
     native.alias(name = "jax.origin", actual = "from_stock" if decision.jax == "stock" else "from_source")
 
-def _checkout_facts(checkout):
+def _checkout_info(checkout):
     return checkout["history"] | {"manifest": checkout["manifest"]}
 
 def _declare_trees(lock, decision, checkouts):
     source = lock["source"]
     others = {name: checkout for name, checkout in checkouts.items() if name != "jax" or decision.is_locked}
     if decision.is_locked:
-        top = locked_facts(source)
+        top = locked_info(source)
         top_files = "@rocm_jax_source//:archives"
     else:
-        top, top_files = _checkout_facts(checkouts["jax"]), checkouts["jax"]["manifest"]
+        top, top_files = _checkout_info(checkouts["jax"]), checkouts["jax"]["manifest"]
     jax_trees(name = "trees", top = top_files, commit = top["commit"], checkouts = {name: it["manifest"] for name, it in others.items()})
     jax_trees(name = "trees_for_jax", top = checkouts["jax"]["manifest"] if decision.jax == "checkout" else top_files)
 
-    source_facts(name = "top.facts", kind = "upstream", project = "jax" if decision.builds_jaxlib else "rocm-jax", version = decision.tree["version"], **top)
+    source_info(name = "top.info", kind = "upstream", project = "jax" if decision.builds_jaxlib else "rocm-jax", version = decision.tree["version"], **top)
     for name in TREES[1:]:
         if name in others:
-            source_facts(name = name + ".facts", kind = "upstream", project = name, version = others[name]["tree"].get("version", ""), **_checkout_facts(others[name]))
+            source_info(name = name + ".info", kind = "upstream", project = name, version = others[name]["tree"].get("version", ""), **_checkout_info(others[name]))
         elif name == "xla":
-            source_facts(name = "xla.facts", kind = "upstream", project = name, description = "source: the XLA that JAX pins")
+            source_info(name = "xla.info", kind = "upstream", project = name, description = "source: the XLA that JAX pins")
         else:
-            source_facts(name = name + ".facts", kind = "absent")
+            source_info(name = name + ".info", kind = "absent")
 
 # buildifier: disable=unnamed-macro
 def declare_choices(*, lock, error, pythons, checkouts):
@@ -82,7 +82,7 @@ def declare_choices(*, lock, error, pythons, checkouts):
     for name in _ORIGINS:
         native.config_setting(name = name + "_is_stock", flag_values = {name + ".origin": "stock"})
     for name in TREES:
-        native.config_setting(name = name + "_is_absent", flag_values = {name + ".facts": "absent"})
+        native.config_setting(name = name + "_is_absent", flag_values = {name + ".info": "absent"})
     native.config_setting(name = "is_ready", flag_values = {":required": "passed"})
 
     decision = decide(lock, checkouts.get("jax", {}).get("tree")) if lock else struct(error = error)

@@ -1,7 +1,7 @@
 """Declares the targets that build, finish and install JAX's wheels."""
 
 load("//rules_rocm/private:steps.bzl", "label_text", "layer_labels", "private_step", "settings_checked")
-load("//rules_rocm/private:windows.bzl", "HAS_JAX", "HAS_ROOTS")
+load("//rules_rocm/private:windows.bzl", "HAS_JAX", "HAS_ROOTFS")
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:driver.bzl", "driver_genrule")
 load("//rules_rocm/private/rules:finish.bzl", "finished_wheel", "wheel_set")
@@ -61,7 +61,7 @@ def _declare_builds(name):
 def _sources(trees):
     sources = []
     for tree in trees:
-        sources += select({_choice(tree + "_is_absent"): [], _OTHERWISE: [_choice(tree + ".facts")]})
+        sources += select({_choice(tree + "_is_absent"): [], _OTHERWISE: [_choice(tree + ".info")]})
     return sources
 
 def _stock_or(project, built):
@@ -80,7 +80,7 @@ def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
     """
     _declare_builds(name)
     checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), HAS_JAX])
-    packages = [Label("@rocm_family_jax")]
+    packages = [Label("@rocm_packages_jax")]
     compiled = {"checked": checked, "gpu_targets": checked_gpu_targets(), "layers": layer_labels(["math"]), "sources": _sources(TREES)}
 
     # Only the plugins are stamped: jax and jaxlib would misread the digits of a local version as part of their own.
@@ -144,5 +144,5 @@ def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
     installed = select({_IS_DEVELOPING: name + ".members", _OTHERWISE: name})
     wheel_install(name = name + ".install", checked = checked, replaces = ["jax-rocm*-pjrt", "jax-rocm*-plugin"], wheel = installed, **_PUBLIC)
     wheel_python(name = name + ".python", checked = checked, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), packages = packages, wheel = name, **_PUBLIC)
-    jax_lock(name = name + ".lock", checked = settings_checked([HAS_ROOTS]), layers = _layers(), **_PUBLIC)
+    jax_lock(name = name + ".lock", checked = settings_checked([HAS_ROOTFS]), layers = _layers(), **_PUBLIC)
     jax_stop(name = name + ".stop", **_PUBLIC)

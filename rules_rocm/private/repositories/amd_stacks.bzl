@@ -1,7 +1,7 @@
 """Declares the repositories of the stacks that bring an SDK of AMD's: `therock`, for either system, and `local`."""
 
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk", "windows_sdk")
-load("//rules_rocm/private/rules:sources.bzl", "locked_facts")
+load("//rules_rocm/private/rules:sources.bzl", "locked_info")
 load(":debian_stack.bzl", "SYSTEM_LAYER")
 load(":local.bzl", "local_rocm")
 load(":therock.bzl", "git_source", "locked_files", "therock_layer")
@@ -25,7 +25,7 @@ def _declare_sources(stack, lock):
         sources[name] = {
             "archives": ["@{}//:archives".format(repository)],
             "downloads": downloads,
-            "facts": locked_facts(source) | {
+            "info": locked_info(source) | {
                 "kind": "upstream",
                 "obstacle": source.get("obstacle", ""),
                 "version": source["version"],

@@ -33,7 +33,7 @@ def _debian_layer_impl(ctx):
     return ctx.repo_metadata(reproducible = True)
 
 debian_layer = repository_rule(
-    doc = "One layer of a root. Its packages stay packed: a root has too many files for Bazel to stage.",
+    doc = "One layer of a rootfs. Its packages stay packed: a rootfs has too many files for Bazel to stage.",
     implementation = _debian_layer_impl,
     attrs = _DOWNLOADS | {"files": attr.string_dict(), "links": attr.string_dict(), "needs": attr.string_list()},
 )
@@ -92,7 +92,7 @@ def _debian_runtime_impl(ctx):
     return ctx.repo_metadata(reproducible = True)
 
 debian_runtime = repository_rule(
-    doc = "Packages that run outside any root, unpacked by Bazel itself since there is no Python yet.",
+    doc = "Packages that run outside any rootfs, unpacked by Bazel itself since there is no Python yet.",
     implementation = _debian_runtime_impl,
     attrs = _DOWNLOADS | {"further_files": attr.string_list(doc = "Patterns for what `:files` holds beside Python.")},
 )

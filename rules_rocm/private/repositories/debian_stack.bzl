@@ -1,7 +1,7 @@
 """Declares the repositories of Debian's lock: the `debian` stack, and what every stack takes from it."""
 
 load("//drivers:rocm_wheels/base/projects.bzl", "PROJECTS")
-load("//rules_rocm/private:debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "layer_packages", "root_layers")
+load("//rules_rocm/private:debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "layer_packages", "rootfs_layers")
 load(":conda.bzl", "conda_layer")
 load(":debian.bzl", "debian_layer", "debian_source")
 
@@ -26,7 +26,7 @@ def _layer(name):
 def _layers_below(lock, name):
     # A layer that was resolved on top of `system` is used with either base, so it must not depend on one.
     needs = lock["layers"][name]["needs"]
-    below = [_layer(needs)] if needs in root_layers(lock) else []
+    below = [_layer(needs)] if needs in rootfs_layers(lock) else []
     return below + (["@rocm_toolchains//:glibc"] if name in _BASES else []) + [conda_layer(it) for it in _FROM_CONDA.get(name, [])]
 
 def _declare_source(lock, name, files):
@@ -36,7 +36,7 @@ def _declare_source(lock, name, files):
     version = package_version.split(":")[-1].partition("-")[0].partition("+")[0]
     return {
         "archives": ["@rocm_debian_{}//:archives".format(name)],
-        "facts": {
+        "info": {
             "description": "source: Debian's {} {}".format(files[0]["name"], package_version),
             "kind": "debian" if is_patched else "upstream",
             "release": version,
@@ -65,7 +65,7 @@ def declare_debian_stack(lock):
         if name not in _SOURCES.values():
             # Debian's own archive for onnx holds only packaging files, so take just upstream's.
             debian_source(name = "rocm_debian_" + name, downloads = downloads(lock, files[:1] if name == "onnx" else files))
-    layers = root_layers(lock)
+    layers = rootfs_layers(lock)
     return {
         "base": _layer(layers[0]),
         "devices": {},

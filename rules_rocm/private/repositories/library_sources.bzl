@@ -4,14 +4,14 @@ load("//rules_rocm/private:names.bzl", "LIBRARIES")
 
 _HEAD = """\
 load({settings_bzl}, "passed", "refusal")
-load({sources_bzl}, "source_facts")
+load({sources_bzl}, "source_info")
 
 package(default_visibility = ["//visibility:public"])
 
 """
 
 _PRESENT = """\
-source_facts(name = "{name}", kind = "debian", project = "{name}", version = {version})
+source_info(name = "{name}", kind = "debian", project = "{name}", version = {version})
 alias(name = "{name}.archives", actual = "@rocm_debian_{name}//:archives")
 """
 

@@ -16,8 +16,8 @@ load({toolchain_bzl}, "rocm_layer")
 rocm_layer(name = "layer", manifest = "layer.json", needs = {needs}, visibility = ["//visibility:public"])
 """
 
-# The values that facts.bzl gets when there is no usable ROCm, beside the error.
-_NO_FACTS = {"fingerprint": "", "llvm": 0, "sdk": {"version": "0.0.0"}, "targets": []}
+# The values that info.bzl gets when there is no usable ROCm, beside the error.
+_NO_ROCM = {"fingerprint": "", "llvm": 0, "sdk": {"version": "0.0.0"}, "targets": []}
 
 def _describe(ctx, folder, mode):
     if not folder.startswith("/"):
@@ -35,10 +35,10 @@ def _local_rocm_impl(ctx):
     folder = read_state(ctx)["folder"]
     watch_driver(ctx, "stacks/local_rocm.py")
     ctx.report_progress("Reading the ROCm in " + folder)
-    found = _NO_FACTS | _describe(ctx, folder, "content")
-    facts = {"ERROR": found["error"], "LLVM": found["llvm"], "SDK": amd_sdk(**found["sdk"]), "TARGETS": found["targets"]}
+    found = _NO_ROCM | _describe(ctx, folder, "content")
+    info = {"ERROR": found["error"], "LLVM": found["llvm"], "SDK": amd_sdk(**found["sdk"]), "TARGETS": found["targets"]}
     layer = {"archives": [], "files": {}, "installed": found["fingerprint"], "links": {}}
-    ctx.file("facts.bzl", "".join(["{} = {}\n".format(name, repr(value)) for name, value in facts.items()]), executable = False)
+    ctx.file("info.bzl", "".join(["{} = {}\n".format(name, repr(value)) for name, value in info.items()]), executable = False)
     ctx.file("layer.json", json.encode_indent(layer), executable = False)
     ctx.file("location", folder, executable = False)
     ctx.file("BUILD.bazel", _BUILD.format(
@@ -52,7 +52,7 @@ _local_rocm = repository_rule(
 )
 
 def local_rocm(name, needs):
-    """Declares `:layer` and facts.bzl for the ROCm at ROCM_PATH. If none is there, ERROR in facts.bzl says so.
+    """Declares `:layer` and info.bzl for the ROCm at ROCM_PATH. If none is there, ERROR in info.bzl says so.
 
     Args:
       name: the repository's name.

@@ -17,7 +17,7 @@ _VARIABLE = "ROCM_WHEELS_SOURCE_"
 
 _HEAD = """\
 load({settings_bzl}, "passed")
-load({sources_bzl}, "source_conditions", "source_facts")
+load({sources_bzl}, "source_conditions", "source_info")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -25,9 +25,9 @@ source_conditions(from_checkout = {from_checkout})
 """
 _LOCKED = 'alias(name = "{part}", actual = "@rocm_toolchains//:{source}.{part}")\n'
 _CHECKOUT = """\
-source_facts(name = "facts", {facts})
+source_info(name = "info", {info})
 passed(name = "required")
-alias(name = "archives", actual = ":facts")
+alias(name = "archives", actual = ":info")
 """
 
 def _signpost_impl(ctx):
@@ -83,9 +83,9 @@ def _source_choice_impl(ctx):
     build = _HEAD.format(from_checkout = bool(checkout), **{name + "_bzl": repr(str(Label("//rules_rocm/private/rules:{}.bzl".format(name)))) for name in ["settings", "sources"]})
     if checkout:
         files = {"anchor": _ANCHOR, "manifest": MANIFEST}
-        facts = checkout["tree"] | checkout["history"] | {name: str(ctx.attr.state.same_package_label(file)) for name, file in files.items()}
-        build += _CHECKOUT.format(facts = ", ".join(["{} = {}".format(name, repr(value)) for name, value in facts.items()]))
-    for part in DOWNLOADS + ([] if checkout else ["archives", "facts", "required"]):
+        info = checkout["tree"] | checkout["history"] | {name: str(ctx.attr.state.same_package_label(file)) for name, file in files.items()}
+        build += _CHECKOUT.format(info = ", ".join(["{} = {}".format(name, repr(value)) for name, value in info.items()]))
+    for part in DOWNLOADS + ([] if checkout else ["archives", "info", "required"]):
         build += _LOCKED.format(part = part, source = ctx.attr.source)
     ctx.file("BUILD.bazel", build)
 

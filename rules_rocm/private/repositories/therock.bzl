@@ -68,7 +68,7 @@ def _therock_layer_impl(ctx):
     return ctx.repo_metadata(reproducible = True)
 
 therock_layer = repository_rule(
-    doc = "Files of AMD's SDK or of conda-forge as `//:layer`, one layer of a root. They stay packed.",
+    doc = "Files of AMD's SDK or of conda-forge as `//:layer`, one layer of a rootfs. They stay packed.",
     implementation = _therock_layer_impl,
     attrs = {
         "files": attr.string(mandatory = True, doc = "Entries of the lock, as JSON."),

@@ -8,7 +8,7 @@ package(default_visibility = ["//visibility:public"])
 """
 
 # Only this package looks at the host's ROCm, and it is loaded only when that stack is chosen.
-_LOCAL_LOADS = 'load("@rocm_local//:facts.bzl", "ERROR", "LLVM", "SDK", "TARGETS")'
+_LOCAL_LOADS = 'load("@rocm_local//:info.bzl", "ERROR", "LLVM", "SDK", "TARGETS")'
 _LOCAL_STACK = '{"error": ERROR, "llvm_version": LLVM, "processors": TARGETS, "sdk": SDK} | STACKS["local"]'
 
 # A repository of the extension sees all the others, so MODULE.bazel need not name each project's.

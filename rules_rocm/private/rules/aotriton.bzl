@@ -5,19 +5,19 @@ load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets",
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAotritonInfo", "RocmAttentionInfo", "RocmImagesInfo", "RocmSourceInfo")
 load("//rules_rocm/private:settings.bzl", "flag_name")
 load("//rules_rocm/private:windows.bzl", "images_error", "is_windows")
-load(":cells.bzl", "SHARING_ATTRS", "across_named_axes")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
+load(":transitions.bzl", "SHARING_ATTRS", "across_named_axes")
 
 _GPU_TARGETS = {
     "linux_images": attr.label(providers = [RocmImagesInfo], doc = "Set on Windows alone."),
     "_gpu_targets": attr.label(default = Label("//config:targets")),
 }
 
-def _version(facts):
-    return facts[RocmSourceInfo].version if facts else ""
+def _version(info):
+    return info[RocmSourceInfo].version if info else ""
 
-def _obstacle(facts):
-    return facts[RocmSourceInfo].obstacle if facts else ""
+def _obstacle(info):
+    return info[RocmSourceInfo].obstacle if info else ""
 
 def _attention_decision_impl(ctx):
     images = ctx.attr.linux_images
@@ -39,7 +39,7 @@ def _attention_decision_impl(ctx):
     ]
 
 attention_decision = rule(
-    doc = "Decides and prints which GPUs get flash attention. Its attributes are the three sources' facts.",
+    doc = "Decides and prints which GPUs get flash attention. Its attributes are the three sources' info.",
     implementation = _attention_decision_impl,
     attrs = _GPU_TARGETS | {
         "aotriton": attr.label(),
@@ -110,15 +110,15 @@ aotriton_prefix = rule(
 def _aotriton_images_impl(ctx):
     archive = ctx.actions.declare_file(ctx.label.name + ".tar")
     processors = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else []
-    facts = ctx.attr.aotriton[RocmSourceInfo]
+    info = ctx.attr.aotriton[RocmSourceInfo]
     run_driver(
         ctx,
         function = "building.aotriton.hand_over.hand_over",
         request = {
-            "commit": facts.commit,
+            "commit": info.commit,
             "images": {processor: file.path for processor, file in zip(processors, ctx.files.images)},
             "label": ctx.attr.wheel,
-            "version": facts.version,
+            "version": info.version,
         },
         inputs = ctx.files.images,
         outputs = [archive],

@@ -4,7 +4,7 @@ load("@bazel_skylib//lib:shell.bzl", "shell")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "driver_argv", "driver_files", "step_flags", "windows_argv")
-load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root")
+load(":requests.bzl", "PYTHON_ATTRS", "ROOTFS_ATTRS", "describe_rootfs")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
 # The script looks for its runfiles as Bazel specifies. As another target's data or tool, it uses that target's.
@@ -76,13 +76,13 @@ rocm_s3_command = rule(
 )
 
 def _wheel_python_impl(ctx):
-    root, root_files = describe_root(ctx, [ctx.attr.wheel], lambda file: file.short_path, [ctx.attr.devices] if ctx.attr.devices else [])
+    rootfs, rootfs_files = describe_rootfs(ctx, [ctx.attr.wheel], lambda file: file.short_path, [ctx.attr.devices] if ctx.attr.devices else [])
     wheels = depset(ctx.files.packages, transitive = [ctx.attr.wheel[RocmWheelInfo].finished])
     request = ctx.actions.declare_file(ctx.label.name + ".json")
     ctx.actions.write(request, json.encode_indent({
         "gfx": ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else [],
         "label": str(ctx.label),
-        "root": root,
+        "rootfs": rootfs,
         "wheels": [file.short_path for file in wheels.to_list()],
     }))
     return run_script(
@@ -90,15 +90,15 @@ def _wheel_python_impl(ctx):
         module = STEP_PROGRAM,
         arguments = step_flags("sandbox.interpreter.run_python", request.short_path, ctx.file._host.short_path) + ["--"],
         code = ctx.attr._code,
-        files = [root_files, wheels, depset([request, ctx.file._host])],
+        files = [rootfs_files, wheels, depset([request, ctx.file._host])],
     )
 
 wheel_python = rule(
-    doc = "Python in the locked root, with a wheel and its dependencies installed.",
+    doc = "Python in the locked build environment, with a wheel and its dependencies installed.",
     implementation = _wheel_python_impl,
     executable = True,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
+    attrs = DRIVER_ATTRS | ROOTFS_ATTRS | PYTHON_ATTRS | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "devices": attr.label(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),

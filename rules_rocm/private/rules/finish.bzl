@@ -3,17 +3,17 @@
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAttentionInfo", "RocmLayerInfo", "RocmManylinuxInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmSourceInfo", "RocmStackInfo", "RocmStampInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
-load(":cells.bzl", "SHARING_ATTRS", "across_named_axes")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "run_driver")
-load(":requests.bzl", "PYTHON_ATTRS", "ROOT_ATTRS", "describe_root", "layers_of", "wheels_of")
+load(":requests.bzl", "PYTHON_ATTRS", "ROOTFS_ATTRS", "describe_rootfs", "layers_of", "wheels_of")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+load(":transitions.bzl", "SHARING_ATTRS", "across_named_axes")
 
 # As `imports`, it stands for the wheel's own packages.
 DEFAULT_IMPORTS = ["*"]
 
 _WHEELS = {"allow_files": [".whl"], "providers": [[RocmWheelInfo], []]}
 
-_COMMON_ATTRS = DRIVER_ATTRS | ROOT_ATTRS | PYTHON_ATTRS | {
+_COMMON_ATTRS = DRIVER_ATTRS | ROOTFS_ATTRS | PYTHON_ATTRS | {
     "checked": attr.string_list(doc = "See settings_checked."),
     "import_deps": attr.label_list(doc = "Further wheels that the import check may install, here and for dependants.", **_WHEELS),
     "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
@@ -51,7 +51,7 @@ def _checks_imports(ctx):
 
 def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = [], passed = None):
     """Returns the check's report. The folder `passed` gets the wheels once they have passed."""
-    root, root_files = describe_root(ctx, dependencies, lambda file: file.path)
+    rootfs, rootfs_files = describe_rootfs(ctx, dependencies, lambda file: file.path)
     report = ctx.actions.declare_file(ctx.label.name + ".imports.txt")
     run_driver(
         ctx,
@@ -65,34 +65,34 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
             "offered": _paths(offered.to_list()),
             "passed": passed.path if passed else None,
             "python": ctx.attr.python[RocmPythonInfo].version,
-            "root": root,
+            "rootfs": rootfs,
             "script": script.path if script else None,
             "wheels": [file.path for file in wheels if file.is_directory or file.extension != "name"],
         },
-        inputs = depset(wheels + ([script] if script else []), transitive = [offered, root_files]),
+        inputs = depset(wheels + ([script] if script else []), transitive = [offered, rootfs_files]),
         outputs = [report],
         named_outputs = [passed] if passed else [],
         host = ctx.file._host,
         mnemonic = "RocmCheckImports",
-        progress_message = "Importing %{label} in a clean root",
+        progress_message = "Importing %{label} in a clean environment",
     )
     return report
 
-def _manifest(ctx, facts):
+def _manifest(ctx, info):
     """Returns the checkout's manifest for the provenance, or None if a commit identifies the source.
 
     It is also None in the development mode, where it would make each edit finish every wheel again.
     """
-    return None if _is_developing(ctx) or (facts.commit and not facts.dirty) else facts.manifest
+    return None if _is_developing(ctx) or (info.commit and not info.dirty) else info.manifest
 
-def _source(facts, manifest):
+def _source(info, manifest):
     return {
-        "commit": facts.commit,
-        "description": facts.origin,
-        "dirty": facts.dirty,
+        "commit": info.commit,
+        "description": info.origin,
+        "dirty": info.dirty,
         "manifest": manifest.path if manifest else None,
-        "name": facts.project,
-        "version": facts.release or facts.version,
+        "name": info.project,
+        "version": info.release or info.version,
     }
 
 def _repair_ahead(ctx, request, inputs):
@@ -113,7 +113,7 @@ def _repair_ahead(ctx, request, inputs):
     )
     return outputs
 
-def _restored(ctx, built, held):
+def _restored(ctx, built, originals):
     """Returns the built wheel with its real Python files, and its name file. This runs only for dependants."""
     outputs = [ctx.actions.declare_file(ctx.label.name + ".filled" + suffix) for suffix in [".zip", ".name"]]
     run_driver(
@@ -121,8 +121,8 @@ def _restored(ctx, built, held):
         step = "fill",
         function = "building.placeholders.restoring.restore_python_files",
         code = ctx.attr._restore_code,
-        request = {"held": held.path, "wheel": built[0].path},
-        inputs = built + [held],
+        request = {"originals": originals.path, "wheel": built[0].path},
+        inputs = built + [originals],
         outputs = [outputs[0]],
         named_outputs = outputs[1:],
         execution_requirements = _kept_local(ctx),
@@ -139,19 +139,19 @@ def _finished_wheel_impl(ctx):
     manifests = [_manifest(ctx, source) for source in sources]
     built, build_record = ctx.files.built[:2], ctx.files.built[2:]
     summaries = depset(transitive = _inherited(ctx.attr.deps, "summaries"))
-    root, root_files = describe_root(ctx, ctx.attr.deps, lambda file: file.path)
-    prepared = ctx.attr.prepared[RocmPreparedInfo] if ctx.attr.prepared else RocmPreparedInfo(files = depset(), held = None, request = None)
+    rootfs, rootfs_files = describe_rootfs(ctx, ctx.attr.deps, lambda file: file.path)
+    prepared = ctx.attr.prepared[RocmPreparedInfo] if ctx.attr.prepared else RocmPreparedInfo(files = depset(), originals = None, request = None)
     repair = {
         "compress": not _is_developing(ctx),
         "dependencies": _paths(summaries.to_list()),
         "external_libraries": ctx.attr.external_libraries,
         "label": ctx.attr.wheel,
         "manylinux": None if is_windows(ctx) else ctx.attr._manylinux[RocmManylinuxInfo].glibc_minor,
-        "root": root,
+        "rootfs": rootfs,
         "wheel": built[0].path,
     }
-    repair_inputs = depset(built, transitive = [summaries, root_files])
-    repaired = _repair_ahead(ctx, repair, repair_inputs) if prepared.held else []
+    repair_inputs = depset(built, transitive = [summaries, rootfs_files])
+    repaired = _repair_ahead(ctx, repair, repair_inputs) if prepared.originals else []
 
     folder = ctx.actions.declare_directory(ctx.label.name)
 
@@ -171,7 +171,7 @@ def _finished_wheel_impl(ctx):
             "features": attention.features,
             "gfx": targets,
             "gpu_libraries": ctx.attr.gpu_libraries,
-            "held": prepared.held.path if prepared.held else None,
+            "originals": prepared.originals.path if prepared.originals else None,
             "image_processors": attention.processors,
             "notes": [source.description for source in sources],
             "partial_gpu_libraries": ctx.attr.partial_gpu_libraries,
@@ -185,7 +185,7 @@ def _finished_wheel_impl(ctx):
             "stack": ctx.attr._stack[RocmStackInfo].name,
             "stamp": stamp,
         },
-        inputs = depset(build_record + repaired + ctx.files.patches + [file for file in manifests + [prepared.held] if file], transitive = [repair_inputs, prepared.files]),
+        inputs = depset(build_record + repaired + ctx.files.patches + [file for file in manifests + [prepared.originals] if file], transitive = [repair_inputs, prepared.files]),
         outputs = [unchecked[0] if unchecked else folder, report, summary],
         named_outputs = unchecked[1:],
         host = ctx.file._host,
@@ -211,7 +211,7 @@ def _finished_wheel_impl(ctx):
             layers = layers_of(ctx.attr.layers, ctx.attr.deps),
             stamped = [summary] if stamp else [],
             summaries = depset([summary], transitive = [summaries]),
-            wheels = depset(_restored(ctx, built, prepared.held) if prepared.held else built, transitive = [wheels_of(ctx.attr.deps)]),
+            wheels = depset(_restored(ctx, built, prepared.originals) if prepared.originals else built, transitive = [wheels_of(ctx.attr.deps)]),
         ),
     ]
 
@@ -239,7 +239,7 @@ finished_wheel = rule(
         "_code": attr.label(default = Label("//drivers:release.finishing.finish")),
         "_restore_code": attr.label(default = Label("//drivers:building.placeholders.restoring")),
         "_manylinux": attr.label(default = Label("//rules_rocm/private:manylinux")),
-        "_stack": attr.label(default = Label("@rocm_toolchains//:facts")),
+        "_stack": attr.label(default = Label("@rocm_toolchains//:info")),
     },
 )
 
@@ -280,7 +280,7 @@ wheel_set = rule(
     implementation = _wheel_set_impl,
     toolchains = [TOOLCHAIN_TYPE],
     attrs = _COMMON_ATTRS | {
-        "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean root, with the whole set installed."),
+        "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean environment, with the whole set installed."),
         "wheels": attr.label_list(**_WHEELS),
         "_code": attr.label(default = Label("//drivers:release.finishing.gather")),
     },

@@ -4,7 +4,7 @@ load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
 load(":command.bzl", "run_script")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "run_in_worker", "step_flags")
-load(":requests.bzl", "ROOT_ATTRS", "describe_root")
+load(":requests.bzl", "ROOTFS_ATTRS", "describe_rootfs")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 
 _TreesInfo = provider(
@@ -18,7 +18,7 @@ _TreesInfo = provider(
 
 _PinnedInfo = provider(doc = "The files of JAX's lock.", fields = {"request": "dict: the request's `pinned`."})
 
-# This is not named `python`, so describe_root gives the same build environment for every Python version. JAX's build
+# This is not named `python`, so describe_rootfs gives the same build environment for every Python version. JAX's build
 # downloads its own Python.
 _PYTHON = {"python_version": attr.label(default = Label("@rocm_toolchains//:python"))}
 _HOST = {"_host": attr.label(default = HOST_ANCHOR, allow_single_file = True)}
@@ -56,12 +56,12 @@ def _write(ctx, request):
 def _jax_request_impl(ctx):
     trees = ctx.attr.trees[_TreesInfo]
     uses_bazel = bool(ctx.attr.pinned)
-    root, root_files = describe_root(ctx, [], lambda file: file.path, [ctx.attr._compile_cache_layer] if uses_bazel else [])
+    rootfs, rootfs_files = describe_rootfs(ctx, [], lambda file: file.path, [ctx.attr._compile_cache_layer] if uses_bazel else [])
     request = {
         "develop": ctx.attr.develop,
         "label": ctx.attr.wheel,
         "python": ctx.attr.python_version[RocmPythonInfo].version,
-        "root": root,
+        "rootfs": rootfs,
         "trees": {"checkouts": {name: file.path for name, file in trees.checkouts.items()}, "commit": trees.commit, "top": [file.path for file in trees.top]},
         "unbuilt": ctx.attr.unbuilt,
         "wheels": [wheel for wheel in ctx.attr.wheels if wheel not in ctx.attr.unbuilt],
@@ -71,14 +71,14 @@ def _jax_request_impl(ctx):
         request["split_compiles"] = ctx.attr._split_compiles[BuildSettingInfo].value
         request["gfx"] = ctx.attr.gpu_targets[GpuTargetsInfo].targets
         request["pinned"] = ctx.attr.pinned[_PinnedInfo].request
-    inputs = depset(ctx.files.trees + ctx.files.pinned, transitive = [root_files])
+    inputs = depset(ctx.files.trees + ctx.files.pinned, transitive = [rootfs_files])
     return [DefaultInfo(files = depset([_write(ctx, request)])), OutputGroupInfo(inputs = inputs)]
 
 jax_request = rule(
     doc = "Asks for some of JAX's wheels.",
     implementation = _jax_request_impl,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = ROOT_ATTRS | _PYTHON | {
+    attrs = ROOTFS_ATTRS | _PYTHON | {
         "develop": attr.bool(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "pinned": attr.label(doc = "Left out for `jax` itself, which needs no Bazel."),
@@ -114,7 +114,7 @@ jax_develop = rule(
 )
 
 def _jax_lock_impl(ctx):
-    root, root_files = describe_root(ctx, [], lambda file: file.short_path)
+    rootfs, rootfs_files = describe_rootfs(ctx, [], lambda file: file.short_path)
     pip = [file for file in ctx.files._pip if file.short_path.endswith("/dist-packages/pip/__init__.py")][0]
     request = _write(ctx, {
         "checkouts": {name: file.short_path for name, file in ctx.attr._checkouts[_TreesInfo].checkouts.items()},
@@ -124,14 +124,14 @@ def _jax_lock_impl(ctx):
         "pip": pip.short_path.removesuffix("/pip/__init__.py"),
         "pythons": [python[RocmPythonInfo].version for python in [ctx.attr._default_python, ctx.attr.python_version]],
         "rattler": ctx.file._rattler.short_path,
-        "root": root,
+        "rootfs": rootfs,
     })
     return run_script(
         ctx,
         module = STEP_PROGRAM,
         arguments = step_flags("cli.lock_jax.lock_jax", request.short_path, ctx.file._host.short_path) + ["--"],
         code = ctx.attr._code,
-        files = [root_files, depset([request, ctx.file._host, pip, ctx.file._rattler] + ctx.files._checkouts)],
+        files = [rootfs_files, depset([request, ctx.file._host, pip, ctx.file._rattler] + ctx.files._checkouts)],
     )
 
 jax_lock = rule(
@@ -139,7 +139,7 @@ jax_lock = rule(
     implementation = _jax_lock_impl,
     executable = True,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = DRIVER_ATTRS | ROOT_ATTRS | _PYTHON | _HOST | {
+    attrs = DRIVER_ATTRS | ROOTFS_ATTRS | _PYTHON | _HOST | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "_checkouts": attr.label(default = Label("@rocm_jax//:checkouts")),
         "_code": attr.label(default = Label("//drivers:cli.lock_jax")),

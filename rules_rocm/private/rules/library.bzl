@@ -1,8 +1,8 @@
 """Turns a built library into a layer that can be added to a build environment."""
 
 load("//rules_rocm/private:providers.bzl", "RocmLayerInfo", "RocmSourceInfo")
-load(":cells.bzl", "SHARING_ATTRS", "across_named_axes")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
+load(":transitions.bzl", "SHARING_ATTRS", "across_named_axes")
 
 def _built_layer_impl(ctx):
     source = ctx.attr.source[RocmSourceInfo]

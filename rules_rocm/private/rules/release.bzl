@@ -3,32 +3,32 @@
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:providers.bzl", "RocmWheelInfo")
 load("//rules_rocm/private:settings.bzl", "flag_name")
-load(":cells.bzl", "into_cell")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
+load(":transitions.bzl", "into_matrix_entry")
 
-_CellInfo = provider(doc = "One GPU family's wheels for one Python.", fields = {"python": "str: such as 3.13."})
+_MatrixEntryInfo = provider(doc = "One GPU family's wheels for one Python.", fields = {"python": "str: such as 3.13."})
 
 _NAMING_ATTRS = {
     "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
     "_stack_name": attr.label(default = Label("//config:stack")),
 }
 
-def _release_cell_impl(ctx):
+def _matrix_entry_impl(ctx):
     if ctx.attr._develop[BuildSettingInfo].value:
         fail("{} skips checks that a release needs. Add {}=false.".format(flag_name("develop"), flag_name("develop")))
     finished = depset(transitive = [wheel[RocmWheelInfo].finished for wheel in ctx.attr.wheels])
 
     # Built wheels are folders. Plain files are prebuilt wheels, which are left out, since pip finds them on their
     # index.
-    return [DefaultInfo(files = depset([file for file in finished.to_list() if file.is_directory])), _CellInfo(python = ctx.attr.python)]
+    return [DefaultInfo(files = depset([file for file in finished.to_list() if file.is_directory])), _MatrixEntryInfo(python = ctx.attr.python)]
 
-release_cell = rule(
+matrix_entry = rule(
     doc = "The folders of some wheels and of the built wheels that they need, for one GPU list and one Python.",
-    implementation = _release_cell_impl,
+    implementation = _matrix_entry_impl,
     attrs = {
         "gfx": attr.string(mandatory = True),
         "python": attr.string(mandatory = True),
-        "wheels": attr.label_list(cfg = into_cell, providers = [RocmWheelInfo]),
+        "wheels": attr.label_list(cfg = into_matrix_entry, providers = [RocmWheelInfo]),
         "_develop": attr.label(default = Label("//config:develop")),
     },
 )
@@ -42,14 +42,14 @@ def _require_some(ctx, parts):
         ))
 
 def _release_folder_impl(ctx):
-    _require_some(ctx, ctx.attr.cells)
+    _require_some(ctx, ctx.attr.entries)
     folder = ctx.actions.declare_directory(ctx.attr.folder)
-    sets = [{"folders": [file.path for file in cell.files.to_list()], "python": cell[_CellInfo].python} for cell in ctx.attr.cells]
+    sets = [{"folders": [file.path for file in entry.files.to_list()], "python": entry[_MatrixEntryInfo].python} for entry in ctx.attr.entries]
     run_driver(
         ctx,
         function = "release.finishing.gather.gather_wheels",
         request = {"label": ctx.attr.wheel, "sets": sets},
-        inputs = ctx.files.cells,
+        inputs = ctx.files.entries,
         outputs = [folder],
         # Copying locally is quicker than a download, and the caches already hold each wheel.
         execution_requirements = {"no-cache": "1", "no-remote": "1"},
@@ -62,7 +62,7 @@ release_folder = rule(
     doc = "One family's wheels, for every Python.",
     implementation = _release_folder_impl,
     attrs = DRIVER_ATTRS | _NAMING_ATTRS | {
-        "cells": attr.label_list(providers = [_CellInfo]),
+        "entries": attr.label_list(providers = [_MatrixEntryInfo]),
         "folder": attr.string(mandatory = True),
         "_code": attr.label(default = Label("//drivers:release.finishing.gather")),
     },

@@ -10,7 +10,7 @@ load(":toolchain.bzl", "TOOLCHAIN_TYPE")
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 _LIST_SYNTAXES = {"$(GFX_COMMAS)": ",", "$(GFX_SEMICOLONS)": ";", "$(GFX_SPACES)": " "}
 
-ROOT_ATTRS = {
+ROOTFS_ATTRS = {
     "layers": attr.label_list(providers = [RocmLayerInfo]),
     "_isolation": attr.label(default = Label("//config:isolation")),
 }
@@ -26,17 +26,17 @@ def wheels_of(dependencies):
     """Returns a depset of the wheels that built or prebuilt `dependencies` stand for."""
     return depset(transitive = [dep[RocmWheelInfo].wheels if RocmWheelInfo in dep else dep.files for dep in dependencies])
 
-def describe_root(ctx, dependencies, path_of, tools = []):
+def describe_rootfs(ctx, dependencies, path_of, tools = []):
     """Describes the build environment that a step runs in.
 
     Args:
-      ctx: of a rule with ROOT_ATTRS and the ROCm toolchain. Without PYTHON_ATTRS, it gets the base's Python.
+      ctx: of a rule with ROOTFS_ATTRS and the ROCm toolchain. Without PYTHON_ATTRS, it gets the base's Python.
       dependencies: the wheels that will be installed there.
       path_of: gives the path at which the driver will find a File.
       tools: targets of layers that this step alone needs.
 
     Returns:
-      The request's `root`, and a depset of the files that it names.
+      The request's `rootfs`, and a depset of the files that it names.
     """
     toolchain = ctx.toolchains[TOOLCHAIN_TYPE].rocm
     layers = [toolchain.base] + layers_of(ctx.attr.layers + tools, dependencies)
@@ -46,22 +46,22 @@ def describe_root(ctx, dependencies, path_of, tools = []):
         layers.append(python.layer)
         sdk = sdk | {"python": python.program}
     manifests = depset(transitive = [layer.manifests for layer in layers], order = "postorder")
-    root = {
+    rootfs = {
         "isolation": ctx.attr._isolation[BuildSettingInfo].value,
         "layers": [path_of(file) for file in manifests.to_list()],
         "sdk": sdk,
     }
-    return root, depset(transitive = [manifests] + [layer.archives for layer in layers])
+    return rootfs, depset(transitive = [manifests] + [layer.archives for layer in layers])
 
 def _write_request(ctx, dependencies, fields, inputs, tools = []):
-    root, root_files = describe_root(ctx, dependencies, lambda file: file.path, tools)
+    rootfs, rootfs_files = describe_rootfs(ctx, dependencies, lambda file: file.path, tools)
     request = ctx.actions.declare_file(ctx.label.name + ".json")
-    fields = {"label": ctx.attr.wheel, "recipe": ctx.attr.recipe, "root": root} | fields
+    fields = {"label": ctx.attr.wheel, "recipe": ctx.attr.recipe, "rootfs": rootfs} | fields
     ctx.actions.write(request, json.encode_indent(fields))
     return [
         DefaultInfo(files = depset([request])),
-        OutputGroupInfo(inputs = depset(transitive = [root_files, inputs])),
-        RocmRequestInfo(fields = fields, root_files = root_files),
+        OutputGroupInfo(inputs = depset(transitive = [rootfs_files, inputs])),
+        RocmRequestInfo(fields = fields, rootfs_files = rootfs_files),
     ]
 
 def _source_tree(ctx):
@@ -100,21 +100,21 @@ def _copy_only_files(ctx, tree):
 
 def _substitute_placeholders(ctx, request, inputs, *, reads_checkout):
     """Returns the zip file of the copy-only Python files, and the manifest that has placeholders for them."""
-    held, rest = [ctx.actions.declare_file(ctx.label.name + suffix) for suffix in [".held.zip", ".manifest.json"]]
+    originals, rest = [ctx.actions.declare_file(ctx.label.name + suffix) for suffix in [".originals.zip", ".manifest.json"]]
     run_driver(
         ctx,
-        step = "hold",
+        step = "substitute",
         function = "building.placeholders.substituting.substitute_placeholders",
         request = request,
         inputs = inputs,
-        outputs = [held, rest],
+        outputs = [originals, rest],
         host = ctx.file._host,
         # For a checkout, running this is quicker than a cache hit, and a cache would gain a copy with each edit.
         execution_requirements = ON_THIS_MACHINE | {"no-cache": "1"} if reads_checkout else {},
         mnemonic = "RocmSubstitutePlaceholders",
         progress_message = "Setting aside the Python files of " + ctx.attr.wheel,
     )
-    return held, rest
+    return originals, rest
 
 def _prepare_request_impl(ctx):
     tree = _source_tree(ctx)
@@ -129,27 +129,27 @@ def _prepare_request_impl(ctx):
     for source in ctx.attr.archives:
         if RocmSourceInfo in source:
             checkout = {"anchor": source[RocmSourceInfo].anchor, "manifest": source[RocmSourceInfo].manifest}
-    root, _ = describe_root(ctx, [], lambda file: file.path)
-    whole = {"label": ctx.attr.wheel, "recipe": ctx.attr.recipe, "root": root} | fields | _named_files(checkout)
+    rootfs, _ = describe_rootfs(ctx, [], lambda file: file.path)
+    whole = {"label": ctx.attr.wheel, "recipe": ctx.attr.recipe, "rootfs": rootfs} | fields | _named_files(checkout)
     whole_file = ctx.actions.declare_file(ctx.label.name + ".whole.json")
     ctx.actions.write(whole_file, json.encode_indent(whole))
     whole_files = depset([whole_file] + tree.values() + ctx.files.archives + ctx.files.patches)
 
     copy_only = _copy_only_files(ctx, tree)
-    hold = {"files": _named_files(copy_only), "patterns": ctx.attr.copy_only_patterns if checkout else [], "prepare": whole}
+    substitution = {"files": _named_files(copy_only), "patterns": ctx.attr.copy_only_patterns if checkout else [], "prepare": whole}
 
     # Placeholders are for Linux only, since only there can we see which files a build opens.
     uses_placeholders = ctx.attr._placeholders[BuildSettingInfo].value and not is_windows(ctx)
-    held, listed = None, checkout
-    if uses_placeholders and (copy_only or hold["patterns"]):
-        held, rest = _substitute_placeholders(ctx, hold, copy_only.values() + checkout.values() + ctx.files.patches, reads_checkout = bool(checkout))
+    originals, listed = None, checkout
+    if uses_placeholders and (copy_only or substitution["patterns"]):
+        originals, rest = _substitute_placeholders(ctx, substitution, copy_only.values() + checkout.values() + ctx.files.patches, reads_checkout = bool(checkout))
         listed = checkout | {"manifest": rest}
         tree = {path: file for path, file in tree.items() if path not in copy_only}
     fields |= {"files": _named_files(tree)} | _named_files(listed)
     inputs = depset(tree.values() + listed.values() + ctx.files.archives + ctx.files.patches)
-    return _write_request(ctx, [], fields, inputs) + [RocmPreparedInfo(declared = hold, files = whole_files, held = held, request = whole_file)]
+    return _write_request(ctx, [], fields, inputs) + [RocmPreparedInfo(declared = substitution, files = whole_files, originals = originals, request = whole_file)]
 
-_REQUEST_ATTRS = ROOT_ATTRS | {
+_REQUEST_ATTRS = ROOTFS_ATTRS | {
     "recipe": attr.string(mandatory = True, doc = "A module of rocm_wheels.recipes."),
     "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
 }
@@ -159,7 +159,7 @@ prepare_request = rule(
     implementation = _prepare_request_impl,
     toolchains = [TOOLCHAIN_TYPE],
     attrs = _REQUEST_ATTRS | DRIVER_ATTRS | {
-        "archives": attr.label_list(allow_files = True, doc = "For a checkout, its source_facts stand in their place."),
+        "archives": attr.label_list(allow_files = True, doc = "For a checkout, its source_info stand in their place."),
         "copy_only": attr.label_list(allow_files = True, doc = "See rocm_wheel."),
         "copy_only_patterns": attr.string_list(doc = "The same for a checkout. A * matches slashes too, and ! starts an exception."),
         "extra_files": attr.label_keyed_string_dict(allow_files = True),
@@ -185,7 +185,7 @@ def _build_request_impl(ctx):
     targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else ctx.attr.fixed_gpu_targets
     user_env = ctx.attr.env_flag[RocmEnvironmentInfo].variables if ctx.attr.env_flag else {}
     archives = {role: file for role, target in ctx.attr.archives.items() for file in target.files.to_list()}
-    facts = {option: getattr(ctx.attr.facts[RocmSourceInfo], field) for option, field in ctx.attr.options_from_facts.items()}
+    info = {option: getattr(ctx.attr.info[RocmSourceInfo], field) for option, field in ctx.attr.options_from_source.items()}
     dependencies = ctx.attr.deps + ctx.attr.build_deps + ctx.attr.unfinished_deps
     wheels = wheels_of(dependencies)
     fields = {
@@ -194,7 +194,7 @@ def _build_request_impl(ctx):
         "config_settings": _with_gpu_list(ctx.attr.config_settings, targets),
         "env": _with_gpu_list(ctx.attr.env | user_env, targets),
         "gfx": targets,
-        "options": ctx.attr.options | facts,
+        "options": ctx.attr.options | info,
         "source": ctx.file.source.path,
         "split_compiles": ctx.attr._split_compiles[BuildSettingInfo].value,
         "wheels": [file.path for file in wheels.to_list() if file.extension in ("whl", "zip")],
@@ -210,10 +210,10 @@ build_request = rule(
         "archives": attr.string_keyed_label_dict(allow_files = True, doc = "By role. A target with no file is left out."),
         "unfinished_deps": attr.label_list(doc = "Other build steps, whose wheels serve only this one."),
         "env_flag": attr.label(providers = [RocmEnvironmentInfo]),
-        "facts": attr.label(providers = [RocmSourceInfo]),
+        "info": attr.label(providers = [RocmSourceInfo]),
         "fixed_gpu_targets": attr.string_list(doc = "The list, where `gpu_targets` is not set."),
         "options": attr.string_dict(),
-        "options_from_facts": attr.string_dict(doc = "Further options, each with its field of RocmSourceInfo."),
+        "options_from_source": attr.string_dict(doc = "Further options, each with its field of RocmSourceInfo."),
         "_compile_cache_layer": attr.label(default = Label("@rocm_toolchains//:compile_cache")),
         "build_deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),
         "config_settings": attr.string_dict(),

@@ -22,11 +22,11 @@ passed = rule(
     attrs = {"checks": attr.label_list(doc = "Targets that fail the analysis if something is wrong."), "value": attr.string(default = "passed")},
 )
 
-def _stack_facts_impl(ctx):
+def _stack_info_impl(ctx):
     return [RocmStackInfo(llvm_version = ctx.attr.llvm_version, name = ctx.attr.stack, processors = ctx.attr.processors, rocm_version = ctx.attr.rocm_version)]
 
-stack_facts = rule(
-    implementation = _stack_facts_impl,
+stack_info = rule(
+    implementation = _stack_info_impl,
     attrs = {"llvm_version": attr.int(), "processors": attr.string_list(), "rocm_version": attr.string(), "stack": attr.string()},
 )
 

@@ -3,8 +3,8 @@
 load("@bazel_skylib//rules:common_settings.bzl", "bool_setting")
 load("//rules_rocm/private:providers.bzl", "RocmSourceInfo")
 
-def locked_facts(source):
-    """Returns the attributes of source_facts that say where a lock's source comes from."""
+def locked_info(source):
+    """Returns the attributes of source_info that say where a lock's source comes from."""
     repository, commit = source["repository"], source["commit"]
     is_local = repository.startswith("file:") or repository.startswith("/")
     return {
@@ -13,7 +13,7 @@ def locked_facts(source):
         "origin": "{} at {}".format("a local repository" if is_local else repository, commit),
     }
 
-def _source_facts_impl(ctx):
+def _source_info_impl(ctx):
     info = RocmSourceInfo(
         anchor = ctx.file.anchor,
         commit = ctx.attr.commit,
@@ -28,9 +28,9 @@ def _source_facts_impl(ctx):
     )
     return [info, config_common.FeatureFlagInfo(value = ctx.attr.kind)]
 
-source_facts = rule(
+source_info = rule(
     doc = "The fields of RocmSourceInfo, and the kind of tree for select().",
-    implementation = _source_facts_impl,
+    implementation = _source_info_impl,
     attrs = {
         "anchor": attr.label(allow_single_file = True),
         "commit": attr.string(),
@@ -48,7 +48,7 @@ source_facts = rule(
 
 # buildifier: disable=unnamed-macro
 def source_conditions(from_checkout):
-    """Declares the conditions on the package's `facts` and `required`.
+    """Declares the conditions on the package's `info` and `required`.
 
     Args:
       from_checkout: whether the user's checkout stands for the locked source.
@@ -57,7 +57,7 @@ def source_conditions(from_checkout):
     native.config_setting(name = "is_checkout", flag_values = {":from_checkout": "true"})
     native.config_setting(name = "is_developed", flag_values = {":from_checkout": "true", Label("//config:develop"): "true"})
     for kind in ["absent", "debian", "upstream"]:
-        native.config_setting(name = "is_" + kind, flag_values = {":facts": kind})
+        native.config_setting(name = "is_" + kind, flag_values = {":info": kind})
 
     # If the source is absent, using this condition fails the analysis with a message that says how to get it.
     native.config_setting(name = "is_present", flag_values = {":required": "passed"})

@@ -12,7 +12,7 @@ def _rocm_layer_impl(ctx):
     )]
 
 rocm_layer = rule(
-    doc = "A set of locked packages that the drivers unpack into a root.",
+    doc = "A set of locked packages that the drivers unpack into a rootfs.",
     implementation = _rocm_layer_impl,
     attrs = {
         "archives": attr.label_list(allow_files = True),

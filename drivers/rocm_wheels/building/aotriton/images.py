@@ -45,7 +45,7 @@ def join_files(name: str, copies: Sequence[bytes]) -> bytes:
             return _join_zips(copies)
         if name.endswith(f"/{_SIGNATURE}"):
             return (
-                json.dumps(_join_facts(_SIGNATURE, [json.loads(copy) for copy in copies]), indent=2) + "\n"
+                json.dumps(_join_values(_SIGNATURE, [json.loads(copy) for copy in copies]), indent=2) + "\n"
             ).encode()
     except (struct.error, lzma.LZMAError, zipfile.BadZipFile, ValueError) as error:
         raise CannotJoin(f"a copy is damaged, or in a format that is not known here ({error})") from error
@@ -64,10 +64,10 @@ def _agreed(what: str, values: Sequence[Value]) -> Value:
     return values[0]
 
 
-def _join_facts(key: str, values: Sequence[Any]) -> Any:
+def _join_values(key: str, values: Sequence[Any]) -> Any:
     """Merges __signature__ files, which record the source, Triton and the tuning tables. No library reads them."""
     if all(isinstance(value, dict) for value in values):
-        return {inner: _join_facts(inner, group) for inner, group in _grouped(values).items()}
+        return {inner: _join_values(inner, group) for inner, group in _grouped(values).items()}
     return _agreed(key, values)
 
 

@@ -31,7 +31,7 @@ from rocm_wheels.compiling.toolchain import resolve
 from rocm_wheels.recipes import jax as recipe
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
 
 _GROWTH = 10
@@ -51,33 +51,33 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
             workspace.report("waiting for JAX's other wheels")
             stack.enter_context(locked(host.builds / f"jax-{owner_of(anchor)}.turn"))
         workspace.report("setting up")
-        root = open_root(request.root, host, label=request.label, work_gib=_disk_gib(request, workspace))
+        rootfs = open_rootfs(request.rootfs, host, label=request.label, work_gib=_disk_gib(request, workspace))
         place_trees(request.trees, workspace.work)
         tree = identify_folder(workspace.source)
-        root = root.plus(writable={layout.WORK: workspace.work})
+        rootfs = rootfs.plus(writable={layout.WORK: workspace.work})
         if needs_bazel:
-            check_sdk_serves_targets(request.root.sdk, request.gfx, root)
+            check_sdk_serves_targets(request.rootfs.sdk, request.gfx, rootfs)
             shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
             set_up = time.time()
-            facts = InnerBuild(request, host, root, workspace, caches).run(tree, shelf)
+            record = InnerBuild(request, host, rootfs, workspace, caches).run(tree, shelf)
             times = {"started": workspace.status().started, "set_up": set_up, "finished": time.time()}
             print(
                 describe_build(request.label, read_record(workspace.record), **times, expect_hip=False), file=sys.stderr
             )
         else:
             workspace.report("building")
-            plan = recipe.build_python(request.root.sdk)
-            carry_out(plan, root, workspace)
-            facts = BuildRecord(plan.environment)
+            plan = recipe.build_python(request.rootfs.sdk)
+            carry_out(plan, rootfs, workspace)
+            record = BuildRecord(plan.environment)
         for wheel in [*request.wheels, *request.unbuilt]:
             place = output.with_suffix("").with_suffix(f".{wheel}.zip")
             for file in (place, name_file(place), build_record_file(place)):
                 file.touch()
             if wheel in request.wheels:
-                built = _find_wheel(wheel, request, tree, workspace, root)
+                built = _find_wheel(wheel, request, tree, workspace, rootfs)
                 shutil.copyfile(built, place)
                 name_file(place).write_text(built.name, encoding="utf-8")
-                build_record_file(place).write_text(to_json(facts), encoding="utf-8")
+                build_record_file(place).write_text(to_json(record), encoding="utf-8")
 
 
 def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:
@@ -87,9 +87,9 @@ def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:
     return 1 + _GROWTH * sum(file.stat().st_size for file in request.pinned.downloads.values()) // GIB
 
 
-def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Workspace, root: Sandbox) -> Path:
+def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Workspace, rootfs: Sandbox) -> Path:
     """Picks the wheel by name, version and Python, since build.py also copies older wheels from a kept tree."""
-    project = recipe.project_name(wheel, request.root.sdk, tree)
+    project = recipe.project_name(wheel, request.rootfs.sdk, tree)
     pythons = {"py3", f"cp{request.python.replace('.', '')}"}
 
     def is_wanted(file: Path) -> bool:
@@ -102,14 +102,14 @@ def _find_wheel(wheel: str, request: JaxRequest, tree: JaxTree, workspace: Works
 
     left: set[str] = set()
     for folder in (layout.DIST, recipe.BAZEL_DIST):
-        files = list(resolve(root, folder).glob("*.whl"))
+        files = list(resolve(rootfs, folder).glob("*.whl"))
         left |= {file.name for file in files}
         match list(filter(is_wanted, files)):
             case [only]:
                 return only
     names = printable(", ".join(sorted(left))) or "none"
     raise UserError(
-        f"{request.label}: for ROCm {request.root.sdk.rocm_version} and Python {request.python}, the build should have "
-        f"left one wheel of {project} {tree.version}, and left {names}. "
+        f"{request.label}: for ROCm {request.rootfs.sdk.rocm_version} and Python {request.python}, the build should "
+        f"have left one wheel of {project} {tree.version}, and left {names}. "
         f"Use a JAX that supports this ROCm and this Python.\n{where_to_look(workspace)}"
     )

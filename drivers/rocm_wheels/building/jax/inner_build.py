@@ -50,7 +50,7 @@ def session_of(workspace: Workspace) -> Session:
 class InnerBuild:
     """One run of JAX's own build. The request's source trees must already be in the workspace."""
 
-    def __init__(self, request: JaxRequest, host: Host, root: Sandbox, workspace: Workspace, caches: Caches) -> None:
+    def __init__(self, request: JaxRequest, host: Host, rootfs: Sandbox, workspace: Workspace, caches: Caches) -> None:
         self._request = request
         self._host = host
         self._workspace = workspace
@@ -66,8 +66,8 @@ class InnerBuild:
         if caches.disk and not request.develop:
             caches.disk.mkdir(parents=True, exist_ok=True)
             writable[DISK_CACHE] = caches.disk
-        self._sandbox = root.plus(writable=writable, read_only={PREFIX: self._bazel}, environment=PIP_ENVIRONMENT)
-        unseen = [*request.root.layers, *(file for name, file in request.trees.checkouts.items() if name == CLANG)]
+        self._sandbox = rootfs.plus(writable=writable, read_only={PREFIX: self._bazel}, environment=PIP_ENVIRONMENT)
+        unseen = [*request.rootfs.layers, *(file for name, file in request.trees.checkouts.items() if name == CLANG)]
         self._toolchain = _digest([file.read_text(encoding="utf-8") for file in unseen])
 
     def run(self, tree: JaxTree, shelf: Shelf, *, analyse_only: bool = False) -> BuildRecord:
@@ -115,7 +115,7 @@ class InnerBuild:
             self._sandbox,
             tools=workspace.tools,
             record=workspace.record,
-            sdk=request.root.sdk,
+            sdk=request.rootfs.sdk,
             host=self._host,
             jobs=self._jobs,
             cache="off" if request.develop else request.compile_cache,
@@ -124,7 +124,7 @@ class InnerBuild:
         )
         # XLA's rules use CC as the host compiler and need a clang, but CC may name GCC here.
         sandbox = replace(sandbox, environment={k: v for k, v in sandbox.environment.items() if k not in ("CC", "CXX")})
-        self._session.start(sandbox, request.root.sdk.python, outlives_driver=request.develop)
+        self._session.start(sandbox, request.rootfs.sdk.python, outlives_driver=request.develop)
         write_shell(sandbox, workspace)
         write_atomically(note, json.dumps({"outputs": outputs, "server": server, "environment": sandbox.environment}))
         return sandbox.environment
@@ -135,7 +135,7 @@ class InnerBuild:
     def _plan(self, tree: JaxTree, environment: Mapping[str, str]) -> Plan:
         request = self._request
         project = recipe.JaxProject(
-            sdk=request.root.sdk,
+            sdk=request.rootfs.sdk,
             gfx=request.gfx,
             python=request.python,
             tree=tree,

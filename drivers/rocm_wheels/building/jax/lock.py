@@ -18,8 +18,8 @@ from rocm_wheels.building.jax.recording import RecordingShelf
 from rocm_wheels.building.jax.requests import JaxRequest, LockRequest, Pinned, Trees
 from rocm_wheels.building.jax.trees import place_trees
 from rocm_wheels.building.workspace import open_workspace
-from rocm_wheels.sandbox.root import open_root
-from rocm_wheels.stacks.checkouts.facts import commit_of
+from rocm_wheels.sandbox.rootfs import open_rootfs
+from rocm_wheels.stacks.checkouts.info import commit_of
 from rocm_wheels.stacks.jax_trees import ROCM_JAX, JaxTree, identify, identify_folder
 from rocm_wheels.stacks.locking.conda import bazel_packages
 from rocm_wheels.stacks.locking.downloads import Downloads
@@ -141,12 +141,12 @@ def _analyse(
         flush=True,
     )
     wheels = ["plugin", "pjrt"] if tree.generation == ROCM_JAX else ["jaxlib", "plugin", "pjrt"]
-    build = JaxRequest(request.label, request.root, trees, wheels, python, request.gfx, pinned=pinned)
+    build = JaxRequest(request.label, request.rootfs, trees, wheels, python, request.gfx, pinned=pinned)
     shelf.misses.clear()
-    with open_workspace(host.builds, request.label, request.root.layers[0]) as workspace:
-        root = open_root(request.root, host, label=request.label, work_gib=1)
+    with open_workspace(host.builds, request.label, request.rootfs.layers[0]) as workspace:
+        rootfs = open_rootfs(request.rootfs, host, label=request.label, work_gib=1)
         place_trees(trees, workspace.work)
-        InnerBuild(build, host, root, workspace, Caches()).run(tree, shelf, analyse_only=True)
+        InnerBuild(build, host, rootfs, workspace, Caches()).run(tree, shelf, analyse_only=True)
 
 
 def _stock_wheels(version: str, pythons: Sequence[str], shelf: RecordingShelf, store: Downloads) -> dict[str, str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.requests import RootfsRequest
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Pinned:
 @dataclass(frozen=True)
 class JaxRequest:
     label: str
-    root: RootRequest
+    rootfs: RootfsRequest
     trees: Trees
     # `jax` alone, or any of `jaxlib`, `plugin` and `pjrt`.
     wheels: Sequence[str]
@@ -48,7 +48,7 @@ class JaxRequest:
 @dataclass(frozen=True)
 class LockRequest:
     label: str
-    root: RootRequest
+    rootfs: RootfsRequest
     # The manifests of the checkouts that were named, `jax` among them.
     checkouts: Mapping[str, Path]
     pythons: Sequence[str]

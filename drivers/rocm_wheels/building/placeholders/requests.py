@@ -20,4 +20,4 @@ class SubstituteRequest:
 @dataclass(frozen=True)
 class RestoreRequest:
     wheel: Path
-    held: Path
+    originals: Path

@@ -26,7 +26,7 @@ from rocm_wheels.stacks.manifests import LINK, location_of
 from rocm_wheels.wheel.zips import ZipWriter
 
 
-def substitute_placeholders(request: SubstituteRequest, host: Host, held: Path, rest: Path) -> None:
+def substitute_placeholders(request: SubstituteRequest, host: Host, originals: Path, rest: Path) -> None:
     prepare = request.prepare
     patched = patched_names(prepare)
     if clashes := patched.intersection(request.files):
@@ -40,7 +40,7 @@ def substitute_placeholders(request: SubstituteRequest, host: Host, held: Path, 
             if name not in patched and not manifest[name].startswith(LINK):
                 files[name] = checkout / name
     digests = {name: manifest[name][1:] for name in sorted(files)}
-    _write(files, digests, host, held)
+    _write(files, digests, host, originals)
     manifest |= {name: manifest[name][0] + placeholder_sha256(name) for name in files}
     rest.write_text(json.dumps(manifest), encoding="utf-8")
 

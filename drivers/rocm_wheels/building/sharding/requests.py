@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.base.requests import BuildRequest, RootRequest
+from rocm_wheels.base.requests import BuildRequest, RootfsRequest
 
 HOST = "host"
 # Members that the configure step adds to its archives, beside the source tree. The 1 is the format's version.
@@ -24,7 +24,7 @@ class ShardRequest:
     """The request leaves out the GPU list, so that a shard's cached result can be reused for any list."""
 
     label: str
-    root: RootRequest
+    rootfs: RootfsRequest
     common: Path
     # An empty file if the shard has no pass.
     own: Path

@@ -20,7 +20,7 @@ from rocm_wheels.compiling.shard_results import collecting_results, pack_results
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sandbox.root import open_root
+from rocm_wheels.sandbox.rootfs import open_rootfs
 
 _WORK_GIB = 1
 
@@ -32,7 +32,7 @@ def compile_shard(request: ShardRequest, host: Host, output: Path) -> None:
     jobs = host.jobs or measure_machine().jobs
     with open_workspace(host.builds, request.label, output) as workspace:
         workspace.report("setting up", jobs)
-        sandbox = open_root(request.root, host, label=request.label, work_gib=_WORK_GIB)
+        sandbox = open_rootfs(request.rootfs, host, label=request.label, work_gib=_WORK_GIB)
         sandbox = sandbox.plus(writable={layout.WORK: workspace.work})
         for archive in (request.common, request.own):
             _unpack(archive, sandbox)
@@ -41,7 +41,7 @@ def compile_shard(request: ShardRequest, host: Host, output: Path) -> None:
             sandbox,
             tools=workspace.tools,
             record=workspace.record,
-            sdk=request.root.sdk,
+            sdk=request.rootfs.sdk,
             host=host,
             jobs=jobs,
             cache="ccache",

@@ -20,7 +20,7 @@ from rocm_wheels.stacks.manifests import LINK, location_of
 def prepare_source(request: PrepareRequest, host: Host, output: Path) -> None:
     if request.series or request.recipe == "debian_torch":
         raise UserError(f"{request.label}: Debian's source is for Linux. Give a checkout of upstream's.")
-    with open_step(request.root, host, label=request.label, purpose="prepare", output=output) as step:
+    with open_step(request.rootfs, host, label=request.label, purpose="prepare", output=output) as step:
         step.workspace.report("preparing the source")
         tree = step.places.source
         unpack_tree(request.archives, tree)

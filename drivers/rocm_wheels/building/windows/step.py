@@ -10,7 +10,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import locked, remove_tree
 from rocm_wheels.base.host import Host
-from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.requests import RootfsRequest
 from rocm_wheels.building.failure import first_error
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.recipes.plan import Plan
@@ -66,7 +66,7 @@ class Step:
 
 
 @contextlib.contextmanager
-def open_step(request: RootRequest, host: Host, *, label: str, purpose: str, output: Path) -> Iterator[Step]:
+def open_step(request: RootfsRequest, host: Host, *, label: str, purpose: str, output: Path) -> Iterator[Step]:
     """Yields a step with an empty work folder, which is removed on success and kept for debugging on failure."""
     if request.isolation != "none":
         raise UserError(f"{label} asks for the isolation {request.isolation}, which Windows lacks. Ask for none.")

@@ -27,16 +27,16 @@ from rocm_wheels.sandbox.windows.venv import Venv
 def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
     recipe = load_recipe(request.recipe)
     check_torch_has_rocm(request)
-    with open_step(request.root, host, label=request.label, purpose="build", output=output) as step:
+    with open_step(request.rootfs, host, label=request.label, purpose="build", output=output) as step:
         jobs = host.jobs or usable_cores()
         step.workspace.report("setting up", jobs)
         environment = step.machine.compiler_environment() | _cache_environment(request, host, step)
-        python = step.machine.python(request.root.sdk.python)
+        python = step.machine.python(request.rootfs.sdk.python)
         require_room(step.root, recipe.DISK_GIB * GIB, request.label)
         project = _set_up_project(request, step, python)
         plan = recipe.build(project)
         folders = [str(Path(project.python).parent), str(project.sdk_folder / "bin"), environment["PATH"]]
-        environment |= {"PATH": os.pathsep.join(folders), **request.root.sdk.environment}
+        environment |= {"PATH": os.pathsep.join(folders), **request.rootfs.sdk.environment}
         step.workspace.report("building")
         step.carry_out(plan, environment | dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs)))
         if plan.installs_prefix:
@@ -68,7 +68,7 @@ def _cache_environment(request: BuildRequest, host: Host, step: Step) -> dict[st
 
 def _set_up_project(request: BuildRequest, step: Step, python: str) -> Project:
     places, machine = step.places, step.machine
-    top = unpacked_sdk(request.root, step.root, request.label)
+    top = unpacked_sdk(request.rootfs, step.root, request.label)
     with tarfile.open(request.source) as source:
         source.extractall(places.source, filter="data")
     venv = Venv.create(python, places.venv, machine.bare_environment() | step.own_environment())
@@ -80,7 +80,7 @@ def _set_up_project(request: BuildRequest, step: Step, python: str) -> Project:
     venv.prepare_for_building()
     for role, archive in request.archives.items():
         unpack_tree([archive], places.unpacked / role)
-    sdk = request.root.sdk
+    sdk = request.rootfs.sdk
     return Project(
         sdk=replace(
             sdk,
@@ -108,10 +108,10 @@ def _set_up_project(request: BuildRequest, step: Step, python: str) -> Project:
 
 
 def _build_record(request: BuildRequest, plan: Plan, step: Step) -> BuildRecord:
-    root = step.root.as_posix()
+    rootfs = step.root.as_posix()
     recorded = without_values(plan.environment, request.env)
     return BuildRecord(
-        environment={name: value.replace(root, "%ROCM_WHEELS_WORK%") for name, value in recorded.items()},
+        environment={name: value.replace(rootfs, "%ROCM_WHEELS_WORK%") for name, value in recorded.items()},
         settings=request.config_settings,
         inputs=sorted([*map(real_name, request.wheels), *(archive.name for archive in request.archives.values())]),
         required_members=plan.required_members,

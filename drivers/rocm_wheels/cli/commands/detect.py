@@ -57,7 +57,7 @@ def _rc_word(flag: str) -> str:
 def detect(given: str | None, variables: Mapping[str, str]) -> Detection:
     found = Detection()
     folder = _find_rocm(given, variables, found.lines)
-    facts = _use_rocm(folder, found) if folder else {}
+    installed = _use_rocm(folder, found) if folder else {}
 
     search_path = [*([str(folder / "bin")] if folder else []), variables.get("PATH", os.defpath)]
     gpus = find_gpus(ROOT, shutil.which("rocminfo", path=os.pathsep.join(search_path)), variables)
@@ -68,7 +68,7 @@ def detect(given: str | None, variables: Mapping[str, str]) -> Detection:
 
     targets = []
     for target in sorted({*gpus.targets, *overridden.targets}):
-        if obstacle := _obstacle(target, facts):
+        if obstacle := _obstacle(target, installed):
             found.lines.append(f"{target} is left out: {obstacle}.")
         else:
             targets.append(target)
@@ -79,13 +79,13 @@ def detect(given: str | None, variables: Mapping[str, str]) -> Detection:
     return found
 
 
-def _obstacle(target: str, facts: Mapping[str, Any]) -> str:
+def _obstacle(target: str, installed: Mapping[str, Any]) -> str:
     """Returns why Bazel would refuse this target, and so the whole GPU list, or "" if it would not."""
     if not (known := read_literals("gpu_table.bzl")["PROCESSORS"].get(target)):
         return "rules_rocm does not know it. Update rules_rocm, or add it to gpu_table.bzl"
-    if facts and known.get("llvm", 0) > facts["llvm"]:
-        return f"it needs LLVM {known['llvm']}, and this ROCm has LLVM {facts['llvm']}"
-    if facts and facts["targets"] and "generic" not in target and target not in facts["targets"]:
+    if installed and known.get("llvm", 0) > installed["llvm"]:
+        return f"it needs LLVM {known['llvm']}, and this ROCm has LLVM {installed['llvm']}"
+    if installed and installed["targets"] and "generic" not in target and target not in installed["targets"]:
         return "this ROCm has no libraries for it"
     return ""
 
@@ -95,12 +95,12 @@ def _use_rocm(folder: Path, found: Detection) -> dict[str, Any]:
     try:
         if not str(folder).isprintable():
             raise local_rocm.UnusableError("its folder's name has control characters")
-        facts = local_rocm.facts_of(local_rocm.Installation(folder, str))
+        installed = local_rocm.describe_installation(local_rocm.Installation(folder, str))
     except (local_rocm.UnusableError, OSError) as error:
         found.lines.append(f"The flags leave that ROCm out: {error}.")
         return {}
     found.flags += [f"{_SETTING}stack=local", f"--repo_env=ROCM_PATH={folder}"]
-    return facts
+    return installed
 
 
 def _find_rocm(given: str | None, variables: Mapping[str, str], lines: list[str]) -> Path | None:

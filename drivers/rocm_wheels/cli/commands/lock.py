@@ -1,4 +1,4 @@
-"""Pins every file of a stack: Debian's packages, or AMD's SDK and the PyTorch family's sources."""
+"""Pins every file of a stack: Debian's packages, or AMD's SDK and the sources of the PyTorch packages."""
 
 import argparse
 import os

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from rocm_wheels.compiling.launcher import facts
 from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, find_sources, object_of
 from rocm_wheels.compiling.launcher.entries import Entry, Store, fill, search
-from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_root
+from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_rootfs
 from rocm_wheels.compiling.launcher.inputs import CHANGED, Inputs, check_untouched, identity_of, inputs_of
 from rocm_wheels.compiling.launcher.key import Command, Scan, command_digest, digest_of, scan
 from rocm_wheels.compiling.launcher.observer import WROTE, Observation, UncacheableError, observe
@@ -155,7 +155,7 @@ class CachedCompile:
         further = _further_facts(used, [each.inputs for each in _scans(keyed)])
         # The assembler finds its files through -I, which the key may leave out. So if the compile read a further file
         # other than the toolchain's bitcode, the result is valid only for this exact command.
-        if any(name[0] == facts.CONTENT and not (is_in_root(name[1:]) and name.endswith(".bc")) for name in further):
+        if any(name[0] == facts.CONTENT and not (is_in_rootfs(name[1:]) and name.endswith(".bc")) for name in further):
             further[facts.COMMAND] = keyed.own.command
             further |= {name: value for name, value in used.facts.items() if value == facts.ABSENT}
         for path in set(_NAMED_BY_COLUMN.findall(content)):

@@ -23,7 +23,7 @@ _ROOT = ("/usr/", "/opt/", "/etc/", "/lib/", "/lib64/", "/bin/", "/sbin/")
 _PROGRAM_HEAD = 4096
 
 
-def is_in_root(path: str) -> bool:
+def is_in_rootfs(path: str) -> bool:
     return path.startswith(_ROOT) and ("/../" not in path or os.path.normpath(path).startswith(_ROOT))
 
 
@@ -69,7 +69,7 @@ def _program(name: str) -> str:
     The compiler's own programs are hashed in full once, in the toolchain's fingerprint.
     """
     path = find_program(name)
-    if not is_in_root(path):
+    if not is_in_rootfs(path):
         return path
     with open(path, "rb") as file:
         return f"{os.fstat(file.fileno()).st_size} {digest(file.read(_PROGRAM_HEAD))}"

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from rocm_wheels.compiling.launcher import facts, observer
-from rocm_wheels.compiling.launcher.facts import Facts, Present, find_program, is_in_root
+from rocm_wheels.compiling.launcher.facts import Facts, Present, find_program, is_in_rootfs
 from rocm_wheels.compiling.launcher.observer import Observation, UncacheableError
 from rocm_wheels.compiling.launcher.process import SCRATCH
 
@@ -62,7 +62,7 @@ def inputs_of(seen: Observation, compiler: str, outputs: list[str], present: Pre
 def check_untouched(known: Facts, since: float) -> None:
     """A file is hashed after the compiler read it, so it must not have changed in between."""
     for name in known:
-        if name[0] == facts.CONTENT and not is_in_root(path := name[1:]):
+        if name[0] == facts.CONTENT and not is_in_rootfs(path := name[1:]):
             try:
                 if max(os.stat(path).st_ctime, os.lstat(path).st_ctime) < since:
                     continue
@@ -75,7 +75,7 @@ _PLAIN_NOTES = {observer.LISTED: facts.LISTING, observer.RESOLVED: facts.REAL_PA
 
 
 def _note_file(found: Inputs, letter: str, path: str, times: int) -> list[str]:
-    if letter == observer.LINKED and is_in_root(path):
+    if letter == observer.LINKED and is_in_rootfs(path):
         return []
     try:
         status = os.stat(path)
@@ -85,7 +85,7 @@ def _note_file(found: Inputs, letter: str, path: str, times: int) -> list[str]:
         raise UncacheableError(CHANGED) from None
     is_file = stat.S_ISREG(status.st_mode)
     # Hash a project's file even if it was only stat'ed: clang checks a module's headers by size and time alone.
-    if stat.S_ISDIR(status.st_mode) or (letter == observer.FOUND and (is_in_root(path) or not is_file)):
+    if stat.S_ISDIR(status.st_mode) or (letter == observer.FOUND and (is_in_rootfs(path) or not is_file)):
         return [facts.KIND + path]
     if not is_file:
         raise UncacheableError("it reads a pipe or a device")
@@ -106,7 +106,7 @@ def _check_complete(seen: Observation, compiler: str) -> None:
     if seen.names(observer.UNCLEAR) or any("/" not in name for name in seen.names(observer.LOADED)):
         raise UncacheableError("it uses a path that cannot be followed")
     for name in (*seen.names(observer.RAN), *seen.names(observer.STARTED)):
-        if not is_in_root(path := find_program(name)) and os.path.dirname(path) != os.path.dirname(compiler):
+        if not is_in_rootfs(path := find_program(name)) and os.path.dirname(path) != os.path.dirname(compiler):
             raise UncacheableError("it runs a program from outside the toolchain")
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rocm_wheels.compiling.launcher import facts
 from rocm_wheels.compiling.launcher.arguments import dependency_file, dependency_flags, without_output
 from rocm_wheels.compiling.launcher.digests import digest
-from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_root
+from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_rootfs
 from rocm_wheels.compiling.launcher.inputs import CHANGED, Inputs, identity_of, inputs_of
 from rocm_wheels.compiling.launcher.observer import READ, UncacheableError, observe
 from rocm_wheels.compiling.launcher.plain_flags import (
@@ -85,7 +85,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
         or any("assembler" in flag for flag in flags)
         or not all(itertools.starmap(is_plain_variable, keyed_variables.items()))
         # A project's file that was read but is no header, such as a config file, may hold further flags.
-        or not all(is_in_root(path) or _HEADER.search(path) for path in unshown)
+        or not all(is_in_rootfs(path) or _HEADER.search(path) for path in unshown)
     ):
         parts += [whole_command, contents, _searched(inputs.facts)]
     elif has_debug_information(arguments) or text.uses_columns:
@@ -117,14 +117,14 @@ def _identity(path: str) -> str:
 def _searched(known: Facts) -> Facts:
     """Returns what was found and missed among the project's files."""
     letters = (facts.KIND, facts.LISTING, facts.REAL_PATH)
-    return {name: value for name, value in known.items() if name[0] in letters and not is_in_root(name[1:])}
+    return {name: value for name, value in known.items() if name[0] in letters and not is_in_rootfs(name[1:])}
 
 
 def _twins(contents: dict[str, str], present: Present) -> Facts:
     """Records which headers with equal content are one file, since `#pragma once` treats a link and a copy apart."""
     alike = defaultdict(list)
     for path, value in contents.items():
-        if not is_in_root(path):
+        if not is_in_rootfs(path):
             alike[value].append(path)
     pairs = [pair for paths in alike.values() for pair in itertools.pairwise(paths)]
     return {(name := facts.SAME_FILE + "\0".join(pair)): present[name] for pair in pairs}

@@ -7,7 +7,7 @@ the project's files. A compile that has one is still cached, but under a stricte
 import re
 
 from rocm_wheels.compiling.launcher.arguments import with_previous
-from rocm_wheels.compiling.launcher.facts import is_in_root
+from rocm_wheels.compiling.launcher.facts import is_in_rootfs
 
 _SHOWN_BY_PREPROCESSING = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
 _DEPENDENCY_OPTIONS = ("-MF", "-MT", "-MQ")
@@ -74,7 +74,7 @@ def is_plain_variable(name: str, value: str) -> bool:
 
 
 def _is_toolchain(folders: str) -> bool:
-    return all(is_in_root(f"{folder}/") for folder in folders.split(":"))
+    return all(is_in_rootfs(f"{folder}/") for folder in folders.split(":"))
 
 
 def has_debug_information(arguments: list[str]) -> bool:

@@ -15,7 +15,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, shared_flags
-from rocm_wheels.compiling.launcher.facts import Present, is_in_root
+from rocm_wheels.compiling.launcher.facts import Present, is_in_rootfs
 from rocm_wheels.compiling.launcher.inputs import Inputs
 from rocm_wheels.compiling.launcher.key import Command, Scan, digest_of, scan
 from rocm_wheels.compiling.launcher.observer import UncacheableError
@@ -82,7 +82,7 @@ def with_header(settings: Settings, header: Header, argv: list[str]) -> list[str
 def add_dependencies(command: Command, header: Header | None) -> None:
     """Adds the headers to the compile's dependency file, so that an edit to one rebuilds the object."""
     if header and os.path.isfile(path := dependency_file(command.arguments)):
-        names = [os.fsencode(name) for name in header.scan.inputs.identities if not is_in_root(name)]
+        names = [os.fsencode(name) for name in header.scan.inputs.identities if not is_in_rootfs(name)]
         words = b"".join(b" " + re.sub(rb"([ #])", rb"\\\1", name).replace(b"$", b"$$") for name in names)
         with open(path, "r+b") as file:
             text = re.sub(rb":(?=\s)", lambda _: b":" + words, file.read(), count=1)

@@ -15,7 +15,7 @@ from rocm_wheels.base.records import read_json, to_json
 from rocm_wheels.base.requests import name_file, real_name
 from rocm_wheels.building.placeholders.restoring import replace_placeholders
 from rocm_wheels.release.finishing.amd_rocm import version_range
-from rocm_wheels.release.finishing.build_root import BuildRoot
+from rocm_wheels.release.finishing.build_rootfs import BuildRootfs
 from rocm_wheels.release.finishing.dependencies import FinishedSummary, read_dependency
 from rocm_wheels.release.finishing.provenance import Provenance, record_provenance
 from rocm_wheels.release.finishing.repair import Repaired, hashed_suppliers, repair
@@ -52,16 +52,16 @@ def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
     with scratch_folder(host, output) as scratch:
         with _blaming(request.label):
             with refusing_damage(built_name), contextlib.ExitStack() as files:
-                root = BuildRoot(request.root, host, request.label)
-                if request.repaired and request.held:
+                rootfs = BuildRootfs(request.rootfs, host, request.label)
+                if request.repaired and request.originals:
                     archive = files.enter_context(zipfile.ZipFile(request.repaired))
                     draft = Draft(archive, real_name(request.repaired), None, is_ours=True)
                     repaired = read_json(Repaired, _result_file(request.repaired))
-                    replace_placeholders(draft, files.enter_context(zipfile.ZipFile(request.held)))
+                    replace_placeholders(draft, files.enter_context(zipfile.ZipFile(request.originals)))
                 else:
                     built = files.enter_context(zipfile.ZipFile(request.wheel))
-                    draft, repaired = _repaired(request, built, root, host, scratch)
-                provenance = _edit(draft, request, root, repaired)
+                    draft, repaired = _repaired(request, built, rootfs, host, scratch)
+                provenance = _edit(draft, request, rootfs, repaired)
                 wheel = draft.write(scratch, jobs=host.jobs or usable_cores(), compress=request.compress)
             report = audit_wheel(wheel, wheel.name, provenance.expected)
             if report.faults:
@@ -88,7 +88,7 @@ def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
         refusing_damage(real_name(request.wheel)),
         zipfile.ZipFile(request.wheel) as built,
     ):
-        draft, repaired = _repaired(request, built, BuildRoot(request.root, host, request.label), host, scratch)
+        draft, repaired = _repaired(request, built, BuildRootfs(request.rootfs, host, request.label), host, scratch)
         draft.write_as(output, jobs=host.jobs or usable_cores(), compress=request.compress)
     name_file(output).write_text(draft.name, encoding="utf-8")
     _result_file(output).write_text(to_json(repaired), encoding="utf-8")
@@ -107,26 +107,26 @@ def _blaming(label: str) -> Iterator[None]:
 
 
 def _repaired(
-    request: FinishRequest | RepairRequest, built: zipfile.ZipFile, root: BuildRoot, host: Host, scratch: Path
+    request: FinishRequest | RepairRequest, built: zipfile.ZipFile, rootfs: BuildRootfs, host: Host, scratch: Path
 ) -> tuple[Draft, Repaired]:
     name = real_name(request.wheel)
     unpacked = sum(member.file_size for member in built.infolist())
     host.require_disk(unpacked + request.wheel.stat().st_size, f"finishing {name}")
     draft = Draft(built, name, scratch)
-    return draft, repair(draft, root, request, scratch)
+    return draft, repair(draft, rootfs, request, scratch)
 
 
-def _edit(draft: Draft, request: FinishRequest, root: BuildRoot, repaired: Repaired) -> Provenance:
+def _edit(draft: Draft, request: FinishRequest, rootfs: BuildRootfs, repaired: Repaired) -> Provenance:
     libraries = repaired.libraries
     dependencies = [read_dependency(path) for path in request.dependencies]
     draft.metadata.require(request.requires)
     # Never add a requirement on `rocm`: only AMD's index has it, and PyPI's project of that name is a placeholder.
     required = {canonicalize_name(it.name) for it in draft.metadata.requirements_for(request.python)}
     if repaired.links_rocm and "rocm" not in required:
-        draft.metadata.require_external("ROCm", version_range(root.sdk.rocm_version))
+        draft.metadata.require_external("ROCm", version_range(rootfs.sdk.rocm_version))
     siblings = [read_dependency(path) for path in request.siblings]
     settle_versions(draft, request.stamp, siblings, hashed_suppliers(libraries, dependencies), request.python)
-    provenance = record_provenance(request, draft.project, root, libraries)
+    provenance = record_provenance(request, draft.project, rootfs, libraries)
     draft.members[f"{draft.dist_info}/{PROVENANCE_FILE}"] = Member(provenance.content())
     draft.members[f"{draft.dist_info}/{SBOM_FILE}"] = Member(sbom_content(draft.name, provenance))
     return provenance

@@ -10,8 +10,8 @@ from rocm_wheels.base.build_record import DEVELOPMENT_MODE, SWITCH_STATES, Build
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.records import read_json
 from rocm_wheels.base.requests import PrepareRequest
-from rocm_wheels.release.finishing.build_root import BuildRoot
-from rocm_wheels.release.finishing.requests import FinishRequest, Source, SourceFacts
+from rocm_wheels.release.finishing.build_rootfs import BuildRootfs
+from rocm_wheels.release.finishing.requests import FinishRequest, Source, SourceInfo
 from rocm_wheels.release.finishing.summary import PROVENANCE_VERSION, Libraries
 from rocm_wheels.wheel.audit.findings import Expected
 
@@ -26,7 +26,7 @@ class File:
 
 
 @dataclass(frozen=True)
-class RecordedSource(SourceFacts):
+class RecordedSource(SourceInfo):
     # Left out if the commit identifies the source, since archives of one commit can differ between git versions.
     archives: Sequence[File] = ()
     # One hash for the files that the declaration or a checkout's manifest lists, and their paths.
@@ -68,8 +68,8 @@ def json_content(record: Mapping[str, object]) -> bytes:
     return (json.dumps(record, indent=1, sort_keys=True) + "\n").encode()
 
 
-def record_provenance(request: FinishRequest, project: str, root: BuildRoot, libraries: Libraries) -> Provenance:
-    facts = read_json(BuildRecord, request.build_record) if request.build_record else BuildRecord()
+def record_provenance(request: FinishRequest, project: str, rootfs: BuildRootfs, libraries: Libraries) -> Provenance:
+    record = read_json(BuildRecord, request.build_record) if request.build_record else BuildRecord()
     prepared = read_json(PrepareRequest, request.prepared) if request.prepared else None
     sources = list(map(_recorded, request.sources))
     if prepared:
@@ -81,28 +81,28 @@ def record_provenance(request: FinishRequest, project: str, root: BuildRoot, lib
         patches=_hashed([*(prepared.patches if prepared else ()), *request.patches]),
         sdk=RecordedSdk(
             name=request.stack,
-            version=root.sdk.rocm_version,
-            fingerprint="".join(layer.installed for layer in root.layers),
-            archives={archive.file.name: archive.sha256 for layer in root.layers for archive in layer.archives},
+            version=rootfs.sdk.rocm_version,
+            fingerprint="".join(layer.installed for layer in rootfs.layers),
+            archives={archive.file.name: archive.sha256 for layer in rootfs.layers for archive in layer.archives},
         ),
         expected=Expected(
             gfx=request.gfx,
             gpu_libraries=request.gpu_libraries,
             partial_gpu_libraries=request.partial_gpu_libraries,
             image_processors=request.image_processors,
-            required_members=facts.required_members,
+            required_members=record.required_members,
             external_libraries=sorted({*libraries.external, *libraries.from_dependencies, *libraries.from_rocm}),
         ),
-        features=[*mode, *request.features, *facts.features, *_switched(facts.environment)],
-        build=facts,
+        features=[*mode, *request.features, *record.features, *_switched(record.environment)],
+        build=record,
         libraries=libraries,
     )
 
 
 def _recorded(source: Source) -> RecordedSource:
-    facts = asdict(source)
-    manifest = facts.pop("manifest")
-    return RecordedSource(**facts, files_sha256=sha256_of(manifest) if manifest else "")
+    record = asdict(source)
+    manifest = record.pop("manifest")
+    return RecordedSource(**record, files_sha256=sha256_of(manifest) if manifest else "")
 
 
 def _hashed(files: Iterable[Path]) -> list[File]:

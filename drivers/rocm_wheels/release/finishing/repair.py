@@ -18,7 +18,7 @@ from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.release.finishing import search_paths
 from rocm_wheels.release.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_other_soname, needs_math_package
-from rocm_wheels.release.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot, describe
+from rocm_wheels.release.finishing.build_rootfs import SYSTEM_LIBRARY_FOLDERS, BuildRootfs, describe
 from rocm_wheels.release.finishing.copies import Library, forwarders
 from rocm_wheels.release.finishing.dependencies import defined_by_dependencies, read_dependency
 from rocm_wheels.release.finishing.dlls import imports_rocm
@@ -63,7 +63,7 @@ class _File:
     copy: Path
     linking: Linking
     # For a bundled library: its path in the build environment, and the member that it was first bundled for.
-    path_in_root: str = ""
+    path_in_rootfs: str = ""
     wanted_by: str = ""
     # The name to ask for in place of each needed one, and the members, of any wheel, that supply them.
     needed: dict[str, str] = field(default_factory=dict)
@@ -80,11 +80,11 @@ class _File:
         return read_symbols(self.copy, self.member)
 
 
-def repair(draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> Repaired:
+def repair(draft: Draft, rootfs: BuildRootfs, request: FinishRequest | RepairRequest, scratch: Path) -> Repaired:
     if draft.name.endswith("-win_amd64.whl"):
         # On Windows the recipe has already added the DLLs, and the audit reports any that is missing.
         return Repaired(links_rocm=imports_rocm(draft))
-    return _Repair(draft, root, request, scratch).run()
+    return _Repair(draft, rootfs, request, scratch).run()
 
 
 def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> list[Summary]:
@@ -94,8 +94,10 @@ def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> l
 
 
 class _Repair:
-    def __init__(self, draft: Draft, root: BuildRoot, request: FinishRequest | RepairRequest, scratch: Path) -> None:
-        self._draft, self._root, self._request, self._scratch = draft, root, request, scratch
+    def __init__(
+        self, draft: Draft, rootfs: BuildRootfs, request: FinishRequest | RepairRequest, scratch: Path
+    ) -> None:
+        self._draft, self._rootfs, self._request, self._scratch = draft, rootfs, request, scratch
         self._dependencies = [read_dependency(path) for path in request.dependencies]
         linkings = ((member, copy, read_linking(copy)) for member, copy in sorted(draft.elf_files.items()))
         self._own = [_File(member, copy, linking) for member, copy, linking in linkings if linking]
@@ -137,7 +139,7 @@ class _Repair:
 
     def _set_tag(self, files: Sequence[_File]) -> list[str]:
         """Sets the manylinux tag, and returns the recent glibc and libstdc++ symbols that the wheel defines."""
-        runtime = SystemRuntime(self._root)
+        runtime = SystemRuntime(self._rootfs)
         bundled = {library.member: library for library in self._bundled.values()}
         host_files = [HostFile(it.member, [*it.needed.values()], it.symbols, bundled.get(it.member)) for it in files]
         minor = oldest_policy(host_files, runtime, self._defined_by_others, self._request.manylinux)
@@ -148,16 +150,16 @@ class _Repair:
         """ROCm's libraries do not count: what they export of the C++ library differs from one build to the next."""
         found = defined_by_dependencies(symbols, self._request.dependencies, self._scratch)
         for name in self._external if symbols else ():
-            path = self._root.find(name, SYSTEM_LIBRARY_FOLDERS)
-            if path and read_linking(library := self._root.sandbox.on_host(path)):
+            path = self._rootfs.find(name, SYSTEM_LIBRARY_FOLDERS)
+            if path and read_linking(library := self._rootfs.sandbox.on_host(path)):
                 found |= read_symbols(library, path).exports.keys() & symbols
         return found
 
     def _plan(self, file: _File, files: Sequence[_File]) -> Change:
         # Drop a bundled library's own search path, which was meant for its place in the build environment.
-        entries = [] if file.path_in_root else search_paths.relative_entries(file.linking.search_path)
+        entries = [] if file.path_in_rootfs else search_paths.relative_entries(file.linking.search_path)
         entries = search_paths.leading_to(file.suppliers, file.member, entries)
-        change = Change(file.name if file.path_in_root else file.linking.soname, file.needed)
+        change = Change(file.name if file.path_in_rootfs else file.linking.soname, file.needed)
         if not file.from_rocm:
             return replace(change, rpath=entries)
         with_math = needs_math_package(self._from_rocm)
@@ -226,7 +228,7 @@ class _Repair:
                 self._from_dependencies[posixpath.basename(path)] = name_and_version(dependency.name)[0]
                 return posixpath.basename(path), path
         if name not in self._bundled:
-            path = self._find_in_root(file, needed)
+            path = self._find_in_rootfs(file, needed)
             if (is_in_sdk := self._is_in_sdk(name, path)) or self._is_loaded_by_rocm(name):
                 self._from_rocm.add(name)
                 file.from_rocm += [name] if is_in_sdk else []
@@ -236,10 +238,10 @@ class _Repair:
 
     def _is_rocms(self, name: str) -> bool:
         """Outside AMD's SDK, OpenMP is a library like any other."""
-        return is_rocm_library(name) and (self._root.has_amds_sdk or not _OPENMP.fullmatch(name))
+        return is_rocm_library(name) and (self._rootfs.has_amds_sdk or not _OPENMP.fullmatch(name))
 
     def _check_soname(self, file: _File, name: str) -> None:
-        if not self._root.has_amds_sdk and (amds := amds_other_soname(name, self._root.sdk.rocm_version)):
+        if not self._rootfs.has_amds_sdk and (amds := amds_other_soname(name, self._rootfs.sdk.rocm_version)):
             raise UserError(
                 f"{printable(file.wanted_by or file.member)} needs {name}, and AMD's own ROCm has {amds} instead, so "
                 "the wheel would not load there. Build without that library, or with AMD's SDK. For a wheel that is "
@@ -247,7 +249,9 @@ class _Repair:
             )
 
     def _is_in_sdk(self, name: str, path: str | None) -> bool:
-        return bool(self._root.find(name, self._root.sdk_library_folders) or (path and self._root.is_in_sdk(path)))
+        return bool(
+            self._rootfs.find(name, self._rootfs.sdk_library_folders) or (path and self._rootfs.is_in_sdk(path))
+        )
 
     def _is_loaded_by_rocm(self, name: str) -> bool:
         # Do not bundle what ROCm's runtime loads too. Two copies in one process would call each other's functions, even
@@ -258,8 +262,8 @@ class _Repair:
     @functools.cached_property
     def _runtime_needs(self) -> Sequence[str]:
         """The sonames that ROCm's runtime links, which are therefore in every process that uses ROCm."""
-        path = self._root.find("libhsa-runtime64.so.1", [*self._root.sdk_library_folders, *SYSTEM_LIBRARY_FOLDERS])
-        linking = read_linking(self._root.sandbox.on_host(path)) if path else None
+        path = self._rootfs.find("libhsa-runtime64.so.1", [*self._rootfs.sdk_library_folders, *SYSTEM_LIBRARY_FOLDERS])
+        linking = read_linking(self._rootfs.sandbox.on_host(path)) if path else None
         return linking.needed if linking else []
 
     def _own_member(self, file: _File, name: str) -> str | None:
@@ -297,32 +301,32 @@ class _Repair:
         members = (self._own_member(file, posixpath.basename(name)) for name in file.linking.needed)
         return any(member and part_of(member) == part_of(file.member) for member in members)
 
-    def _find_in_root(self, file: _File, needed: str) -> str | None:
+    def _find_in_rootfs(self, file: _File, needed: str) -> str | None:
         folder, name = posixpath.split(needed)
-        searched = [expanded(entry, posixpath.dirname(file.path_in_root)) for entry in file.linking.search_path]
+        searched = [expanded(entry, posixpath.dirname(file.path_in_rootfs)) for entry in file.linking.search_path]
         # The compiler's folder is last, as it may have a libgomp.so.1 that is not GCC's.
-        folders = (folder, *searched, *SYSTEM_LIBRARY_FOLDERS, *self._root.compiler_library_folders)
-        return self._root.find(name, [it for it in folders if it.startswith("/")])
+        folders = (folder, *searched, *SYSTEM_LIBRARY_FOLDERS, *self._rootfs.compiler_library_folders)
+        return self._rootfs.find(name, [it for it in folders if it.startswith("/")])
 
     def _bundle(self, file: _File, name: str, path: str | None) -> Bundled:
-        linking = read_linking(self._root.sandbox.on_host(path)) if path else None
+        linking = read_linking(self._rootfs.sandbox.on_host(path)) if path else None
         if not path or not linking:
-            through = f", through {file.path_in_root}," if file.path_in_root else ""
+            through = f", through {file.path_in_rootfs}," if file.path_in_rootfs else ""
             raise UserError(
                 f"{printable(file.wanted_by or file.member)} needs{through} {printable(name)}, which is not in the "
                 "wheel, its dependencies or the stack. Have the build install it in the wheel, or leave it to the "
                 f'user\'s system with external_libraries = ["{printable(name)}"].'
             )
         # Put a hash in the name, as auditwheel does, so that no other version of the library is loaded in its place.
-        source = self._root.sandbox.on_host(path)
+        source = self._rootfs.sandbox.on_host(path)
         stem, dot, rest = posixpath.basename(path).partition(".")
         member = f"{self._draft.project}.libs/{stem}-{(digest := sha256_of(source))[:8]}{dot}{rest}"
         if member not in self._draft.members:
             copy = Path(shutil.copyfile(source, self._scratch / f"bundled-{len(self._bundled)}"))
             self._draft.members[member] = Member(copy, executable=True)
             self._pending.append(_File(member, copy, linking, path, file.wanted_by or file.member))
-        if owner := self._root.owner(path):
-            for licence, text in self._root.licences(owner).items():
+        if owner := self._rootfs.owner(path):
+            for licence, text in self._rootfs.licences(owner).items():
                 self._draft.members[f"{self._draft.dist_info}/licenses/bundled/{licence}"] = Member(text)
         return Bundled(name, member, path, digest, describe(owner) if owner else None)
 

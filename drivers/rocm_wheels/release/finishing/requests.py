@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.base.build_record import Feature
-from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.requests import RootfsRequest
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Stamp:
 
 
 @dataclass(frozen=True)
-class SourceFacts:
+class SourceInfo:
     name: str
     description: str
     version: str = ""
@@ -30,7 +30,7 @@ class SourceFacts:
 
 
 @dataclass(frozen=True)
-class Source(SourceFacts):
+class Source(SourceInfo):
     # For a checkout, the file that lists its files' hashes.
     manifest: Path | None = None
 
@@ -41,7 +41,7 @@ class RepairRequest:
 
     label: str
     wheel: Path
-    root: RootRequest
+    rootfs: RootfsRequest
     external_libraries: Sequence[str]
     dependencies: Sequence[Path]
     compress: bool
@@ -52,7 +52,7 @@ class RepairRequest:
 class FinishRequest:
     label: str
     wheel: Path
-    root: RootRequest
+    rootfs: RootfsRequest
     stack: str
     gfx: Sequence[str]
     gpu_libraries: Sequence[str]
@@ -89,7 +89,7 @@ class FinishRequest:
     awaits_import_check: bool = False
     # For a wheel with placeholders: the output of its repair step, and the zip file of the real Python files.
     repaired: Path | None = None
-    held: Path | None = None
+    originals: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class GatherRequest:
 @dataclass(frozen=True)
 class ImportRequest:
     label: str
-    root: RootRequest
+    rootfs: RootfsRequest
     # Such as 3.13.
     python: str
     # Here and in `offered`: .whl files, or folders that hold them.

@@ -76,9 +76,9 @@ def _ancestor(source: RecordedSource) -> _Entry:
         entry["version"] = source.version
     if source.commit:
         entry["pedigree"] = {"commits": [{"uid": source.commit}]}
-    facts = [("dirty", "true" if source.dirty else ""), ("files_sha256", source.files_sha256)]
+    pairs = [("dirty", "true" if source.dirty else ""), ("files_sha256", source.files_sha256)]
     return entry | {
-        "properties": _properties([*facts, *(("archive", f"{a.sha256}  {a.name}") for a in source.archives)])
+        "properties": _properties([*pairs, *(("archive", f"{a.sha256}  {a.name}") for a in source.archives)])
     }
 
 

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterable, Sequence
 
-from rocm_wheels.release.finishing.build_root import SYSTEM_LIBRARY_FOLDERS, BuildRoot
+from rocm_wheels.release.finishing.build_rootfs import SYSTEM_LIBRARY_FOLDERS, BuildRootfs
 from rocm_wheels.release.finishing.policy import LOADER, oldest_with_version
 from rocm_wheels.release.finishing.symbols import Import, read_symbols
 from rocm_wheels.sandbox import baseline
@@ -17,8 +17,8 @@ _LOWEST_LIMIT = 28
 
 
 class SystemRuntime:
-    def __init__(self, root: BuildRoot) -> None:
-        self._root = root
+    def __init__(self, rootfs: BuildRootfs) -> None:
+        self._rootfs = rootfs
 
     def oldest_with(self, version: str) -> int:
         """Returns the oldest policy with a symbol version. If none has it, assumes the build environment's glibc."""
@@ -39,7 +39,7 @@ class SystemRuntime:
 
     @functools.cached_property
     def glibc_minor(self) -> int:
-        return self._root.glibc_minor()
+        return self._rootfs.glibc_minor()
 
     @functools.cached_property
     def _current(self) -> dict[str, Import]:
@@ -55,6 +55,6 @@ class SystemRuntime:
 
     def _exports(self, folders: Sequence[str]) -> Iterable[Import]:
         for library in _LIBRARIES:
-            if path := self._root.find(library, folders):
-                for symbol, versions in read_symbols(self._root.sandbox.on_host(path), path).exports.items():
+            if path := self._rootfs.find(library, folders):
+                for symbol, versions in read_symbols(self._rootfs.sandbox.on_host(path), path).exports.items():
                     yield from (Import(symbol, version, library) for version in versions)

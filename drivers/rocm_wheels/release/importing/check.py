@@ -11,11 +11,11 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.host import Host
-from rocm_wheels.release.finishing.build_root import BuildRoot
+from rocm_wheels.release.finishing.build_rootfs import BuildRootfs
 from rocm_wheels.release.finishing.policy import LOADER
 from rocm_wheels.release.finishing.requests import ImportRequest
 from rocm_wheels.release.finishing.scratch import scratch_folder
-from rocm_wheels.release.importing.clean_root import clean_root
+from rocm_wheels.release.importing.clean_rootfs import clean_rootfs
 from rocm_wheels.release.importing.needs import Needs, Wheel, declared_needs
 from rocm_wheels.release.importing.passing import record_pass
 from rocm_wheels.release.importing.symbols import defined_nowhere, libraries_in
@@ -48,17 +48,17 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
     modules = _modules(request, tested)
     needs = declared_needs(tested, wheels_in(request.offered), request.python)
     external = {name for wheel in needs.wheels for name in wheel.libraries.external}
-    root = BuildRoot(request.root, host, request.label)
-    sdk = root.sdk if _ROCM in needs.unmet else replace(root.sdk, site_packages="")
+    rootfs = BuildRootfs(request.rootfs, host, request.label)
+    sdk = rootfs.sdk if _ROCM in needs.unmet else replace(rootfs.sdk, site_packages="")
     needs = replace(needs, unmet=[name for name in needs.unmet if not (name == _ROCM and sdk.site_packages)])
     # This check runs after every edit, so independent parts run in parallel.
     with scratch_folder(host, output) as scratch, ThreadPoolExecutor(1) as beside:
         work, empty = scratch / "work", scratch / "empty"
         layout.on_host(work, layout.BASE_ENVIRONMENT["HOME"]).mkdir(parents=True)
         empty.mkdir()
-        full = root.sandbox.plus(writable={layout.WORK: work})
+        full = rootfs.sandbox.plus(writable={layout.WORK: work})
         installed = beside.submit(make_venv, full, sdk, [wheel.path for wheel in needs.wheels])
-        bare, folders = clean_root(root, external, empty)
+        bare, folders = clean_rootfs(rootfs, external, empty)
         installed.result()
         bare = bare.plus(writable={layout.WORK: work})
         with_rocm = bare.plus(environment={"LD_LIBRARY_PATH": ":".join(folders)} if folders else {})
@@ -72,7 +72,7 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
         if not faults:
             plugins = [f"{site}/{pattern}" for pattern in request.foreign_plugins]
             files = [file for file in linked if not any(fnmatch.fnmatchcase(file, pattern) for pattern in plugins)]
-            symbols = beside.submit(_symbol_faults, with_rocm, files, _definers(root, with_rocm, site, folders))
+            symbols = beside.submit(_symbol_faults, with_rocm, files, _definers(rootfs, with_rocm, site, folders))
             if modules:
                 faults = _python_faults(sandbox, f"import {', '.join(modules)}", ["-c", _IMPORT, *modules])
             faults = symbols.result() or faults
@@ -124,9 +124,9 @@ def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> 
     return list(dict.fromkeys(faults))[:_LINES_SHOWN]
 
 
-def _definers(root: BuildRoot, sandbox: Sandbox, site: str, sdk_folders: Sequence[str]) -> Iterator[Path]:
+def _definers(rootfs: BuildRootfs, sandbox: Sandbox, site: str, sdk_folders: Sequence[str]) -> Iterator[Path]:
     """Yields the files that may already be loaded and so supply a library's symbols, the likeliest first."""
-    yield sandbox.on_host(root.resolve(root.sdk.python))
+    yield sandbox.on_host(rootfs.resolve(rootfs.sdk.python))
     yield from libraries_in(map(sandbox.on_host, [site, *sdk_folders, "/usr/lib"]))
 
 

@@ -28,14 +28,14 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
     if not modules and request.modules is None:
         raise UserError(f"{request.label} holds no Python module to import. Name them in `imports`, or give [].")
     needs = declared_needs(tested, wheels_in(request.offered), request.python)
-    with open_step(request.root, host, label=request.label, purpose="import", output=output) as step:
+    with open_step(request.rootfs, host, label=request.label, purpose="import", output=output) as step:
         step.workspace.report("importing its modules")
-        environment = step.machine.bare_environment() | dict(request.root.sdk.environment)
-        python = step.machine.python(request.root.sdk.python)
+        environment = step.machine.bare_environment() | dict(request.rootfs.sdk.environment)
+        python = step.machine.python(request.rootfs.sdk.python)
         venv = Venv.create(python, step.places.venv, environment | step.own_environment())
         for wheel in needs.wheels:
             venv.install(wheel.path)
-        sdk = unpacked_sdk(request.root, step.root, request.label)
+        sdk = unpacked_sdk(request.rootfs, step.root, request.label)
         # A wheel that requires AMD's package must find ROCm by itself, so it gets no DLL directory.
         promised = "rocm" in needs.unmet
         venv.add_folders("rocm-sdk", [sdk.parent] if promised else [])

@@ -25,7 +25,7 @@ if __name__ == "__main__":
     # sysconfig's folder for headers is the base Python's. This one is pip's choice.
     paths["headers"] = os.path.join(sys.prefix, "include", "site", "python" + version)
     schemes = ["data", "headers", "platlib", "purelib", "scripts"]
-    facts = {
+    answer = {
         "prefix": os.path.realpath(sys.prefix),
         "version": version + ("t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""),
         "schemes": {scheme: os.path.realpath(paths[scheme]) for scheme in schemes},
@@ -34,4 +34,4 @@ if __name__ == "__main__":
         "markers": variables,
     }
     # A .pth file may have printed half a line.
-    sys.stdout.write("\n" + json.dumps(facts) + "\n")
+    sys.stdout.write("\n" + json.dumps(answer) + "\n")

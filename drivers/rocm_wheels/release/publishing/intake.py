@@ -56,7 +56,7 @@ class Intake:
         if faults := [f"{path}: {it}" for path, report in by_path.items() for it in self._faults(report, index)]:
             head = f"the audit found {counted(len(faults), 'fault')}. Mend the wheels, or pass --allow CODE."
             raise UserError("\n  ".join([head, *map(printable, faults)]))
-        return [self._read(*facts, index) for facts in zip(paths, hashes, reports, strict=True)]
+        return [self._read(*known, index) for known in zip(paths, hashes, reports, strict=True)]
 
     def _faults(self, report: Report, index: str) -> Iterator[str]:
         yield from (f"{finding.code}: {finding.message}" for finding in report.findings if finding.is_fault)

@@ -158,8 +158,8 @@ def _article(it: WheelSet, choices: Sequence[str]) -> Iterator[str]:
     served = {python.name for python in pythons} or it.members.keys()
     # In the page's filter, an empty list would match every Python.
     suited = [name for name in choices if name in served] or ["none"]
-    facts = {"Channel": [it.channel], "GPU": it.processors, "Python": suited, "System": [it.system]}
-    shown = {name: ", ".join(values) or "any" for name, values in facts.items()}
+    filters = {"Channel": [it.channel], "GPU": it.processors, "Python": suited, "System": [it.system]}
+    shown = {name: ", ".join(values) or "any" for name, values in filters.items()}
     shown["Python"] = pythons_text(pythons) or ", ".join(it.members) or "any"
     if it.rocm or it.processors:
         shown["ROCm"] = rocm_text(it.rocm) or "not stated"
@@ -167,7 +167,7 @@ def _article(it: WheelSet, choices: Sequence[str]) -> Iterator[str]:
         shown["glibc"] = f"{it.glibc} and later"
     wheels = {entry.name: entry for entry in it.wheels}
     versions = {entry.project: entry.version.base_version for entry in wheels.values()}
-    data = " ".join(f'data-{name.lower()}="{html.escape(",".join(values))}"' for name, values in facts.items())
+    data = " ".join(f'data-{name.lower()}="{html.escape(",".join(values))}"' for name, values in filters.items())
     title = ", ".join(f"{project} {version}" for project, version in versions.items())
     yield f"<article {data}>\n<h3>{title}</h3>\n<dl>"
     for name, text in shown.items():

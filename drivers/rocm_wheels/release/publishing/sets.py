@@ -69,8 +69,8 @@ def newest_sets(present: Sequence[Entry], site_url: str, among: Sequence[Entry] 
                 system = "" if all(tag.platform == _ANY for tag in tags) else _system(machine)
                 python = "" if all(tag.interpreter.startswith("py") for tag in tags) else _python(machine)
                 gpus = tuple(in_order(_shared_gpus(members) or gpus_of_family.get(index, ())))
-                facts = (index, channel, system, gpus, tuple(requirement_of(entry, site_url) for entry in members))
-                sets.setdefault(facts, WheelSet(*facts)).members[python] = members
+                key = (index, channel, system, gpus, tuple(requirement_of(entry, site_url) for entry in members))
+                sets.setdefault(key, WheelSet(*key)).members[python] = members
     return sorted(sets.values(), key=lambda it: (it.index, -CHANNELS.index(it.channel), it.system, it.pins))
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import created_once
 from rocm_wheels.base.host import Host
-from rocm_wheels.base.requests import RootRequest
+from rocm_wheels.base.requests import RootfsRequest
 from rocm_wheels.sandbox.amd_archives import unpack_without_links
 from rocm_wheels.sandbox.store import check_hash, read_layer
 from rocm_wheels.sandbox.windows.places import short_name
 from rocm_wheels.sandbox.windows.trees import copy_links
 
 
-def unpacked_sdk(request: RootRequest, root: Path, label: str) -> Path:
+def unpacked_sdk(request: RootfsRequest, root: Path, label: str) -> Path:
     """Returns the SDK's top folder. Its parent is the site-packages that holds all of AMD's packages."""
     archives = [archive for path in request.layers for archive in read_layer(path).archives]
     site = root / "sdk" / short_name(*(archive.key for archive in archives))

@@ -8,15 +8,15 @@ import sys
 from pathlib import Path
 
 from rocm_wheels.base.errors import report_failures
-from rocm_wheels.stacks.checkouts.facts import tree_facts
+from rocm_wheels.stacks.checkouts.info import tree_info
 from rocm_wheels.stacks.checkouts.manifest import write_manifest
 from rocm_wheels.stacks.manifests import LOCATION
 
 
 def manifest(top: Path, name: str, output: Path, memory: Path) -> dict[str, object]:
-    facts = tree_facts(top, name)
+    info = tree_info(top, name)
     output.with_name(LOCATION).write_bytes(bytes(top))
-    return {"tree": facts, "history": write_manifest(top, output, memory)}
+    return {"tree": info, "history": write_manifest(top, output, memory)}
 
 
 def main() -> None:

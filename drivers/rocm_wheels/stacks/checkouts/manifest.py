@@ -8,7 +8,7 @@ from typing import Any
 
 from rocm_wheels.base.file_status import status_text
 from rocm_wheels.base.files import sha256_of, write_atomically
-from rocm_wheels.stacks.checkouts.facts import commit_of, history
+from rocm_wheels.stacks.checkouts.info import commit_of, history
 from rocm_wheels.stacks.checkouts.listing import list_files
 from rocm_wheels.stacks.manifests import FILE, LINK, PROGRAM
 

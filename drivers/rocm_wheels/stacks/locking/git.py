@@ -123,7 +123,7 @@ class Commit:
         rows = (
             row.partition("\t") for row in os.fsdecode(self._run("ls-tree", "-r", "-z", self.id)).split("\0") if row
         )
-        self.entries = {path: Entry(int(facts.split()[0], 8), facts.split()[2], path) for facts, _, path in rows}
+        self.entries = {path: Entry(int(fields.split()[0], 8), fields.split()[2], path) for fields, _, path in rows}
 
     def _fetch(self, ref: str, options: list[str]) -> str:
         fetch = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules", *options]

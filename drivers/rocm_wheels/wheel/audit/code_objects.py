@@ -10,7 +10,7 @@ from rocm_wheels.wheel.audit import elf
 from rocm_wheels.wheel.audit.regions import MAX_TABLE_BYTES, FormatError, Region, as_name
 
 SPIRV = "amdgcnspirv"
-_PROCESSORS = {facts["machine"]: name for name, facts in every_processor().items()}
+_PROCESSORS = {processor["machine"]: name for name, processor in every_processor().items()}
 _EM_AMDGPU = struct.pack("<H", 224)
 _FIRST_ABI_WITH_TARGET_IDS = 2
 _FIRST_VERSION = 2

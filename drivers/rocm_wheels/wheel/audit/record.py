@@ -22,11 +22,11 @@ class Record:
         # Each member's hash and size as RECORD writes them. The keys reuse the members' own strings, to save memory.
         self._claims: dict[str, str | None] = dict.fromkeys(info.members)
         self._problems: dict[str, list[str]] = {}
-        for name, *facts in record_rows(archive, self._member) if self._member else ():
-            if len(facts) > 1 and facts[1] and not facts[1].isdecimal():
+        for name, *fields in record_rows(archive, self._member) if self._member else ():
+            if len(fields) > 1 and fields[1] and not fields[1].isdecimal():
                 self._note(_BAD_SIZE, name)
             if name in self._claims:
-                self._claims[name] = ",".join(facts)
+                self._claims[name] = ",".join(fields)
             elif not name.endswith("/"):
                 self._note("lists files that the wheel lacks", name)
 

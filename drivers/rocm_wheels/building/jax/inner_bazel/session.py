@@ -62,7 +62,9 @@ class Session:
             )
         while not self.is_alive():
             if self._process.poll() is not None:
-                raise UserError(f"cannot enter the root: {log.read_text(encoding='utf-8', errors='replace').strip()}")
+                raise UserError(
+                    f"cannot enter the build environment: {log.read_text(encoding='utf-8', errors='replace').strip()}"
+                )
             time.sleep(_POLL_SECONDS)
 
     def run(self, argv: Sequence[str], environment: Mapping[str, str], log: Path) -> int:
