@@ -120,6 +120,16 @@ def test_a_python_edit_runs_no_build_and_the_development_mode_compiles_one_file(
     assert "was built with --//config:develop" in refusal
 
 
+def test_edits_and_runs_of_python_do_not_pile_up_installs(checkout):
+    counts = []
+    for number in range(3):
+        with (checkout.workspace / "examples/hip_extension/hip_extension/__init__.py").open("a") as file:
+            file.write(f"RUN = {number}\n")
+        checkout.run("run", f"{EXAMPLE}:hip_extension.python", GFX942, NO_IMPORT_CHECK, "--", "-c", "")
+        counts.append(len(list(checkout.cache.glob("environments/**/hip_extension/__init__.py"))))
+    assert 0 < counts[-1] == counts[-2]
+
+
 def test_a_second_clone_gets_the_wheel_from_the_remote_cache_and_after_an_edit_its_compiles(checkout, tmp_path):
     with webdav_cache(tmp_path / "server") as url:
         remote = (EXAMPLE, GFX942, f"--remote_cache={url}")

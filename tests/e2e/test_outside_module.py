@@ -276,6 +276,17 @@ def test_a_project_is_built_from_its_sdist_on_pips_index(outside, tmp_path):
     ]
 
 
+def test_an_sdist_with_a_wrong_hash_is_refused_with_the_right_one(outside, tmp_path):
+    sdist = tar_bytes({"odd-1.0/setup.py": ""})
+    use_rocm(outside, f'sdist(name = "odd", requirement = "odd==1.0", sha256 = "{"0" * 64}")', repositories=["odd"])
+    sha256 = hashlib.sha256(sdist).hexdigest()
+    link = f'<a href="/odd-1.0.tar.xz#sha256={sha256}">the sdist</a>'.encode()
+    with serve({"/simple/odd/": link, "/odd-1.0.tar.xz": sdist}) as site:
+        write_tree(tmp_path, {"pip.conf": f"[global]\nindex-url = {site.url}/simple\nextra-index-url =\n"})
+        environment = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf"), "PIP_INDEX_URL": ""}
+        assert sha256 in outside.run("fetch", "--repo=@odd", env=environment, fails=True).stderr
+
+
 @pytest.mark.parametrize(("module", "rules"), [("checkout", ""), ("outside", "@rules_rocm")])
 def test_bazel_takes_what_detect_prints_as_flags_and_as_an_rc_file(request, tmp_path, module, rules):
     bazel = request.getfixturevalue(module)

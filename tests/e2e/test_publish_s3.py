@@ -201,6 +201,7 @@ def test_a_server_that_ignores_conditions_is_refused(s3, tmp_path, monkeypatch, 
         monkeypatch.setenv("AWS_ENDPOINT_URL", older.url)
         error = publish(f"s3://{OPEN_BUCKET}/older", *wheel_set(tmp_path, NEW), status=1).err
     assert "ignores If-Match or If-None-Match" in error
+    assert "Update it" not in error, "nobody can update a hosted service"
     assert {it.path for it in older.requests if it.method == "PUT"} == {f"/{OPEN_BUCKET}/older/files/probe"}
 
 

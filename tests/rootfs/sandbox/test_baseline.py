@@ -8,6 +8,7 @@ import pytest
 from rocm_wheels.sandbox import baseline, layout
 from rocm_wheels.sandbox.rootfs import open_rootfs
 from tests.support.files import write_tree
+from tests.support.projects import KERNEL
 
 HEADER = """
 #include <atomic>
@@ -183,6 +184,12 @@ def test_debians_rocm_is_laid_out_as_amds(builder):
 def test_a_build_can_call_git(request, fixture):
     script = "git init -q; git -c user.name=a -c user.email=a@b commit -q --allow-empty -m one; git log --format=%s"
     assert run_in(request.getfixturevalue(fixture), f"{script}; git submodule update --init") == "one\n"
+
+
+@pytest.mark.parametrize("fixture", ["builder", "amd_builder"])
+def test_a_build_can_call_hipcc_by_amds_path(request, fixture):
+    script = "/opt/rocm/bin/hipcc -nogpuinc -c a.hip -o out/a.o"
+    assert b"gfx942" in request.getfixturevalue(fixture).build(script, {"a.hip": KERNEL}).read("a.o")
 
 
 def test_a_build_finds_pythons_headers_without_asking_the_interpreter(builder):
