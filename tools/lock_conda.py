@@ -9,8 +9,8 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import report_failures
 from rocm_wheels.base.records import from_plain, read_user_text
+from rocm_wheels.stacks.lock_file import one_line_per_file, write_lock
 from rocm_wheels.stacks.locking.conda import Package, solve
-from rocm_wheels.stacks.locking.text import one_line_per_file, write_lock
 
 FOLDER = Path(__file__).parents[1] / "third_party/conda"
 FORMAT = 1

@@ -1,7 +1,5 @@
 """Reads the `debian` stack's lock, and knows how Debian lays ROCm out."""
 
-load(":lock_checks.bzl", "digest_error", "first_error", "shape_error")
-
 _BASE_LAYER = "compiler"
 
 # How the names of ROCm's source packages start.
@@ -26,47 +24,6 @@ _ROCM_SOURCES = (
     "rocwmma",
 )
 _REPLACED_BY_BASELINE = ("libc6-", "libomp-", "libstdc++-", "linux-libc-")
-
-_FILE = {"name": "", "path": "", "sha256": "", "suite": "", "version": ""}
-_LAYER = {"links": {}, "needs": "", "packages": []}
-_LOCK = {"architecture": "", "layers": {}, "snapshots": {}, "sources": {}, "versions": {}}
-
-def _file_error(lock, file, example, where):
-    error = shape_error(file, example, "an entry of " + where)
-    error = error or digest_error(file["sha256"], 64, "the sha256 of " + file["name"])
-    if error:
-        return error
-    if file["path"].startswith("/") or "://" in file["path"] or ".." in file["path"].split("/"):
-        return "the path of {} is \"{}\", not a path inside a mirror.".format(file["name"], file["path"])
-    if type(lock["snapshots"].get(file["suite"])) != "list":
-        return "the suite of {} is \"{}\", which has no snapshots.".format(file["name"], file["suite"])
-    return None
-
-def _content_error(lock):
-    error = shape_error(lock, _LOCK, "the lock")
-    error = error or shape_error(lock["versions"], {"llvm": "", "python": "", "rocm": ""}, "versions")
-    error = error or shape_error(lock["layers"], {_BASE_LAYER: {}, "sccache": {}, "system": {}}, "layers")
-    if error:
-        return error
-    if lock["architecture"] != "amd64":
-        return "the architecture is \"{}\", and only amd64 is supported.".format(lock["architecture"])
-    for name, version in lock["versions"].items():
-        if not str(version).replace(".", "").isdigit():
-            return "the {} version is {}, not a number.".format(name, repr(version))
-    for name, layer in lock["layers"].items():
-        error = error or shape_error(layer, _LAYER, "the layer " + name)
-        if not error and layer["needs"] and layer["needs"] not in lock["layers"]:
-            return "the layer {} needs \"{}\", which is not in the lock.".format(name, layer["needs"])
-        for package in [] if error else layer["packages"]:
-            error = error or _file_error(lock, package, _FILE | {"unpacked_kib": 0}, "the layer " + name)
-    for name, files in lock["sources"].items():
-        for file in files if type(files) == "list" else [None]:
-            error = error or _file_error(lock, file, _FILE, "the source " + name)
-    return error
-
-def lock_error(lock):
-    """Returns the first mistake in decoded JSON, or None."""
-    return first_error(lock, _content_error)
 
 def rootfs_layers(lock):
     """Returns the names of the layers that build environments are made of, the base first.

@@ -1,5 +1,6 @@
 """Declares the repositories of the stacks. Nothing is downloaded until a build needs it."""
 
+load("//drivers:rocm_wheels/stacks/lock_checks.bzl", "lock_error")
 load("//rules_rocm/private/repositories:amd_stacks.bzl", "declare_local_stack", "declare_therock_stack")
 load("//rules_rocm/private/repositories:code.bzl", "code_repository")
 load("//rules_rocm/private/repositories:conda.bzl", "declare_conda_layers")
@@ -13,10 +14,7 @@ load("//rules_rocm/private/repositories:runtimes.bzl", "DRIVERS_PYTHON", "declar
 load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
 load("//rules_rocm/private/repositories:toolchains.bzl", "toolchains_repository")
 load("//rules_rocm/private/repositories:windows.bzl", "declare_windows")
-load(":debian_stack.bzl", "lock_error")
-load(":jax_lock.bzl", "jax_lock_error")
 load(":names.bzl", "SOURCES")
-load(":therock_lock.bzl", "therock_lock_error")
 
 _BYTE_ORDER_MARK = "\357\273\277"
 _CONDA_LOCK = Label("//third_party/conda:lock.json")
@@ -62,7 +60,7 @@ def _jax(ctx, pythons):
         declare_jax(None, _NO_JAX_LOCK.format(place if is_own else "hand") + way_out, pythons)
         return
     lock = _read_json(ctx, file)
-    error = jax_lock_error(lock)
+    error = lock_error(lock, "jax")
     declare_jax(None if error else lock, "{}: {}".format(place, error) if error else "", pythons)
 
 def _amd_stack(ctx, name, declare):
@@ -75,7 +73,7 @@ def _amd_stack(ctx, name, declare):
             return {"error": "name a lock in MODULE.bazel, with `rocm.{}(lock = ...)`.".format(name)}
         return {"error": _NO_THEROCK_LOCK.format(place, "--system windows " if name == "windows" else "")}
     lock = _read_json(ctx, file)
-    error = therock_lock_error(lock, name)
+    error = lock_error(lock, "therock", "windows") if name == "windows" else lock_error(lock, name)
     return {"error": "{}: {}".format(place, error)} if error else declare(lock)
 
 def _rocm_impl(ctx):
@@ -83,7 +81,7 @@ def _rocm_impl(ctx):
     tag = _root_tag(ctx, "debian")
     label = tag.lock if tag else _DEBIAN_LOCK
     lock = _read_json(ctx, label)
-    error = lock_error(lock)
+    error = lock_error(lock, "debian")
     if error:
         fail("{}: {}".format(label, error))
     declare_runtimes(_read_json(ctx, _DRIVERS_LOCK))

@@ -197,7 +197,7 @@ def test_mistakes_in_the_lock_and_the_downloads_are_named(bazel, tmp_path):
 
         for text, message in [
             (json.dumps(lock | {"format": 2}), "format is 2"),
-            (json.dumps(lock).replace(sha256, sha256[:-1]), f"the sha256 of {files[1].name}"),
+            (json.dumps(lock).replace(sha256, sha256[:-1]), f"[{files[1].name}].sha256 is"),
             (json.dumps(lock)[:-1], "not a JSON object"),
             (json.dumps(lock).encode("utf-16"), "not a JSON object in UTF-8"),
             ("\ufeff" + json.dumps(lock | {"format": 2}), "the lock's format is 2"),

@@ -1,7 +1,8 @@
 """Mistakes in locks and in wheels' declarations."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:debian_stack.bzl", "lock_error", "rootfs_layers")  # buildifier: disable=bzl-visibility
+load("//drivers:rocm_wheels/stacks/lock_checks.bzl", "lock_error")
+load("//rules_rocm/private:debian_stack.bzl", "rootfs_layers")  # buildifier: disable=bzl-visibility
 load("//rules_rocm/private:wheel.bzl", "declaration_error")  # buildifier: disable=bzl-visibility
 load("//rules_rocm/private/rules:sources.bzl", "locked_info")  # buildifier: disable=bzl-visibility
 
@@ -25,22 +26,23 @@ def _assert_says(env, message, error):
 
 def _locks_impl(ctx):
     env = unittest.begin(ctx)
-    asserts.equals(env, None, lock_error(_lock()))
+    asserts.equals(env, None, lock_error(_lock(), "debian"))
+    asserts.equals(env, None, lock_error(_lock(note = "ours") | {"note": "ours"}, "debian"))
     asserts.equals(env, ["compiler", "math", "above"], rootfs_layers(_lock()))
     for lock, message in [
         (None, "not a JSON object"),
         (_lock() | {"format": 2}, "format is 2, and this rules_rocm reads format 1"),
-        (_lock() | {"layers": {}}, "\"compiler\" in layers"),
-        (_lock() | {"sources": {"pytorch": 3}}, "the source pytorch"),
-        (_lock() | {"versions": {"llvm": "new", "python": "3.13", "rocm": "6.4.3"}}, "the llvm version is \"new\""),
-        (_lock(sha256 = ""), "the sha256 of hipcc"),
-        (_lock(sha256 = "a" * 30 + "g" + "a" * 33), "the sha256 of hipcc"),
+        (_lock() | {"layers": {}}, "layers.compiler is missing"),
+        (_lock() | {"sources": {"pytorch": 3}}, "sources.pytorch is 3, not a list"),
+        (_lock() | {"versions": {"llvm": "new", "python": "3.13", "rocm": "6.4.3"}}, "versions.llvm is \"new\""),
+        (_lock(sha256 = ""), "layers.compiler.packages[hipcc].sha256"),
+        (_lock(sha256 = "a" * 30 + "g" + "a" * 33), "layers.compiler.packages[hipcc].sha256"),
         (_lock(path = "http://elsewhere/hipcc.deb"), "not a path inside a mirror"),
         (_lock(suite = "forky"), "\"forky\", which has no snapshots"),
-        (_lock(unpacked_kib = "1"), "\"unpacked_kib\" in an entry of the layer compiler"),
+        (_lock(unpacked_kib = "1"), "[hipcc].unpacked_kib is \"1\", not a whole number"),
         (_lock(needs = "mth"), "the layer compiler needs \"mth\""),
     ]:
-        _assert_says(env, message, lock_error(lock))
+        _assert_says(env, message, lock_error(lock, "debian"))
     return unittest.end(env)
 
 def _wheels_impl(ctx):

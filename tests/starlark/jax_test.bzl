@@ -1,8 +1,8 @@
 """What is built from JAX's lock and a checkout, and which locks are refused."""
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
-load("//rules_rocm/private:jax_lock.bzl", "jax_lock_error")  # buildifier: disable=bzl-visibility
-load("//rules_rocm/private/jax:decide.bzl", "decide", "stock_wheel")  # buildifier: disable=bzl-visibility
+load("//drivers:rocm_wheels/building/jax/decide.bzl", "decide", "stock_wheel")
+load("//drivers:rocm_wheels/stacks/lock_checks.bzl", "lock_error")
 
 _HASH = "a" * 64
 
@@ -41,17 +41,17 @@ def _decide_impl(ctx):
 
 def _lock_impl(ctx):
     env = unittest.begin(ctx)
-    asserts.equals(env, [None, None], [jax_lock_error(_lock(generation)) for generation in ["current", ""]])
+    asserts.equals(env, [None, None], [lock_error(_lock(generation), "jax") for generation in ["current", ""]])
     for lock, message in [
         (None, "not a JSON object"),
         (_lock("current", format = 2), "format is 2"),
-        (_lock("future"), "the generation is \"future\""),
-        (_lock("current", pythons = [3.13]), "not a list of versions"),
-        (_lock("current", downloads = {}), "\"downloads\" in the lock"),
-        (_lock("current", downloads = [{"path": "a", "sha256": "abc"}]), "the sha256 of a"),
-        (_lock("current", stock = [{"path": "../a.whl", "sha256": _HASH}]), "is not a file's name"),
+        (_lock("future"), "source.generation is \"future\""),
+        (_lock("current", pythons = [3.13]), "pythons[0] is 3.13, not text"),
+        (_lock("current", downloads = {}), "downloads is {}, not a list"),
+        (_lock("current", downloads = [{"path": "a", "sha256": "abc"}]), "downloads[a].sha256 is \"abc\""),
+        (_lock("current", stock = [{"path": "../a.whl", "sha256": _HASH}]), "not a file's name"),
     ]:
-        error = jax_lock_error(lock)
+        error = lock_error(lock, "jax")
         asserts.true(env, message in error and "//wheels:jax.lock" in error, error)
     return unittest.end(env)
 

@@ -12,9 +12,9 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.building.jax.lock import Order, make_lock
 from rocm_wheels.building.jax.lock_file import JaxLock, read_lock
 from rocm_wheels.building.jax.requests import LockRequest
+from rocm_wheels.stacks.lock_file import write_lock
 from rocm_wheels.stacks.locking.git import check_ref, repository_name
 from rocm_wheels.stacks.locking.pins import Pin
-from rocm_wheels.stacks.locking.text import write_lock
 
 
 def _parse(arguments: list[str], label: str) -> argparse.Namespace:

@@ -1,10 +1,10 @@
 """The targets of @rocm_jax. The downloads are in other repositories, so loading these fetches nothing."""
 
+load("//drivers:rocm_wheels/building/jax/decide.bzl", "decide", "python_error", "stock_wheel")
 load("//rules_rocm/private:windows.bzl", "NO_JAX", "by_system")
 load("//rules_rocm/private/rules:jax.bzl", "jax_pinned", "jax_trees")
 load("//rules_rocm/private/rules:settings.bzl", "passed", "refusal")
 load("//rules_rocm/private/rules:sources.bzl", "locked_info", "source_info")
-load(":decide.bzl", "decide", "python_error", "stock_wheel")
 
 # The source trees that a wheel's provenance records, if they are present.
 TREES = ["top", "jax", "xla", "jax_clang"]

@@ -220,11 +220,11 @@ def test_a_lock_is_read_back_whole(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"format": 1', '"format": 2', "has the format 2"),
-        ('"format": 1,', "", "has the format None"),
+        ('"format": 1', '"format": 2', "format is 2"),
+        ('"format": 1,', "", "format is null"),
         ("{", "<<<<<<< HEAD", "is not valid JSON"),
-        ('"stock"', '"stocks"', "Did you mean 'stock'"),
-        ('"commit": ""', '"commit": "abc"', "the generation is ''"),
+        ('"stock"', '"stocks"', "Did you mean stock"),
+        ('"commit": ""', f'"commit": "{"b" * 40}"', 'source.generation is ""'),
         ("a" * 64, "../a", "not 64 hexadecimal digits"),
     ],
 )

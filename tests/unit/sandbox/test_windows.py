@@ -239,6 +239,6 @@ def test_each_system_locks_its_own_wheels_of_one_index(run_lock, tmp_path):
         (["--system=windows", "--find-links=dist", "--gfx=MI300X"], "every part for Windows"),
         (["--system=windows", "--tarball=sdk.tar.gz"], "only through AMD's wheels"),
         (["--system=windows", "--source=apex=main"], "apex cannot be built on Windows"),
-        (["--find-links=dist", "--output=third_party/windows/lock.json"], "is a lock for 'windows'"),
+        (["--find-links=dist", "--output=third_party/windows/lock.json"], '"linux". Change --system'),
     ]:
         assert message in run_lock(*arguments, fails=True)

@@ -270,7 +270,7 @@ def test_the_other_stacks_refuse_the_sdks_options(run_lock):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("<<<<", "not valid JSON"), ('{"format": 2}', "has the format 2"), ('{"format": 1}', "not a lock of the therock")],
+    [("<<<<", "not valid JSON"), ('{"format": 2}', "format is 2"), ('{"format": 1}', "is of the stack null")],
 )
 def test_an_old_lock_that_cannot_be_kept_is_not_overwritten(run_lock, release, tmp_path, text, message):
     write_tree(tmp_path, {"third_party/therock/lock.json": text})
@@ -280,14 +280,15 @@ def test_an_old_lock_that_cannot_be_kept_is_not_overwritten(run_lock, release, t
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"vision":', '"visoin":', "'visoin' is not a source. Did you mean 'vision'?"),
-        ('"sdk":', '"skd": {}, "sdk":', "'skd' is not a key"),
-        ('"sources":', '"sdk": {"x": 1}, "sources":', "sdk: 'x' is not a known key"),
-        ('"llvm": 21', '"llvm": "21"', "sdk: llvm must be a whole number"),
-        ('"wheels"', '"wheel"', "Did you mean 'wheels'?"),
+        ('"vision":', '"visoin":', 'a key in sources is "visoin". Did you mean vision?'),
+        ('"sdk":', '"skd": {}, "sdk":', 'a key in the lock is "skd"'),
+        ('"sources":', '"sdk": {"x": 1}, "sources":', 'a key in sdk is "x"'),
+        ('"llvm": 21', '"llvm": "21"', 'sdk.llvm is "21", not a whole number'),
+        ('"wheels"', '"wheel"', "Did you mean wheels?"),
         ('"sha256": "', '"sha256": "0', "not 64 hexadecimal digits"),
-        ('"commit": "', '"commit": "v', "the commit of vision is 'v"),
-        ('"ref":', '"branch":', "sources: vision: 'branch' is not a known key"),
+        ('"commit": "', '"commit": "v', 'sources.vision.commit is "v'),
+        ('"ref":', '"branch":', 'a key in sources.vision is "branch"'),
+        ('"version": "7.13.0"', '"version": "7.14.0"', "is of another version"),
     ],
 )
 def test_a_mistake_in_a_kept_part_is_named(run_lock, release, tmp_path, old, new, message):
@@ -296,5 +297,5 @@ def test_a_mistake_in_a_kept_part_is_named(run_lock, release, tmp_path, old, new
     lock = run_lock("--find-links=dist", "--source=vision=main")
     write_tree(tmp_path, {"third_party/therock/lock.json": json.dumps(lock).replace(old, new)})
     assert message in run_lock("--source=apex=main", fails=True)
-    if "is not a source" not in message and "skd" not in message:
+    if "visoin" not in message and "skd" not in message:
         assert run_lock("--find-links=dist", "--source=vision=main") == lock

@@ -1,6 +1,7 @@
 """Makes JAX's lock: runs Bazel's analysis of the wheels, and records every file that it downloads."""
 
 import dataclasses
+import runpy
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ from rocm_wheels.stacks.locking.locate import places_of
 from rocm_wheels.stacks.locking.pins import Pin
 from rocm_wheels.stacks.manifests import location_of
 
+_DECIDE = runpy.run_path(str(Path(__file__).with_name("decide.bzl")))
+
 
 @dataclass(frozen=True)
 class Order:
@@ -45,9 +48,8 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
     kept = JaxLock() if order.pin else old
     checkout = identify_folder(location_of(request.checkouts["jax"])) if "jax" in request.checkouts else None
     locked = JaxTree(source.generation, source.version, source.bazel_version) if source.commit else None
-    # Under rocm-jax, a checkout of JAX is only a dependency. Any other checkout replaces the locked tree.
-    is_dependency = bool(locked and checkout and locked.generation == ROCM_JAX != checkout.generation)
-    top = locked if is_dependency else checkout or locked
+    is_locked = _DECIDE["builds_locked_tree"](locked and locked.generation, checkout and checkout.generation)
+    top = locked if is_locked else checkout
     if top is None:
         raise UserError("there is no JAX to lock. Pass --ref, or name a checkout with --override_repository=jax=DIR.")
 
@@ -61,15 +63,15 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
     pythons = sorted({*request.pythons, *kept.pythons})
     with tempfile.TemporaryDirectory(prefix="jax-", dir=pinned.bazel[0].parent) as scratch:
         passes = []
-        if locked and (top is locked or order.pin):
+        if locked and (is_locked or order.pin):
             names = export_source({**dataclasses.asdict(source), "submodules": []}, Path(scratch))
             archives = Trees([Path(scratch, name) for name in names], source.commit)
             # Also analyse without the checkouts, so that the lock still works when their flags are dropped.
-            if _major(locked.bazel_version) in (_major(top.bazel_version), ""):
+            if _DECIDE["suits_bazel"](locked.bazel_version, top.bazel_version):
                 passes.append((locked, archives))
-            if top is locked and request.checkouts:
+            if is_locked and request.checkouts:
                 passes.append((locked, dataclasses.replace(archives, checkouts=request.checkouts)))
-        if top is not locked:
+        if not is_locked:
             others = {name: file for name, file in request.checkouts.items() if name != "jax"}
             manifest = request.checkouts["jax"]
             passes.append((top, Trees([manifest], commit_of(location_of(manifest)), others)))
@@ -101,10 +103,6 @@ def _hashes(files: Sequence[File]) -> dict[str, str]:
 
 def _files(hashes: Mapping[str, str]) -> list[File]:
     return [File(*item) for item in sorted(hashes.items())]
-
-
-def _major(version: str) -> str:
-    return version.partition(".")[0]
 
 
 def _resolve(pin: Pin) -> Source:

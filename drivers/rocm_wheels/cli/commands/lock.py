@@ -14,6 +14,7 @@ from rocm_wheels.base.web import check_login, shown
 from rocm_wheels.stacks.debian import lock as debian_lock
 from rocm_wheels.stacks.debian.manifest import read_manifest
 from rocm_wheels.stacks.debian.mirrors import configured_mirrors, snapshot_mirror
+from rocm_wheels.stacks.lock_file import write_lock
 from rocm_wheels.stacks.locking.git import check_ref, repository_name
 from rocm_wheels.stacks.locking.gpus import read_gpu_list
 from rocm_wheels.stacks.locking.index import as_url, local_path
@@ -22,7 +23,6 @@ from rocm_wheels.stacks.locking.lock import Order, make_lock
 from rocm_wheels.stacks.locking.pins import REPOSITORIES, Pin, default_repository
 from rocm_wheels.stacks.locking.releases import Wishes
 from rocm_wheels.stacks.locking.systems import SYSTEMS, WINDOWS, System
-from rocm_wheels.stacks.locking.text import write_lock
 
 _DEFAULT_MANIFEST = "third_party/debian/stack.toml"
 _DEFAULT_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")

@@ -10,9 +10,8 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.stacks.debian.archive import Index, Suite, open_suite
 from rocm_wheels.stacks.debian.manifest import Manifest
 from rocm_wheels.stacks.debian.resolve import Package, newest, resolve_layer
-from rocm_wheels.stacks.locking.text import one_line_per_file
+from rocm_wheels.stacks.lock_file import FORMAT, one_line_per_file
 
-FORMAT = 1
 COMPILER_LAYER = "compiler"
 
 

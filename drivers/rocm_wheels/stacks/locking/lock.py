@@ -1,6 +1,5 @@
 """Makes the lock of the therock or local stack. docs/reference/locks.md describes the format."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,19 +8,16 @@ from typing import Any
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
-from rocm_wheels.base.records import read_user_text
 from rocm_wheels.base.web import Client
+from rocm_wheels.stacks.lock_file import FORMAT, check_lock, decode_lock, one_line_per_file
 from rocm_wheels.stacks.locking.downloads import Downloads
 from rocm_wheels.stacks.locking.index import Pages
-from rocm_wheels.stacks.locking.kept import check_name, check_sdk, check_source
 from rocm_wheels.stacks.locking.pins import REPOSITORIES, Pin
 from rocm_wheels.stacks.locking.releases import Catalogue, Wishes, choose_release
 from rocm_wheels.stacks.locking.sdk import lock_tarball, lock_wheels
 from rocm_wheels.stacks.locking.sources import lock_sources
 from rocm_wheels.stacks.locking.systems import LINUX
-from rocm_wheels.stacks.locking.text import one_line_per_file
 
-FORMAT = 1
 _WAY_OUT = "Its other parts cannot be kept: restore it from version control, delete it, or pass another --output."
 
 
@@ -40,31 +36,18 @@ class Order:
 
 def make_lock(order: Order, output: Path) -> tuple[str, list[str]]:
     """Returns the lock's text, and the URLs at which a fetch will find an SDK that was locked anew."""
-    keeps_sdk = order.stack == "therock" and not order.sdk_form
-    keeps_sources = "pytorch" not in order.pins
     system = order.wishes.system
-    head = {"format": FORMAT, "stack": order.stack} | ({} if system == LINUX else {"system": system.name.lower()})
-    old = _old_lock(output, order.stack) if output.exists() and (keeps_sdk or keeps_sources) else {}
-    if old and (found := old.get("system")) != head.get("system"):
-        raise UserError(f"{output} is a lock for {found or 'linux'!r:.40}. Change --system, or pass another --output.")
+    lock: dict[str, Any] = {"format": FORMAT, "stack": order.stack}
+    lock |= {} if system == LINUX else {"system": system.name.lower()}
+    keeps_sdk = order.stack == "therock" and not order.sdk_form
+    old = _kept_parts(order, output) if output.exists() and (keeps_sdk or "pytorch" not in order.pins) else {}
     if keeps_sdk and "sdk" not in old:
         raise UserError(f"there is no SDK in {output} yet. Pass --index-url, --find-links or --tarball.")
-    renewed = {*order.pins, *order.skipped}
-    kept = {name: it for name, it in old.get("sources", {}).items() if keeps_sources and name not in renewed}
-    try:
-        for key in old:
-            check_name(key, [*head, "sources", *(["sdk"] if order.stack == "therock" else [])], "a key of it")
-        if keeps_sdk:
-            check_sdk(old["sdk"])
-        for name, source in kept.items():
-            check_source(name, source)
-    except UserError as error:
-        raise UserError(f"{output}: {error} {_WAY_OUT}") from error
+    kept = old.get("sources", {})
     if order.stack == "local" and not (kept or order.pins):
         raise UserError("the lock would hold no source. Pass --torch-ref or --source, or do without a lock.")
     client = Client()
     downloads = Downloads(client, Host.from_environment(os.environ))
-    lock: dict[str, Any] = dict(head)
     places, release = [], None
     # All that can fail quickly comes before the SDK's gigabytes.
     if order.sdk_form in ("index-url", "find-links"):
@@ -84,14 +67,17 @@ def make_lock(order: Order, output: Path) -> tuple[str, list[str]]:
     return one_line_per_file(lock), places
 
 
-def _old_lock(path: Path, stack: str) -> dict[str, Any]:
-    try:
-        old = json.loads(read_user_text(path))
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}). {_WAY_OUT}") from error
+def _kept_parts(order: Order, path: Path) -> dict[str, Any]:
+    """Returns the old lock without the parts that are locked anew, so that a mistake in those does no harm."""
+    old = decode_lock(path, _WAY_OUT)
+    system, way_out = order.wishes.system.name.lower(), _WAY_OUT
     match old:
-        case {"format": found} if found != FORMAT:
-            raise UserError(f"{path} has the format {found!r}, and this rules_rocm writes format {FORMAT}. {_WAY_OUT}")
-        case {"format": _, "stack": found, "sources": dict()} if found == stack:
-            return dict(old)
-    raise UserError(f"{path} is not a lock of the {stack} stack. {_WAY_OUT}")
+        case {"sources": dict(sources)}:
+            renewed = sources if "pytorch" in order.pins else {*order.pins, *order.skipped}
+            old["sources"] = {name: source for name, source in sources.items() if name not in renewed}
+            if order.sdk_form:
+                old.pop("sdk", None)
+            if old.get("system", "linux") != system:
+                way_out = "Change --system, or pass another --output."
+    check_lock(old, path, way_out, order.stack, system)
+    return dict(old)

@@ -1,10 +1,20 @@
-"""Decides, from JAX's lock and the user's checkouts, which tree each wheel is built from. It needs no download."""
+"""Decides, from JAX's lock and the user's checkouts, which tree each wheel is built from. It needs no download.
+
+Starlark loads this file and lock.py runs it as Python, so it uses only what both languages have.
+"""
 
 _ROCM_JAX = "rocm-jax"
 _RELOCK = "Run `./bazelw run //wheels:jax.lock` with the same flags."
 
-def _major(version):
-    return version.partition(".")[0]
+def suits_bazel(wanted, version):
+    """Tells whether a tree that wants one version of Bazel, or none, builds with another."""
+    return wanted.partition(".")[0] in ("", version.partition(".")[0])
+
+def builds_locked_tree(locked, checkout):
+    """Tells whether the locked tree's build.py runs. Each argument is a tree's generation, or None without that tree."""
+
+    # Under rocm-jax, a checkout of JAX is only a dependency. Any other checkout replaces the locked tree.
+    return not checkout or (locked == _ROCM_JAX and checkout != _ROCM_JAX)
 
 def decide(lock, checkout):
     """Chooses the tree whose build.py runs.
@@ -20,15 +30,12 @@ def decide(lock, checkout):
     locked = lock["source"] if lock["source"]["commit"] else None
     if not (locked or checkout):
         return struct(error = "JAX's lock pins no source. Name a checkout with --override_repository=jax=DIR, or run `./bazelw run //wheels:jax.lock -- --ref REF`.")
-
-    # Under rocm-jax, a checkout of JAX is only a dependency. Any other checkout replaces the locked tree.
-    is_dependency = bool(locked and checkout and locked["generation"] == _ROCM_JAX and checkout["generation"] != _ROCM_JAX)
-    is_locked = is_dependency or not checkout
+    is_locked = builds_locked_tree(locked and locked["generation"], checkout and checkout["generation"])
     tree = locked if is_locked else checkout
-    if tree["bazel_version"] and _major(tree["bazel_version"]) != _major(lock["bazel"]["wanted"]):
+    if not suits_bazel(tree["bazel_version"], lock["bazel"]["wanted"]):
         return struct(error = "this JAX needs Bazel {}, and its lock holds Bazel {}. {}".format(tree["bazel_version"], lock["bazel"]["version"], _RELOCK))
     is_whole = tree["generation"] != _ROCM_JAX
-    return struct(error = "", tree = tree, is_locked = is_locked, builds_jaxlib = is_whole, jax = "top" if is_whole else "checkout" if is_dependency else "stock")
+    return struct(error = "", tree = tree, is_locked = is_locked, builds_jaxlib = is_whole, jax = "top" if is_whole else "checkout" if is_locked and checkout else "stock")
 
 def python_error(lock, python):
     if python in lock["pythons"]:
