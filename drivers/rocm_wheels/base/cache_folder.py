@@ -13,31 +13,29 @@ import struct
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from rocm_wheels.base.files import remove_tree
 
 UNUSED_DAYS = 30
 SECONDS_IN_A_DAY = 24 * 3600
 
+
+class Part(NamedTuple):
+    description: str
+    # ROCM_WHEELS_CACHE may name a folder that holds other things too, so nothing with another name is removed.
+    own_names: str
+
+
 # The subfolders of the cache whose entries are listed and removed one by one.
 PARTS = {
-    "builds": "logs, and the trees of failed builds and of the development mode",
-    "downloads": "what `lock` downloaded",
-    "environments": "wheels that `.python` targets installed",
-    "held": "Python files that builds only copy",
-    "packages": "unpacked packages",
-    "roots": "the build environments",
-    "scratch": "temporary files",
-}
-# ROCM_WHEELS_CACHE may name a folder that holds other things too, so nothing with another name is removed.
-_OWN_NAMES = {
-    "builds": r".*-[0-9a-f]{8}",
-    "downloads": r"[0-9a-f]{64}|partial-\w{8}",
-    "environments": r"([0-9a-f]{8}-)?[0-9a-f]{32}",
-    "held": r"[0-9a-f]{16}",
-    "packages": r"[0-9a-f]{64}(-[\w-]+)?",
-    "roots": r"[0-9a-f]{32}",
-    "scratch": r"[0-9a-f]{16}",
+    "builds": Part("logs, and the trees of failed builds and of the development mode", r".*-[0-9a-f]{8}"),
+    "downloads": Part("what `lock` downloaded", r"[0-9a-f]{64}|partial-\w{8}"),
+    "environments": Part("wheels that `.python` targets installed", r"([0-9a-f]{8}-)?[0-9a-f]{32}"),
+    "held": Part("Python files that builds only copy", r"[0-9a-f]{16}"),
+    "packages": Part("unpacked packages", r"[0-9a-f]{64}(-[\w-]+)?"),
+    "roots": Part("the build environments", r"[0-9a-f]{32}"),
+    "scratch": Part("temporary files", r"[0-9a-f]{16}"),
 }
 _ACTION_NAME = re.compile(r"[0-9a-f]{64}")
 # The disk cache of JAX's Bazel is locked as one entry, but its files expire one by one.
@@ -86,7 +84,7 @@ def _is_own(entry: Path, part: str) -> bool:
     name = entry.name.removesuffix(".partial")
     # A user's folder that ends in a date such as -20260131 matches a build's name too, but has no lock file.
     has_lock = part != "builds" or entry.with_name(f"{name}.lock").exists()
-    return bool(re.fullmatch(_OWN_NAMES[part], name)) and has_lock and not entry.is_symlink()
+    return bool(re.fullmatch(PARTS[part].own_names, name)) and has_lock and not entry.is_symlink()
 
 
 def last_use(entry: Path) -> float:

@@ -21,7 +21,8 @@ _KEPT = {
     "sccache": "compiles; ROCM_WHEELS_COMPILE_CACHE_GIB limits it",
     "test": "the cache folder of tools/test",
 }
-_DESCRIPTIONS = {**PARTS, ACTIONS: "the disk cache of JAX's Bazel", **_KEPT}
+_DESCRIPTIONS = {name: part.description for name, part in PARTS.items()}
+_DESCRIPTIONS |= {ACTIONS: "the disk cache of JAX's Bazel", **_KEPT}
 _BLOCK_BYTES = 512
 
 
