@@ -2,12 +2,11 @@
 
 import contextlib
 import hashlib
-import importlib
+import importlib.util
 import os
 import shutil
 import stat
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import IO
 
 GIB = 1 << 30
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.02
 _SILENT_WAIT_SECONDS = 3
 
 
@@ -49,27 +48,22 @@ def remove_tree(path: Path) -> None:
     shutil.rmtree(path)
 
 
-def _lock(file: IO[str], *, to_hold: bool) -> None:
-    """Waits for a lock that is to be held. Otherwise it only tries, and raises BlockingIOError if that fails."""
+def find_workspace(folder: Path) -> Path | None:
+    """Returns the nearest folder, at or above this one, that has a MODULE.bazel."""
+    return next((place for place in (folder, *folder.parents) if (place / "MODULE.bazel").is_file()), None)
+
+
+def _try_lock(file: IO[str], *, shared: bool = False) -> bool:
     try:
-        fcntl = importlib.import_module("fcntl")
-    except ImportError:
-        _lock_on_windows(file, to_hold=to_hold)
-    else:
-        fcntl.flock(file, fcntl.LOCK_EX if to_hold else fcntl.LOCK_SH | fcntl.LOCK_NB)
-
-
-def _lock_on_windows(file: IO[str], *, to_hold: bool) -> None:
-    """msvcrt's own waiting gives up after ten seconds."""
-    msvcrt = importlib.import_module("msvcrt")
-    while True:
-        try:
+        if importlib.util.find_spec("fcntl"):
+            fcntl = importlib.import_module("fcntl")
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        else:
+            msvcrt = importlib.import_module("msvcrt")
             msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-            return
-        except PermissionError:
-            if not to_hold:
-                raise BlockingIOError from None
-            time.sleep(_POLL_SECONDS)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
 
 
 @contextlib.contextmanager
@@ -77,27 +71,19 @@ def locked(path: Path) -> Iterator[None]:
     """Holds an exclusive lock, which the kernel releases if the process dies."""
     path.parent.mkdir(parents=True, exist_ok=True)
     subject = path.parent if path.name == ".lock" else path.with_suffix("")
-    notice = threading.Timer(
-        _SILENT_WAIT_SECONDS, sys.stderr.write, [f"Waiting for another process to finish with {subject}.\n"]
-    )
     with path.open("a") as file:
-        notice.start()
-        try:
-            _lock(file, to_hold=True)
-        finally:
-            notice.cancel()
-            notice.join()
+        polls = 0
+        while not _try_lock(file):
+            time.sleep(_POLL_SECONDS)
+            if (polls := polls + 1) == round(_SILENT_WAIT_SECONDS / _POLL_SECONDS):
+                print(f"Waiting for another process to finish with {subject}.", file=sys.stderr)
         yield
 
 
 def is_locked(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            _lock(file, to_hold=False)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
+    with contextlib.suppress(FileNotFoundError), path.open() as file:
+        # A shared lock keeps two processes that only ask from taking each other for the holder.
+        return not _try_lock(file, shared=True)
     return False
 
 

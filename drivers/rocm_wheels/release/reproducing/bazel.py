@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.files import find_workspace
 
-_MODULE_FILE = "MODULE.bazel"
 _ERROR_LINES = 20
 
 
@@ -61,9 +61,9 @@ def run_aloud(command: Sequence[str], environment: Mapping[str, str] | None = No
 
 def find_bazel(folder: Path) -> str:
     """Returns the program that is most likely to have made the user's builds in `folder`."""
-    workspace = next((place for place in (folder, *folder.parents) if (place / _MODULE_FILE).is_file()), None)
+    workspace = find_workspace(folder)
     if workspace is None:
-        raise UserError(f"there is no {_MODULE_FILE} in or above {folder}. Run this in the target's workspace.")
+        raise UserError(f"there is no MODULE.bazel in or above {folder}. Run this in the target's workspace.")
     # Under `bazel run`, this file is a link into the rules' own tree, which has a bazelw.
     rules = Path(__file__).resolve().parents[4]
     for name in (workspace / "bazelw", rules / "bazelw", "bazelisk", "bazel"):

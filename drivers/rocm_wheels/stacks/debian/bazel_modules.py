@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rocm_wheels.base.errors import UserError, report_failures
-from rocm_wheels.base.files import created_once
+from rocm_wheels.base.files import created_once, find_workspace
 
 _MODULE_NAME = re.compile(r'^module\(\s*name = "([^"]+)"', re.M)
 # With `repo_name = None`, a line only raises the version of a module that something else needs.
@@ -25,9 +25,8 @@ _OWN_DEPENDENCY = re.compile(r"""^bazel_dep\([^)]*?\bname\s*=\s*["']([^"']+)""",
 
 def rc_file_for(folder: Path, installed: Path) -> Path:
     """`installed` is the rc file with the overrides, and `folder` is where Bazel is run."""
-    files = (place / "MODULE.bazel" for place in (folder, *folder.parents))
-    if own := next((file for file in files if file.is_file()), None):
-        names = _OWN_DEPENDENCY.findall(own.read_text(encoding="utf-8", errors="surrogateescape"))
+    if workspace := find_workspace(folder):
+        names = _OWN_DEPENDENCY.findall((workspace / "MODULE.bazel").read_text("utf-8", errors="surrogateescape"))
         if any((installed.parent / "empty" / name).exists() for name in names):
             # Use an empty file, since Bazel ignores every --bazelrc after /dev/null, including the user's own.
             (empty := installed.with_name("empty.bazelrc")).touch()
