@@ -4,7 +4,8 @@ pip reads the file and the user's settings, and asks the indexes. It has no publ
 without downloading, so this uses its internals, at the version that the stack locks. It runs while
 Bazel fetches, and so imports nothing of rocm_wheels.
 
-usage: find_wheels.py FOLDER_WITH_PIP REQUIREMENTS PYTHON_VERSION wheel|sdist Linux|Windows
+usage: find_wheels.py FOLDER_WITH_PIP [REQUIREMENTS PYTHON_VERSION wheel|sdist Linux|Windows]
+Without a requirements file, it prints the places where pip looks.
 """
 
 import importlib
@@ -20,8 +21,17 @@ class NotLockedError(Exception):
     pass
 
 
+def _download_command() -> Any:
+    return importlib.import_module("pip._internal.commands").create_command("download")
+
+
+def _places() -> list[str]:
+    options, _ = _download_command().parse_args([])
+    return [*([] if options.no_index else [options.index_url, *options.extra_index_urls]), *options.find_links]
+
+
 def find_wheels(requirements: str, python: str, kind: str, system: str = "Linux") -> list[dict[str, object]]:
-    command = importlib.import_module("pip._internal.commands").create_command("download")
+    command = _download_command()
     formats = "--only-binary=:all:" if kind == "wheel" else "--no-binary=:all:"
     version = python.removesuffix("t")
     arguments = ["--no-cache-dir", "--no-input", formats, f"--python-version={version}"]
@@ -77,6 +87,6 @@ def _locate(item: Any, finder: Any, session: Any, description: str) -> dict[str,
 if __name__ == "__main__":
     sys.path.insert(0, sys.argv[1])
     try:
-        print(json.dumps(find_wheels(*sys.argv[2:])))
+        print(json.dumps(find_wheels(*sys.argv[2:]) if sys.argv[2:] else _places()))
     except (NotLockedError, UnicodeError, importlib.import_module("pip._internal.exceptions").PipError) as error:
         sys.exit(str(error))

@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import stat
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.processes import run
 
 MAX_FILES = 1_000_000
 MAX_DEPTH = 100
@@ -17,6 +17,8 @@ MAX_DEPTH = 100
 _LEFT_OUT = (".git", "__pycache__")
 # Vim's and Emacs's temporary files, whose removal would discard a kept tree. In git, .gitignore decides instead.
 _OF_AN_EDITOR = re.compile(r"\..+\.sw[m-p]|\.#.+|#.+#|.+~")
+# A git hook that runs Bazel has these set for its own repository, so they must not reach our git.
+_REPOSITORY_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|\w*OBJECT_DIRECTOR\w+)")
 
 # A file's status, or the target of a link that stays inside the checkout.
 Entry = os.stat_result | str
@@ -26,16 +28,17 @@ def is_git(folder: Path) -> bool:
     return (folder / ".git").exists() and shutil.which("git") is not None
 
 
+def git_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(name)}
+
+
 def git(folder: Path, *arguments: str, may_fail: bool = False) -> str:
     # Without --no-optional-locks, git refreshes the checkout's index as it reads it.
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(folder), *arguments]
-    # In a git hook, these name another repository.
-    foreign = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
-    environment = {name: value for name, value in os.environ.items() if name not in foreign}
-    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if result.returncode and not may_fail:
-        raise UserError(f"git cannot read {folder}: {result.stderr.decode(errors='replace').strip()}")
-    return "" if result.returncode else os.fsdecode(result.stdout)
+    result = run(command, environment=git_environment())
+    if result.status and not may_fail:
+        raise UserError(f"git cannot read {folder}: {result.errors.strip()}")
+    return "" if result.status else result.output
 
 
 def _stays_inside(link: Path, top: Path) -> bool:

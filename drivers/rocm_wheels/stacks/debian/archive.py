@@ -4,7 +4,6 @@ import hashlib
 import lzma
 import re
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from pathlib import Path
 from debian.deb822 import Deb822, Release
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.processes import run
 from rocm_wheels.stacks.debian.mirrors import SNAPSHOT_TIME_FORMAT, download
 
 
@@ -98,13 +98,11 @@ def _verified(signed: bytes, url: str, keyring: Path) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         text = Path(scratch, "Release")
         options = ["--homedir", scratch, "--status-fd=1", f"--keyring={keyring.resolve()}"]
-        status = subprocess.run(
-            ["gpgv", *options, f"--output={text}"], input=signed, capture_output=True, check=False
-        ).stdout
+        status = run(["gpgv", *options, f"--output={text}"], stdin=signed).output
         # Debian signs with several keys and an older keyring lacks some, which fails gpgv's exit
         # status. Like apt, ask for one good signature and no bad one.
-        verdicts = re.findall(rb"^\[GNUPG:\] (\w+)", status, re.M)
-        if b"GOODSIG" not in verdicts or b"BADSIG" in verdicts or verdicts.count(b"PLAINTEXT") != 1:
+        verdicts = re.findall(r"^\[GNUPG:\] (\w+)", status, re.M)
+        if "GOODSIG" not in verdicts or "BADSIG" in verdicts or verdicts.count("PLAINTEXT") != 1:
             raise UserError(
                 f"{url} has no good signature by a key in {keyring}. "
                 "Update debian-archive-keyring, or use another mirror."

@@ -3,12 +3,12 @@
 import functools
 import hashlib
 import os
-import subprocess
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import Client
 
 SNAPSHOT_ARCHIVE = "https://snapshot.debian.org/archive/debian"
@@ -23,11 +23,10 @@ def configured_mirrors() -> list[str]:
 @functools.cache
 def _ask_for_mirrors(environment: frozenset[tuple[str, str]]) -> str:
     """The answer is cached, since apt takes longer to give it than most packages take to download."""
-    script = Path(__file__).with_name("mirrors.sh")
-    result = subprocess.run(["sh", script], env=dict(environment), capture_output=True, text=True, check=False)
-    if result.returncode:
-        raise UserError(result.stderr.strip().removeprefix("error: "))
-    return result.stdout
+    result = run(["sh", Path(__file__).with_name("mirrors.sh")], environment=dict(environment))
+    if result.status:
+        raise UserError(result.errors.strip().removeprefix("error: "))
+    return result.output
 
 
 def snapshot_mirror(moment: str | None = None) -> str:

@@ -9,12 +9,12 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import shown
 
 CHANNEL_VARIABLE = "ROCM_WHEELS_CONDA_CHANNEL"
@@ -51,13 +51,11 @@ def _channel_of_client() -> str:
     client = next(filter(None, map(shutil.which, _CLIENTS)), None)
     if client is None:
         return ""
-    environment = os.environ | {"CONDA_CHANNELS": "conda-forge"}
-    command = [client, "info", "--json"]
-    result = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    result = run([client, "info", "--json"], environment=os.environ | {"CONDA_CHANNELS": "conda-forge"})
     try:
-        channels = json.loads(result.stdout).get("channels", [])
+        channels = json.loads(result.output).get("channels", [])
     except ValueError:
-        reason = shown(result.stderr.decode(errors="replace").strip()).rpartition("\n")[2]
+        reason = shown(result.last_error)
         raise UserError(f"`{client} info` failed: {reason}. Check its settings, or set {CHANNEL_VARIABLE}.") from None
     urls = (re.fullmatch(r"(.*/conda-forge)/linux-64/?", url) for url in channels)
     return next((url[1] for url in urls if url), "")

@@ -12,7 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable, without_login
+from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import check_login, shown
+from rocm_wheels.stacks.checkouts.listing import git_environment
 
 HOST_VARIABLE = "ROCM_WHEELS_GIT_HOST"
 _GITHUB = "https://github.com"
@@ -21,8 +23,6 @@ _WHOLE = re.compile(r"(?:https?|git|ssh|file)://(?!-)|\w[\w.-]*@\w[\w.-]*:(?!-)"
 _WITH_LOGIN = re.compile(r"ssh://|https?://[^/]*@|[\w.-]+@")
 _ON_HOST = re.compile(r"\w[\w.-]*(/(?!\.\.?(/|$))[\w.-]+)*", re.ASCII)
 _REF = re.compile(r"(?![-+])[^\s:*?^~\[\\\x00-\x1f]+")
-# A git hook that runs Bazel has these set for its own repository, so they must not reach our git.
-_REPOSITORY_VARIABLES = re.compile(r"GIT_(DIR|WORK_TREE|COMMON_DIR|INDEX_FILE|NAMESPACE|\w*OBJECT_DIRECTOR\w+)")
 
 
 def _host() -> str:
@@ -120,9 +120,7 @@ class Commit:
         self._environment = _environment()
         self._run("init", "--quiet", "--bare", "--template=")
         self.id = self._fetch(check_ref(ref), [] if blobs else ["--filter=blob:none"])
-        rows = (
-            row.partition("\t") for row in os.fsdecode(self._run("ls-tree", "-r", "-z", self.id)).split("\0") if row
-        )
+        rows = (row.partition("\t") for row in self._run("ls-tree", "-r", "-z", self.id).split("\0") if row)
         self.entries = {path: Entry(int(fields.split()[0], 8), fields.split()[2], path) for fields, _, path in rows}
 
     def _fetch(self, ref: str, options: list[str]) -> str:
@@ -135,7 +133,7 @@ class Commit:
                 raise
             # No server fetches an abbreviated commit, and some fetch no commit by hash at all, so fetch every ref.
             self._run(*fetch, "--", "origin", "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        return self._run("rev-parse", "--verify", f"{ref}^{{commit}}").decode().strip()
+        return self._run("rev-parse", "--verify", f"{ref}^{{commit}}").strip()
 
     def _command(self, *arguments: str) -> list[str]:
         # Passing the URL with -c keeps its login out of any file. The speed limit ends a transfer that stalls.
@@ -143,25 +141,23 @@ class Commit:
         settings += ["gc.auto=0", "maintenance.auto=false"]
         return ["git", f"--git-dir={self._folder}", *(word for item in settings for word in ("-c", item)), *arguments]
 
-    def _run(self, *arguments: str) -> bytes:
-        result = subprocess.run(
-            self._command(*arguments), env=self._environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
-        )
-        if result.returncode:
-            lines = shown(result.stderr.decode(errors="replace")).splitlines()
+    def _run(self, *arguments: str) -> str:
+        result = run(self._command(*arguments), environment=self._environment)
+        if result.status:
+            lines = shown(result.errors).splitlines()
             reason = "it has no such commit" if arguments[0] == "rev-parse" else " ".join(lines[:3]).strip()
             raise UserError(
                 f"cannot fetch {self._what}: {printable(reason)}\n"
                 f"Check the ref, the repository, git's login for it, and {HOST_VARIABLE}."
             )
-        return result.stdout
+        return result.output
 
     def text(self, path: str) -> str:
         """Returns a file's text, which is empty if there is no such file."""
         entry = self.entries.get(path)
         if not entry or entry.is_submodule:
             return ""
-        return self._run("cat-file", "blob", entry.object).decode("utf-8-sig", errors="surrogateescape").strip()
+        return self._run("cat-file", "blob", entry.object).removeprefix("\ufeff").strip()
 
     def submodules(self) -> Iterator[tuple[Entry, str]]:
         """Yields each submodule with its repository. Like git, it skips those that .gitmodules omits."""
@@ -170,7 +166,7 @@ class Commit:
             return
         self.text(".gitmodules")
         listing = self._run("config", "-z", "--list", "--no-includes", f"--blob={self.entries['.gitmodules'].object}")
-        settings = dict(row.partition("\n")[::2] for row in os.fsdecode(listing).split("\0"))
+        settings = dict(row.partition("\n")[::2] for row in listing.split("\0"))
         sections = {
             path.rstrip("/"): key.removesuffix("path") for key, path in settings.items() if key.endswith(".path")
         }
@@ -188,10 +184,9 @@ class Commit:
 def _environment() -> dict[str, str]:
     if not shutil.which("git"):
         raise UserError("sources come from git, and there is no git on PATH. Install it.")
-    environment = {name: value for name, value in os.environ.items() if not _REPOSITORY_VARIABLES.fullmatch(name)}
+    environment = git_environment()
     if "GIT_SSH" not in environment:
-        command = ["git", "config", "--global", "core.sshCommand"]
-        configured = subprocess.run(command, env=environment, capture_output=True, text=True, check=False).stdout
+        configured = run(["git", "config", "--global", "core.sshCommand"], environment=environment).output
         ssh = environment.get("GIT_SSH_COMMAND") or configured.strip() or "ssh"
         environment["GIT_SSH_COMMAND"] = f"{ssh} -o BatchMode=yes"
     return environment | {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}

@@ -2,22 +2,14 @@
 
 import functools
 import json
-import subprocess
 import sys
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import shown
+from rocm_wheels.stacks import find_wheels
 from rocm_wheels.stacks.locking.index import Link, Pages, below, project_of
-
-# pip has no public API for its merged settings, so this uses its internals. That is safe as pip's version is locked.
-_ASK = """
-import json, sys
-sys.path.insert(0, sys.argv[1])
-from pip._internal.commands import create_command
-options, _ = create_command("download").parse_args([])
-print(json.dumps([*([] if options.no_index else [options.index_url, *options.extra_index_urls]), *options.find_links]))
-"""
 
 
 @functools.cache
@@ -25,11 +17,11 @@ def pip_indexes(pip: str) -> list[str]:
     """Returns the indexes, and then the pages and folders of links. `pip` is the folder that holds that package."""
     starter = Path(sys.prefix).resolve().parent / "start_program"
     python = [str(starter), "python3"] if starter.is_file() else [sys.executable]
-    result = subprocess.run([*python, "-I", "-S", "-B", "-c", _ASK, pip], capture_output=True, text=True, check=False)
-    if result.returncode:
-        reason = shown((result.stderr or result.stdout).strip()).rpartition("\n")[2]
+    result = run([*python, "-I", "-S", "-B", find_wheels.__file__, pip])
+    if result.status:
+        reason = shown(result.last_error or result.output.strip().rpartition("\n")[2])
         raise UserError(f"cannot read pip's settings: {reason}. Check `pip config list`.")
-    return list(json.loads(result.stdout))
+    return list(json.loads(result.output))
 
 
 def project_links(pages: Pages, place: str, project: str) -> list[Link]:
