@@ -108,7 +108,7 @@ _DEBIAN = _open_table(
     layers = _table({"compiler": _LAYER, "sccache": _LAYER, "system": _LAYER}, others = _LAYER),
     snapshots = _table(others = _list(_TEXT)),
     sources = _table(others = _list(_open_table(**_ARCHIVE))),
-    versions = _open_table(llvm = _NUMBER, python = _NUMBER, rocm = _NUMBER),
+    versions = _table({"llvm": _NUMBER, "python": _NUMBER, "rocm": _NUMBER}, others = _NUMBER),
 )
 
 def _debian_mistakes(lock):
