@@ -1,6 +1,5 @@
 """Reads and changes what an ELF file tells the dynamic loader."""
 
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.processes import run
 from rocm_wheels.release.finishing.elf_tables import DAMAGE
 
 
@@ -100,8 +100,7 @@ def apply_change(path: Path, name: str, old: Linking, change: Change) -> bool:
 def _patchelf(path: Path, name: str, options: Sequence[str]) -> None:
     starter = Path(sys.prefix).resolve().parent / "start_program"
     command = [*([str(starter)] if starter.is_file() else []), "patchelf", *options, str(path)]
-    result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    if result.returncode:
-        said = result.stderr.decode(errors="replace").strip()
-        reason = said or f"it was ended, perhaps for want of {(path.stat().st_size >> 19) + 1} MiB of memory"
+    if (result := run(command)).status:
+        memory = (path.stat().st_size >> 19) + 1
+        reason = result.errors.strip() or f"it was ended, perhaps for want of {memory} MiB of memory"
         raise UserError(f"patchelf cannot change {printable(name)}: {printable(reason)}.")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.host import Host
+from rocm_wheels.base.processes import run
 from rocm_wheels.release.finishing.build_rootfs import BuildRootfs
 from rocm_wheels.release.finishing.policy import LOADER
 from rocm_wheels.release.finishing.requests import ImportRequest
@@ -101,12 +102,11 @@ def _modules(request: ImportRequest, tested: Sequence[Wheel]) -> Sequence[str]:
 def _run(sandbox: Sandbox, argv: Sequence[str]) -> tuple[int | None, list[str]]:
     """Returns the exit status, or None if time ran out, and the lines of output."""
     command = sandbox.command(argv, layout.BASE_ENVIRONMENT["HOME"])
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     try:
-        result = subprocess.run(command, timeout=TIMEOUT_SECONDS, check=False, **pipes)  # type: ignore[call-overload]
+        result = run(command, timeout=TIMEOUT_SECONDS, merge_errors=True)
     except subprocess.TimeoutExpired as expired:
         return None, (expired.stdout or b"").decode(errors="replace").splitlines()
-    return result.returncode, result.stdout.decode(errors="replace").splitlines()
+    return result.status, result.output.splitlines()
 
 
 def _link_faults(sandbox: Sandbox, files: Sequence[str], external: set[str]) -> list[str]:

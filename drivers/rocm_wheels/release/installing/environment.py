@@ -10,6 +10,7 @@ from pathlib import Path
 import packaging
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.processes import run
 
 _PROBE_SECONDS = 120
 
@@ -80,17 +81,14 @@ def describe(prefix: Path) -> Environment:
     command = [str(python), "-B", "-c", probe, str(Path(packaging.__file__).absolute().parents[1])]
     way_out = "Repair the environment, or make it anew."
     try:
-        result = subprocess.run(
-            command, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, timeout=_PROBE_SECONDS, check=False
-        )
+        result = run(command, cwd=Path("/"), timeout=_PROBE_SECONDS)
     except OSError as error:
         raise UserError(f"cannot run {python}: {error.strerror}. {way_out}") from error
     except subprocess.TimeoutExpired as error:
         raise UserError(f"{python} did not answer in {_PROBE_SECONDS} s. {way_out}") from error
-    answers = [line for line in result.stdout.splitlines() if line.startswith(b"{") and b'"schemes"' in line]
+    answers = [line for line in result.output.split("\n") if line.startswith("{") and '"schemes"' in line]
     if not answers:
-        said = result.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it printed nothing"
-        raise UserError(f"{python} does not work: {printable(said)}. {way_out}")
+        raise UserError(f"{python} does not work: {printable(result.last_error) or 'it printed nothing'}. {way_out}")
     environment = Environment(**json.loads(answers[0]))
     if not os.path.samefile(environment.prefix, prefix):
         raise UserError(f"{python} takes its packages from {environment.prefix}. Unset PYTHONHOME, if it is set.")

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import find_workspace
+from rocm_wheels.base.processes import run
 
 _ERROR_LINES = 20
 
@@ -36,13 +37,12 @@ class Bazel:
 
     def _ask(self, *arguments: str) -> str:
         command = [*self.program, *arguments]
-        result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-        if result.returncode:
-            lines = result.stderr.decode(errors="replace").splitlines()
+        if (result := run(command)).status:
+            lines = result.errors.splitlines()
             start = next((number for number, line in enumerate(lines) if line.startswith("ERROR")), -_ERROR_LINES)
             excerpt = [printable(line) for line in lines[start:][:_ERROR_LINES]]
             raise UserError("\n  ".join([f"`{printable(shlex.join(command))}` failed:", *excerpt]))
-        return os.fsdecode(result.stdout)
+        return result.output
 
 
 def run_aloud(command: Sequence[str], environment: Mapping[str, str] | None = None, umask: int = -1) -> bool:
