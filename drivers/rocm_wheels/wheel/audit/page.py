@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 from rocm_wheels.base.errors import printable
 from rocm_wheels.wheel.audit.findings import counted, size_text
@@ -10,55 +11,11 @@ from rocm_wheels.wheel.audit.report import Report
 from rocm_wheels.wheel.audit.targets import modes_of, modes_of_all
 from rocm_wheels.wheel.audit.text import Names, answers_of_set, found_gpus, gpu_text, verdict_text
 from rocm_wheels.wheel.audit.wheel import Library
-
-_HEAD = """<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>ROCm wheel audit</title>
-<style>
-:root { color-scheme: light dark; --page: #fff; --text: #1c2024; --dim: #59636e; --line: #d5dae0;
-  --good: #116329; --good-back: #dafbe1; --bad: #a40e26; --bad-back: #ffebe9; --note-back: #eef1f4; }
-@media (prefers-color-scheme: dark) { :root { --page: #14171a; --text: #e6e9ec; --dim: #9ba6b1; --line: #39414a;
-  --good: #7ee2a0; --good-back: #12301c; --bad: #ffa198; --bad-back: #42191c; --note-back: #262c33; } }
-body { margin: 0 auto; padding: 1rem; max-width: 90rem; background: var(--page); color: var(--text);
-  font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
-h1 { font-size: 1.5rem; margin: .5rem 0; }
-h2 { font-size: 1.1rem; margin: 0; }
-a { color: inherit; }
-section { margin-top: 1.5rem; padding-top: 1rem; border-top: 1px solid var(--line); }
-ul { list-style: none; padding: 0; margin: .75rem 0; max-width: 70rem; }
-li { margin: .4rem 0; }
-small, .facts, caption { color: var(--dim); }
-.facts { margin: .2rem 0; }
-.tag { padding: .05rem .45rem; border-radius: .3rem; background: var(--note-back); font-size: .85rem;
-  font-weight: 600; white-space: nowrap; }
-.sound { color: var(--good); background: var(--good-back); }
-.faulty, .unreadable { color: var(--bad); background: var(--bad-back); }
-.answers { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(19rem, 100%), 1fr)); gap: .5rem; }
-.answers li { margin: 0; padding: .5rem .75rem; border-radius: .4rem; }
-.answers b { font-size: 1.15rem; }
-.answers small { display: block; color: inherit; }
-.needs { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1rem; margin: .75rem 0; max-width: 70rem; }
-.needs dt, .needs dd { margin: 0; }
-.scroll { overflow-x: auto; margin: .75rem 0; }
-table { border-collapse: separate; border-spacing: 0; font-variant-numeric: tabular-nums; }
-caption { text-align: left; white-space: nowrap; }
-th, td { padding: .3rem .7rem; border-bottom: 1px solid var(--line); text-align: right; white-space: nowrap; }
-th:first-child { position: sticky; left: 0; padding-left: 0; background: var(--page); text-align: left;
-  white-space: normal; min-width: min(20rem, 38vw); }
-tbody th { font-weight: 400; }
-td small { display: block; }
-summary { cursor: pointer; color: var(--dim); }
-dt { margin-top: .5rem; font-weight: 600; }
-dd { margin-left: 1rem; }
-</style>
-<h1>ROCm wheel audit</h1>"""
+from rocm_wheels.wheel.page import page_start
 
 
 def as_page(reports: Sequence[Report], gfx: Sequence[str] = (), names: Names | None = None) -> str:
-    lines = [_HEAD]
+    lines = [page_start("ROCm wheel audit", Path(__file__).with_name("page.css"))]
     if len(reports) > 1:
         if gfx:
             lines += [f"<h2>All {len(reports)} wheels</h2>", *_answers(answers_of_set(reports, gfx), names)]
