@@ -16,7 +16,7 @@ import atheris
 sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("drivers", ".")]
 
 with atheris.instrument_imports(include=["rocm_wheels"]):
-    from rocm_wheels.wheel.audit import regions
+    from rocm_wheels.wheel import regions
     from rocm_wheels.wheel.audit.code_objects import kernel_digests
     from rocm_wheels.wheel.audit.diff import explain
     from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE, UnreadableError

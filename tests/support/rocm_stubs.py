@@ -82,9 +82,8 @@ def _libraries_in(folder: Path) -> dict[str, Path]:
 def _exports_of(library: Path) -> Iterator[_Export]:
     """Weak C++ symbols are left out. They are inline code, and a stub would replace the wheel's own copy of it."""
     with open_tables(library, library.name) as tables:
-        versions = tables.defined_versions()
-        for (offset, kind, section, size), entry in zip(tables.symbols(), tables.symbol_versions(), strict=True):
-            name = tables.string(offset)
+        versions = tables.version_names()
+        for (name, kind, _, section, _, size), entry in zip(tables.symbols(), tables.symbol_versions(), strict=True):
             is_inline = kind >> 4 != _GLOBAL and name.startswith("_Z")
             if kind >> 4 and section not in (0, _ABSOLUTE_SECTION) and not is_inline and not entry & _NOT_THE_DEFAULT:
                 yield _Export(name, versions.get(entry & VERSION_NUMBER, ""), kind & 0xF, size)

@@ -10,12 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocm_wheels.wheel.audit import regions, streams, zips
+from rocm_wheels.wheel import regions
+from rocm_wheels.wheel.audit import streams, zips
 from rocm_wheels.wheel.audit.bundles import read_bundles
 from rocm_wheels.wheel.audit.code_objects import kernel_digests
 from rocm_wheels.wheel.audit.members import belies_its_name, open_member, read_content
-from rocm_wheels.wheel.audit.regions import Budget, FormatError, Region
 from rocm_wheels.wheel.audit.tally import plain_name
+from rocm_wheels.wheel.regions import Budget, FormatError, Region
 from tests.support.audits import Audit, rocm_wheels
 from tests.support.gpu_files import (
     FLAGS,

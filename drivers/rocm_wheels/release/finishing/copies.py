@@ -11,14 +11,14 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.release.finishing.codeless import SYMBOL, Export, codeless_library
-from rocm_wheels.release.finishing.elf_tables import DT_SYMTAB, open_tables
+from rocm_wheels.release.finishing.codeless import codeless_library
+from rocm_wheels.release.finishing.elf_tables import open_tables
 from rocm_wheels.release.finishing.search_paths import folder_of, part_of
+from rocm_wheels.wheel.elf import STB_GLOBAL, STB_LOCAL, Symbol
 
 # A library that calls one of these may depend on its own location, so its copies in other folders must stay.
 _LOCATING = frozenset({"dl_iterate_phdr", "dladdr", "dladdr1", "dlinfo", "dlmopen", "dlopen"})
 _OF_EVERY_LIBRARY = frozenset({"__bss_start", "_edata", "_end", "_fini", "_init"})
-_LOCAL, _GLOBAL = 0, 1
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Library:
 
 @dataclass(frozen=True)
 class _Interface:
-    exports: Sequence[Export]
+    exports: Sequence[Symbol]
     imports: Collection[str]
     has_versions: bool
 
     @functools.cached_property
     def strong_exports(self) -> set[str]:
-        return {it.name for it in self.exports if it.info >> 4 == _GLOBAL} - _OF_EVERY_LIBRARY
+        return {it.name for it in self.exports if it.info >> 4 == STB_GLOBAL} - _OF_EVERY_LIBRARY
 
 
 def forwarders(libraries: Sequence[Library], needed: Collection[str], members: Collection[str]) -> dict[str, bytes]:
@@ -108,15 +108,7 @@ def _movable(groups: Sequence[Sequence[Library]], interfaces: Mapping[bytes, _In
 
 
 def _read_interface(library: Library) -> _Interface:
-    exports, imports = [], set()
     with open_tables(library.copy, library.member) as tables:
-        count = tables.symbol_count()
-        start = tables.offset_of(DT_SYMTAB) if count else 0
-        for name, info, other, section, value, size in SYMBOL.iter_unpack(
-            tables.content[start : start + count * SYMBOL.size]
-        ):
-            if not section:
-                imports.add(tables.string(name))
-            elif info >> 4 != _LOCAL:
-                exports.append(Export(tables.string(name), info, other, section, value, size))
-        return _Interface(exports, imports, bool(tables.defined_versions()))
+        symbols = list(tables.symbols())
+        exports = [it for it in symbols if it.section and it.info >> 4 != STB_LOCAL]
+        return _Interface(exports, {it.name for it in symbols if not it.section}, bool(tables.version_names()))

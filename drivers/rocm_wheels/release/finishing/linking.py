@@ -1,17 +1,15 @@
 """Reads and changes what an ELF file tells the dynamic loader."""
 
+import contextlib
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-from elftools.elf.dynamic import DynamicSegment
-from elftools.elf.elffile import ELFFile
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.processes import run
-from rocm_wheels.release.finishing.elf_tables import DAMAGE
+from rocm_wheels.wheel import elf
+from rocm_wheels.wheel.regions import FormatError, open_region
 
 
 @dataclass(frozen=True)
@@ -43,30 +41,23 @@ class Change:
 
 def read_linking(path: Path) -> Linking | None:
     """Returns None for what no x86-64 loader takes: GPU code, an object file, debug symbols or a damaged file."""
-    with path.open("rb") as file:
-        try:
-            elf = ELFFile(file)
-            if (elf["e_machine"], elf.elfclass) != ("EM_X86_64", 64) or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
-                return None
-            if any(it.name == ".dynamic" for it in elf.iter_sections("SHT_NOBITS")):
-                return None
-            segments = list(elf.iter_segments())
-            tags: list[Any] = [tag for it in segments if isinstance(it, DynamicSegment) for tag in it.iter_tags()]
-        except DAMAGE:
+    with contextlib.suppress(FormatError), open_region(path) as data:
+        header = elf.read_header(data) if data.peek(0, len(elf.MAGIC)) == elf.MAGIC else None
+        if not header or header.machine != elf.EM_X86_64 or header.type not in (elf.ET_DYN, elf.ET_EXEC):
             return None
-
-    def texts(kind: str) -> list[str]:
-        return [getattr(tag, kind) for tag in tags if tag["d_tag"] == f"DT_{kind.upper()}"]
-
-    loaded = [segment for segment in segments if segment["p_type"] == "PT_LOAD"]
-    return Linking(
-        soname="".join(texts("soname")[:1]),
-        needed=texts("needed"),
-        rpath=[entry for text in texts("rpath") for entry in text.split(":")],
-        runpath=[entry for text in texts("runpath") for entry in text.split(":")],
-        is_program=any(segment["p_type"] == "PT_INTERP" for segment in segments),
-        is_aligned=not any((it["p_vaddr"] - it["p_offset"]) % (it["p_align"] or 1) for it in loaded),
-    )
+        if elf.is_debug_file(data, header, elf.read_sections(data, header)):
+            return None
+        image = elf.Image(data, header)
+        loaded = [segment for segment in image.segments if segment.type == elf.PT_LOAD]
+        return Linking(
+            soname="".join(image.texts(elf.DT_SONAME)[:1]),
+            needed=image.texts(elf.DT_NEEDED),
+            rpath=[entry for text in image.texts(elf.DT_RPATH) for entry in text.split(":")],
+            runpath=[entry for text in image.texts(elf.DT_RUNPATH) for entry in text.split(":")],
+            is_program=any(segment.type == elf.PT_INTERP for segment in image.segments),
+            is_aligned=not any((it.address - it.offset) % (it.alignment or 1) for it in loaded),
+        )
+    return None
 
 
 def apply_change(path: Path, name: str, old: Linking, change: Change) -> bool:

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.release.finishing.elf_tables import VERSION_NUMBER, open_tables
-
-_LOCAL, _WEAK = 0, 2
+from rocm_wheels.wheel.elf import STB_LOCAL, STB_WEAK
 
 
 @dataclass(frozen=True)
@@ -31,20 +30,16 @@ def read_symbols(path: Path, name: str) -> Symbols:
     """`name` is what messages call the file."""
     imports, exports, used = [], defaultdict(list), set()
     with open_tables(path, name) as tables:
-        defined = tables.defined_versions()
-        needed = {
-            version.number: (tables.string(version.name_offset), tables.string(library.name_offset))
-            for library in tables.versioned_libraries()
-            for version in library.versions
-        }
-        for (name_offset, kind, section, _), entry in zip(tables.symbols(), tables.symbol_versions(), strict=True):
-            symbol, number, binding = tables.string(name_offset), entry & VERSION_NUMBER, kind >> 4
+        defined = tables.version_names()
+        needed = {it.number: (it.name, library.name) for library in tables.needed_versions() for it in library.versions}
+        for (symbol, info, _, section, _, _), entry in zip(tables.symbols(), tables.symbol_versions(), strict=True):
+            number, binding = entry & VERSION_NUMBER, info >> 4
             # This also covers a copy relocation: a program's copy of a library's variable, which has a section.
             if number in needed:
                 imports.append(Import(symbol, *needed[number]))
                 used.add(number)
-            elif section and binding != _LOCAL:
+            elif section and binding != STB_LOCAL:
                 exports[symbol].append(defined.get(number, ""))
-            elif binding not in (_LOCAL, _WEAK):
+            elif binding not in (STB_LOCAL, STB_WEAK):
                 imports.append(Import(symbol))
     return Symbols([*imports, *(Import("", *it) for number, it in needed.items() if number not in used)], dict(exports))

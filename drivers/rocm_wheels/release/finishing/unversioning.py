@@ -8,24 +8,22 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
-from rocm_wheels.release.finishing import elf_tables as elf
-from rocm_wheels.release.finishing.elf_tables import ElfTables, VersionedLibrary, open_tables
+from rocm_wheels.release.finishing.elf_tables import UNVERSIONED, VERSION_NUMBER, ElfTables, open_tables
 from rocm_wheels.release.finishing.symbols import Import, read_symbols
+from rocm_wheels.wheel import elf
 
-_SHT_PROGBITS, _SHT_VERNEED, _SHT_VERSYM = 1, 0x6FFFFFFE, 0x6FFFFFFF
-# Offsets in an Elf64_Shdr.
-_NAME_AND_TYPE, _SIZE, _INFO = 0, 32, 44
+_SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFFE, 0x6FFFFFFF
 
 
 def drop_versions(path: Path, name: str, libraries: Collection[str]) -> None:
     """Changes the file in place. Nothing in it moves, as the tables only shrink."""
     before = read_symbols(path, name)
     with open_tables(path, name, writable=True) as tables:
-        old = tables.versioned_libraries()
-        kept = [library for library in old if tables.string(library.name_offset) not in libraries]
+        old = list(tables.needed_versions())
+        kept = [library for library in old if library.name not in libraries]
         dropped = {version.number for library in old if library not in kept for version in library.versions}
-        entries = [elf.UNVERSIONED if it & elf.VERSION_NUMBER in dropped else it for it in tables.symbol_versions()]
-        struct.pack_into(f"<{len(entries)}H", tables.content, tables.offset_of(elf.DT_VERSYM), *entries)
+        entries = [UNVERSIONED if it & VERSION_NUMBER in dropped else it for it in tables.symbol_versions()]
+        struct.pack_into(f"<{len(entries)}H", tables.content, tables.locate(elf.DT_VERSYM)[0], *entries)
         _write_records(tables, old, kept)
 
     after = read_symbols(path, name)
@@ -38,8 +36,10 @@ def drop_versions(path: Path, name: str, libraries: Collection[str]) -> None:
         )
 
 
-def _write_records(tables: ElfTables, old: Sequence[VersionedLibrary], kept: Sequence[VersionedLibrary]) -> None:
-    records, start = _packed(kept), tables.offset_of(elf.DT_VERNEED)
+def _write_records(
+    tables: ElfTables, old: Sequence[elf.VersionedLibrary], kept: Sequence[elf.VersionedLibrary]
+) -> None:
+    records, start = _packed(kept), tables.locate(elf.DT_VERNEED)[0]
     room = len(_packed(old))
     tables.content[start : start + room] = records.ljust(room, b"\0")
 
@@ -54,16 +54,15 @@ def _write_records(tables: ElfTables, old: Sequence[VersionedLibrary], kept: Seq
         elf.DYNAMIC.pack_into(tables.content, tables.entries_offset + index * elf.DYNAMIC.size, *entry)
 
     # Update the section headers too, since linkers read those instead of the dynamic entries.
-    for header, kind, _ in tables.sections:
-        if kind in sections:
-            struct.pack_into("<II", tables.content, header + _NAME_AND_TYPE, 0, _SHT_PROGBITS)
-            struct.pack_into("<I", tables.content, header + _INFO, 0)
-        elif kind == _SHT_VERNEED:
-            struct.pack_into("<Q", tables.content, header + _SIZE, len(records))
-            struct.pack_into("<I", tables.content, header + _INFO, len(kept))
+    for index, section in enumerate(tables.sections):
+        at = tables.header.sections_offset + index * elf.SECTION.size
+        if section.type in sections:
+            elf.SECTION.pack_into(tables.content, at, *section._replace(name_offset=0, type=elf.SHT_PROGBITS, info=0))
+        elif section.type == _SHT_VERNEED:
+            elf.SECTION.pack_into(tables.content, at, *section._replace(size=len(records), info=len(kept)))
 
 
-def _packed(libraries: Sequence[VersionedLibrary]) -> bytes:
+def _packed(libraries: Sequence[elf.VersionedLibrary]) -> bytes:
     records = b""
     for library in libraries:
         size = elf.VERNEED.size + len(library.versions) * elf.VERNAUX.size

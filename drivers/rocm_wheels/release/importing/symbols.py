@@ -1,14 +1,10 @@
 """Finds the symbols that no file defines."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-
-# Of an Elf64_Sym, the name's offset and the section, which is 0 for an undefined symbol.
-_SYMBOL = struct.Struct("<I2xH16x")
+from rocm_wheels.wheel import elf
+from rocm_wheels.wheel.regions import FormatError, open_region
 
 
 def defined_nowhere(names: Iterable[str], files: Iterable[Path]) -> set[str]:
@@ -25,14 +21,9 @@ def libraries_in(folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def _defined_in(path: Path) -> list[bytes]:
-    """The table is unpacked here, as pyelftools would take minutes for torch's and ROCm's."""
-    with path.open("rb") as file:
-        try:
-            elf = ELFFile(file)
-            if not (table := next(elf.iter_sections("SHT_DYNSYM"), None)):
-                return []
-            names = elf.get_section(table["sh_link"]).data()
-            starts = (start for start, section in _SYMBOL.iter_unpack(table.data()) if section)
-            return [names[start : names.index(0, start)] for start in starts]
-        except (ELFError, struct.error, AssertionError, AttributeError, OverflowError, ValueError):
-            return []
+    try:
+        with open_region(path) as data:
+            names, rows = elf.symbol_table(data, elf.read_sections(data, elf.read_header(data)), elf.SHT_DYNSYM)
+        return [names[start : names.index(0, start)] for start, _, _, section, _, _ in rows if section]
+    except (FormatError, ValueError):
+        return []

@@ -4,9 +4,9 @@ import struct
 from collections.abc import Iterator
 
 from rocm_wheels.wheel.audit.code_objects import Group, read_code_object
-from rocm_wheels.wheel.audit.regions import FormatError, Region, exactly, reserve, spooled
 from rocm_wheels.wheel.audit.streams import from_xz
 from rocm_wheels.wheel.audit.zips import Archive
+from rocm_wheels.wheel.regions import FormatError, Region, exactly, reserve, spooled
 
 MAGIC = b"AKS2"
 # The size when decompressed, the number of images and the size of their directory.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from rocm_wheels.wheel.audit.regions import Region
+from rocm_wheels.wheel.regions import Region
 
 MAX_NEEDS = 4096
 PYTHON_PREFIXES = (b"Py", b"_Py")

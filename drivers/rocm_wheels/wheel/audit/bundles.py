@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Generator, Iterator
 
 from rocm_wheels.wheel.audit.code_objects import SPIRV, CodeObject, Group, read_code_object, wrong_labels
-from rocm_wheels.wheel.audit.regions import MAX_TABLE_BYTES, FormatError, Region, as_name, exactly, reserve, spooled
 from rocm_wheels.wheel.audit.streams import INPUT_BYTES, from_zstd, inflated, zstd_frame
 from rocm_wheels.wheel.audit.zips import observed
+from rocm_wheels.wheel.regions import MAX_TABLE_BYTES, FormatError, Region, as_name, exactly, reserve, spooled
 
 MAX_ENTRIES = 1024
 MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rocm_wheels.base.gpu_table import every_processor
-from rocm_wheels.wheel.audit import elf
-from rocm_wheels.wheel.audit.regions import MAX_TABLE_BYTES, FormatError, Region, as_name
+from rocm_wheels.wheel import elf
+from rocm_wheels.wheel.regions import MAX_TABLE_BYTES, FormatError, Region, as_name
 
 SPIRV = "amdgcnspirv"
 _PROCESSORS = {processor["machine"]: name for name, processor in every_processor().items()}
@@ -15,9 +15,6 @@ _EM_AMDGPU = struct.pack("<H", 224)
 _FIRST_ABI_WITH_TARGET_IDS = 2
 _FIRST_VERSION = 2
 _SIGNS = {2: "-", 3: "+"}
-_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
-# The name, the type and binding, the section, the address and the size.
-_SYMBOL = struct.Struct("<IBxHQQ")
 _STT_OBJECT, _STT_FUNC = 1, 2
 # Before version 3, a kernel has a type of its own and no descriptor.
 _STT_HSA_KERNEL = 10
@@ -60,7 +57,8 @@ def read_code_object(data: Region) -> CodeObject | None:
         return None
     machine = header.flags & 0xFF
     target = _PROCESSORS.get(machine, f"unknown-{machine:#x}")
-    states_features = header.abi_version >= _FIRST_ABI_WITH_TARGET_IDS
+    abi_version = header.identity[8]
+    states_features = abi_version >= _FIRST_ABI_WITH_TARGET_IDS
     for feature, shift in (("sramecc", 10), ("xnack", 8)):
         if states_features and (sign := _SIGNS.get(header.flags >> shift & 3)):
             target += f":{feature}{sign}"
@@ -71,8 +69,9 @@ def read_code_object(data: Region) -> CodeObject | None:
         for name, kind, *_ in symbols
         if kind == _STT_HSA_KERNEL or name.endswith(_DESCRIPTOR)
     ]
-    version = _FIRST_VERSION + header.abi_version
-    return CodeObject(target, kernels, data, elf.length_of(header, sections), states_features, version)
+    ends = [section.offset + section.size for section in sections if section.has_bytes]
+    length = max([header.sections_offset + len(sections) * elf.SECTION.size, *ends])
+    return CodeObject(target, kernels, data, length, states_features, _FIRST_VERSION + abi_version)
 
 
 def wrong_labels(label: str, code: CodeObject | None) -> list[str]:
@@ -88,8 +87,7 @@ def wrong_labels(label: str, code: CodeObject | None) -> list[str]:
 
 def kernel_digests(code: CodeObject) -> Iterator[tuple[str, bytes]]:
     """Yields each kernel with a digest of its instructions and its descriptor."""
-    header = elf.read_header(code.data) if code.kernels else None
-    sections = elf.read_sections(code.data, header) if header else []
+    sections = elf.read_sections(code.data, elf.read_header(code.data)) if code.kernels else []
     digests = {name: hashlib.sha256() for name in code.kernels}
     for name, _, index, address, size in sorted(
         _symbols(code.data, sections, (_STT_OBJECT, _STT_FUNC, _STT_HSA_KERNEL))
@@ -106,16 +104,10 @@ def _symbols(
     data: Region, sections: list[elf.Section], kinds: tuple[int, ...]
 ) -> Iterator[tuple[bytes, int, int, int, int]]:
     """Yields the name, type, section, address and size of the defined symbols of some types."""
-    tables = [section for kind in (_SHT_DYNSYM, _SHT_SYMTAB) for section in sections if section.type == kind]
-    if not tables:
-        return
-    table = tables[0]
-    names = elf.section_at(sections, table.link).content(data).whole("a string table")
+    names, rows = elf.symbol_table(data, sections, elf.SHT_DYNSYM, elf.SHT_SYMTAB)
     # Symbols may share their names' bytes, so limit the total, or a crafted file could fill the memory.
     left = min(8 * len(names), MAX_TABLE_BYTES)
-    for start, info, index, address, size in data.rows(
-        _SYMBOL, table.offset, table.size // _SYMBOL.size, "a symbol table"
-    ):
+    for start, info, _, index, address, size in rows:
         if index and info & 0xF in kinds:
             end = names.find(b"\0", start)
             left -= end - start

@@ -16,10 +16,10 @@ from rocm_wheels.wheel.audit.binaries import Linkage
 from rocm_wheels.wheel.audit.code_objects import kernel_digests
 from rocm_wheels.wheel.audit.findings import counted, listed
 from rocm_wheels.wheel.audit.members import open_member
-from rocm_wheels.wheel.audit.regions import Region, as_name
 from rocm_wheels.wheel.audit.targets import in_order
 from rocm_wheels.wheel.audit.wheel import for_each_member
 from rocm_wheels.wheel.audit.zips import Archive, Progress, open_wheel
+from rocm_wheels.wheel.regions import Region, as_name
 
 # These folders' names hold the version, which should not hide what else differs in them.
 _VERSIONED_FOLDER = re.compile(r"^[^/]+(\.dist-info/|\.data/)")

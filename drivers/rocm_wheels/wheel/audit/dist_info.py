@@ -14,8 +14,8 @@ from packaging.tags import Tag
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import Version
 
-from rocm_wheels.wheel.audit.regions import FormatError
 from rocm_wheels.wheel.audit.zips import MAX_MEMBERS, Archive
+from rocm_wheels.wheel.regions import FormatError
 
 _MAX_HEADER_CHARACTERS = 1 << 20
 _MAX_REQUIREMENT_CHARACTERS = 4096

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import msgpack
 
 from rocm_wheels.wheel.audit.code_objects import Group, read_code_object, wrong_labels
-from rocm_wheels.wheel.audit.regions import FormatError, Region, exactly, reserve, spooled
 from rocm_wheels.wheel.audit.streams import from_zstd, zstd_frame
+from rocm_wheels.wheel.regions import FormatError, Region, exactly, reserve, spooled
 
 MAGIC = b"KPAK"
 MARKER_SECTIONS = (".rocm_kpack_ref", ".kpackrf")

@@ -10,10 +10,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from rocm_wheels.wheel.audit import aks2, bundles, elf, kpack, pe, zips
+from rocm_wheels.wheel import elf
+from rocm_wheels.wheel.audit import aks2, bundles, elf_linkage, kpack, pe, zips
 from rocm_wheels.wheel.audit.binaries import Binary
 from rocm_wheels.wheel.audit.code_objects import Group, is_code_object, read_code_object
-from rocm_wheels.wheel.audit.regions import Budget, FormatError, Region, spooled
+from rocm_wheels.wheel.regions import Budget, FormatError, Region, spooled
 
 IMAGES_FOLDER = "aotriton.images/"
 LIBRARY_NAME = re.compile(r"\.(so(\.\d+)*|pyd|dll)$", re.I)
@@ -65,7 +66,7 @@ def open_member(
 def _with_python_symbols(content: Content, data: Region) -> Content:
     if not content.binary or content.binary.linkage.format != "ELF":
         return content
-    imports, exports = elf.python_symbols(data)
+    imports, exports = elf_linkage.python_symbols(data)
     linkage = dataclasses.replace(content.binary.linkage, python_imports=imports, python_exports=exports)
     return dataclasses.replace(content, binary=Binary(linkage, content.binary.sections))
 
@@ -100,7 +101,7 @@ def read_content(name: str, data: Region) -> Content:
         return Content(start, Kind.IMAGES, aks2.read_zipped(data))
     if start.startswith(kpack.MAGIC):
         return Content(start, Kind.KPACK, kpack.read_kpack(data))
-    binary = elf.read_elf(data) if start.startswith(elf.MAGIC) else pe.read_pe(data)
+    binary = elf_linkage.read_elf(data) if start.startswith(elf.MAGIC) else pe.read_pe(data)
     if not binary:
         if name.lower().endswith((".dll", ".pyd")):
             raise FormatError("the PE header is missing")

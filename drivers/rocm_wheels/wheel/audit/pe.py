@@ -3,7 +3,7 @@
 import struct
 
 from rocm_wheels.wheel.audit.binaries import MAX_NEEDS, Binary, Linkage
-from rocm_wheels.wheel.audit.regions import FormatError, Region, as_name
+from rocm_wheels.wheel.regions import FormatError, Region, as_name
 
 MAGIC = b"MZ"
 _SIGNATURE = b"PE\0\0"

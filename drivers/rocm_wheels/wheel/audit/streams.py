@@ -7,7 +7,7 @@ from typing import Any
 
 import zstandard
 
-from rocm_wheels.wheel.audit.regions import CHUNK_BYTES, FormatError, Region, RegionFile
+from rocm_wheels.wheel.regions import CHUNK_BYTES, FormatError, Region, RegionFile
 
 fast_zlib: Any
 try:

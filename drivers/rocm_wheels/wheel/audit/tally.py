@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rocm_wheels.wheel.audit.code_objects import SPIRV, Group
-from rocm_wheels.wheel.audit.regions import FormatError
 from rocm_wheels.wheel.audit.targets import Mode, modes_choosing
+from rocm_wheels.wheel.regions import FormatError
 
 MAX_TARGETS = 256
 MAX_TARGET_SETS = 4096

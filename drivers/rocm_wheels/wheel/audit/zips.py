@@ -10,8 +10,8 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import printable
 from rocm_wheels.wheel.audit.findings import Code, Finding, UnreadableError, listed
-from rocm_wheels.wheel.audit.regions import MAX_TABLE_BYTES, Budget, FormatError, Region, RegionFile, exactly, reserve
 from rocm_wheels.wheel.audit.streams import INPUT_BYTES, fast_zlib, inflated
+from rocm_wheels.wheel.regions import MAX_TABLE_BYTES, Budget, FormatError, Region, RegionFile, exactly, reserve
 
 MAX_MEMBERS = 500_000
 MAX_WHEEL_BYTES = 64 << 30

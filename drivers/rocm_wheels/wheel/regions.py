@@ -2,10 +2,12 @@
 
 import contextlib
 import io
+import mmap
 import struct
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import IO, Any
 
 CHUNK_BYTES = 1 << 20
@@ -24,7 +26,7 @@ class FormatError(Exception):
 
 
 class Budget:
-    """How much one wheel may make the audit unpack and read, at all levels together."""
+    """How much one wheel may make us unpack and read, at all levels together."""
 
     def __init__(self, wheel_bytes: int) -> None:
         self._left = FREE_WORK_BYTES + MAX_EXPANSION * wheel_bytes
@@ -54,7 +56,7 @@ class Region:
         self.budget = budget
 
     @staticmethod
-    def of_bytes(content: bytes, budget: Budget) -> "Region":
+    def of_bytes(content: bytes | mmap.mmap, budget: Budget) -> "Region":
         return Region(lambda offset, size: content[offset : offset + size], 0, len(content), budget)
 
     @staticmethod
@@ -137,6 +139,12 @@ class RegionFile(io.RawIOBase):
             raise OSError("before the start of the file")
         self._offset = offset
         return offset
+
+
+@contextlib.contextmanager
+def open_region(path: Path) -> Iterator[Region]:
+    with path.open("rb") as file:
+        yield Region.of_file(file, Budget(path.stat().st_size))
 
 
 def as_name(text: bytes) -> str:
