@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 
 from rocm_wheels.wheel.audit.code_objects import kernel_digests
 from rocm_wheels.wheel.audit.members import open_member
-from rocm_wheels.wheel.audit.zips import open_wheel
+from rocm_wheels.wheel.audit.zips import open_archive
 
 # Stands for all of a code object's instructions, which include the functions that its kernels call.
 WHOLE_TEXT = ".text"
@@ -17,7 +17,7 @@ WHOLE_TEXT = ".text"
 def machine_code(archive_path):
     """Returns, for each GPU target in a zip file, how often it holds each (kernel, digest)."""
     found = defaultdict(Counter)
-    with open_wheel(archive_path, str(archive_path)) as archive:
+    with open_archive(archive_path, str(archive_path)) as archive:
         for member in archive.members:
             with open_member(member, archive.chunks(member), archive.data.budget) as content:
                 for code in (code for group in content.groups for code in group.objects):

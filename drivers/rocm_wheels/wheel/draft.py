@@ -5,11 +5,8 @@ import contextlib
 import csv
 import hashlib
 import io
-import lzma
 import re
 import zipfile
-import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,15 +14,11 @@ from packaging.tags import parse_tag
 from packaging.version import Version
 
 from rocm_wheels.base.errors import UserError, printable
-from rocm_wheels.wheel.metadata import Metadata
+from rocm_wheels.wheel import elf
+from rocm_wheels.wheel.reader import Wheel, record_digest
 from rocm_wheels.wheel.zips import ZipWriter
 
-_ELF_MAGIC = b"\x7fELF"
 _READ_BYTES = 1 << 20
-# RECORD is written anew, and a signature of the old one would be void.
-_RECORDS = ("RECORD", "RECORD.jws", "RECORD.p7s")
-# zipfile raises RuntimeError for an encrypted member or an unknown compression.
-_DAMAGE = (EOFError, RuntimeError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 @dataclass(frozen=True)
@@ -49,30 +42,33 @@ class Draft:
         """
         self._built = built
         self.name = name
-        self.metadata = Metadata(built, name)
-        self.dist_info = self.metadata.member.removesuffix("/METADATA")
+        wheel = Wheel(built, name)
+        self.metadata, self.dist_info = wheel.read_metadata(), wheel.folders[0]
         self.members: dict[str, Member] = {}
         # Copies of the ELF members as they were built, which may be changed and put in their place.
         self.elf_files: dict[str, Path] = {}
-        recorded = self._recorded_hashes() if is_ours else {}
+        record = wheel.read_record()
         for number, info in enumerate(built.infolist()):
             if info.filename in self.members:
                 raise UserError(f"{name} holds {printable(info.filename)} twice. Make the build add it once.")
             if not info.is_dir():
-                digest = recorded.get(info.filename) or self._take(info, scratch and scratch / f"member-{number}")
+                recorded = record.get(info.filename, "").partition("=")[2] if is_ours else ""
+                digest = base64.urlsafe_b64decode(f"{recorded}=") or self._take(
+                    info, scratch and scratch / f"member-{number}"
+                )
                 is_executable = bool(info.external_attr >> 16 & 0o100)
                 self.members[info.filename] = Member(Unchanged(built, info, digest), is_executable)
-        self._check_whole()
-
-    def _recorded_hashes(self) -> dict[str, bytes]:
-        rows = csv.reader(io.StringIO(self._built.read(f"{self.dist_info}/RECORD").decode(), newline=""))
-        return {name: base64.urlsafe_b64decode(f"{text.partition('=')[2]}=") for name, text, _ in rows if text}
+        if missing := sorted({*record, f"{self.dist_info}/WHEEL"} - self.members.keys()):
+            raise UserError(f"{name} lacks {printable(', '.join(missing[:5]))}. Correct the project's build.")
+        # RECORD is written anew, and a signature of the old one would be void.
+        for member in wheel.unhashed:
+            self.members.pop(member, None)
 
     def _take(self, info: zipfile.ZipInfo, copy: Path | None) -> bytes:
         """Returns the member's hash."""
         with self._built.open(info) as content, contextlib.ExitStack() as files:
             digest = hashlib.sha256(chunk := content.read(_READ_BYTES))
-            if copy and chunk.startswith(_ELF_MAGIC):
+            if copy and chunk.startswith(elf.MAGIC):
                 self.elf_files[info.filename] = copy
                 (output := files.enter_context(copy.open("wb"))).write(chunk)
             while chunk := content.read(_READ_BYTES):
@@ -80,15 +76,6 @@ class Draft:
                 if info.filename in self.elf_files:
                     output.write(chunk)
         return digest.digest()
-
-    def _check_whole(self) -> None:
-        record = f"{self.dist_info}/RECORD"
-        text = self.read(record).decode(errors="surrogateescape") if record in self.members else ""
-        listed = {row[0] for row in csv.reader(io.StringIO(text, newline="")) if row and not row[0].endswith("/")}
-        if missing := sorted({*listed, f"{self.dist_info}/WHEEL"} - self.members.keys()):
-            raise UserError(f"{self.name} lacks {printable(', '.join(missing[:5]))}. Correct the project's build.")
-        for name in _RECORDS:
-            self.members.pop(f"{self.dist_info}/{name}", None)
 
     @property
     def project(self) -> str:
@@ -123,7 +110,7 @@ class Draft:
         with zipfile.ZipFile(path, "w") as archive, ZipWriter(archive, jobs=jobs, compress=compress) as writer:
             for name in names:
                 digest, size = self._write(writer, name, self.members[name])
-                rows.writerow([name, f"sha256={base64.urlsafe_b64encode(digest).decode().rstrip('=')}", size])
+                rows.writerow([name, f"sha256={record_digest(digest)}", size])
             rows.writerow([last := f"{self.dist_info}/RECORD", "", ""])
             self._write(writer, last, Member(record.getvalue().encode()))
 
@@ -148,11 +135,3 @@ class Draft:
         return "".join(f"{line}\n" for line in [*lines, *(f"Tag: {tag}" for tag in tags)]).encode(
             errors="surrogateescape"
         )
-
-
-@contextlib.contextmanager
-def refusing_damage(name: str) -> Iterator[None]:
-    try:
-        yield
-    except _DAMAGE as error:
-        raise UserError(f"{name} is not a sound zip file: {printable(str(error))}. Build or fetch it anew.") from error

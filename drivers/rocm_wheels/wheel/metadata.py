@@ -1,11 +1,12 @@
 """Reads and edits the requirements in a wheel's METADATA."""
 
 import re
-import zipfile
 from collections.abc import Iterable, Mapping, Sequence
+from email.message import Message
+from email.parser import HeaderParser
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidWheelFilename, NormalizedName, canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
@@ -14,14 +15,12 @@ from rocm_wheels.base.errors import UserError, printable
 
 SITE = "site-packages"
 
+_MAX_REQUIREMENT_CHARACTERS = 4096
 # Fixed values, so that evaluating a marker does not depend on this machine's kernel.
 _ANY_KERNEL = {"platform_release": "6.0", "platform_version": ""}
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.+)", re.S)
 _EXACT = re.compile(r"==[^=*,]+")
-_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *(.*?)\r?$", re.M | re.I)
-_EXTERNAL = re.compile(r"^Requires-External: *([\w.-]+)", re.M | re.I)
-_IMPORT_NAME = re.compile(r"^Import-Name: *([\w.]+) *\r?$", re.M | re.I)
 _VERSION = re.compile(r"^Version: *(.*?)\r?$", re.M | re.I)
 
 
@@ -46,19 +45,42 @@ def installed_path(member: str) -> tuple[str, str]:
     return SITE if data[1] in ("platlib", "purelib") else data[1], data[2]
 
 
-class Metadata:
-    def __init__(self, wheel: zipfile.ZipFile, file_name: str) -> None:
-        members = list(filter(_METADATA.fullmatch, wheel.namelist()))
-        if len(members) != 1:
-            raise UserError(f"{file_name} should hold one .dist-info/METADATA, and holds {len(members)}.")
-        self.member = members[0]
-        self.file_name = file_name
-        text = wheel.read(self.member).decode(errors="surrogateescape")
-        self._headers, *rest = re.split(r"(\r?\n\r?\n)", text, maxsplit=1)
-        self._body = "".join(rest)
+def site_path(member: str) -> str:
+    """Returns a member's place in site-packages, or its own name if it goes elsewhere."""
+    part, path = installed_path(member)
+    return path if part == SITE else member
 
+
+def split_fields(text: str) -> tuple[str, str]:
+    """Splits a METADATA or WHEEL file at the blank line before its description."""
+    fields, *rest = re.split(r"(\r?\n\r?\n)", text, maxsplit=1)
+    return fields, "".join(rest)
+
+
+def fields_of(text: str) -> Message:
+    return HeaderParser().parsestr(split_fields(text)[0])
+
+
+def values_of(fields: Message, name: str) -> list[str]:
+    return [str(value).strip() for value in fields.get_all(name, [])]
+
+
+def parse_requirement(text: str) -> Requirement | None:
+    try:
+        # Limit the length: Python refuses to convert a very long number, which would fail only in a later comparison.
+        return Requirement(text) if len(text) <= _MAX_REQUIREMENT_CHARACTERS else None
+    except (ValueError, SyntaxError, RecursionError):
+        return None
+
+
+class Metadata:
+    """Edits change only their own lines, so the rest keeps its bytes."""
+
+    def __init__(self, content: bytes, file_name: str) -> None:
+        self.file_name = file_name
+        self._headers, self._body = split_fields(content.decode(errors="surrogateescape"))
         self.version = name_and_version(file_name)[1]
-        stated = next(iter(_VERSION.findall(self._headers)), "")
+        stated = "".join(self._values("Version")[:1])
         try:
             agrees = Version(stated) == self.version
         except InvalidVersion:
@@ -70,7 +92,7 @@ class Metadata:
             )
 
     def requirements(self) -> list[Requirement]:
-        return [self._parse(text) for text in _REQUIREMENT.findall(self._headers)]
+        return [self._parse(text) for text in self._values("Requires-Dist")]
 
     def requirements_for(self, python: str, extra: str = "") -> list[Requirement]:
         """Returns those that hold on Linux with this Python, such as 3.13 or 3.14t."""
@@ -86,17 +108,17 @@ class Metadata:
 
     def import_names(self) -> list[str]:
         """Returns the public modules that the project lists, as PEP 794 lets it."""
-        return _IMPORT_NAME.findall(self._headers)
+        return [name for name in self._values("Import-Name") if re.fullmatch(r"[\w.]+", name)]
 
     def require(self, requirements: Sequence[str]) -> None:
         for requirement in map(self._parse, requirements):
             if requirement not in self.requirements():
-                self._headers = self._headers.rstrip("\r\n") + f"\nRequires-Dist: {requirement}"
+                self._add(f"Requires-Dist: {requirement}")
 
     def require_external(self, name: str, versions: str) -> None:
         """Adds a Requires-External field, unless the project already has one for that name."""
-        if name.lower() not in map(str.lower, _EXTERNAL.findall(self._headers)):
-            self._headers = self._headers.rstrip("\r\n") + f"\nRequires-External: {name} ({versions})"
+        if name.lower() not in (re.split(r"[^\w.-]", it.lower())[0] for it in self._values("Requires-External")):
+            self._add(f"Requires-External: {name} ({versions})")
 
     def pin(self, version: Version, pins: Mapping[NormalizedName, Version], python: str) -> None:
         """Gives the project another version, and an exact requirement for each project of `pins`."""
@@ -124,10 +146,15 @@ class Metadata:
     def content(self) -> bytes:
         return (self._headers.rstrip("\r\n") + (self._body or "\n")).encode(errors="surrogateescape")
 
+    def _values(self, name: str) -> list[str]:
+        return values_of(fields_of(self._headers), name)
+
+    def _add(self, line: str) -> None:
+        self._headers = self._headers.rstrip("\r\n") + f"\n{line}"
+
     def _parse(self, text: str) -> Requirement:
-        try:
-            return Requirement(text)
-        except InvalidRequirement as error:
-            raise UserError(
-                f"{self.file_name} requires {text!r}, which pip cannot read. Correct the project's requirements."
-            ) from error
+        if requirement := parse_requirement(text):
+            return requirement
+        raise UserError(
+            f"{self.file_name} requires {text!r}, which pip cannot read. Correct the project's requirements."
+        )

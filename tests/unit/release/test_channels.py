@@ -16,7 +16,7 @@ from rocm_wheels.release.finishing.restamp import promote
 from rocm_wheels.release.finishing.sbom import SBOM_FILE
 from rocm_wheels.release.finishing.stamp import stamped_version
 from rocm_wheels.wheel.channels import CHANNELS, channel_of, date_of, promoted
-from rocm_wheels.wheel.metadata import Metadata
+from rocm_wheels.wheel.reader import Wheel
 from tests.support.files import write_wheel
 from tests.support.finishing import stamped
 
@@ -127,7 +127,7 @@ def test_promotion_keeps_loose_requirements_and_unstamped_wheels(tmp_path):
     copy, _, b = promote([jax, a, b], tmp_path / "out", "release")
     assert copy.read_bytes() == jax.read_bytes()
     with zipfile.ZipFile(b) as archive:
-        assert list(map(str, Metadata(archive, b.name).requirements())) == ["a>=0.1", "jax==0.8.0"]
+        assert list(map(str, Wheel(archive, b.name).requirements)) == ["a>=0.1", "jax==0.8.0"]
 
 
 def test_two_versions_of_a_project_and_a_damaged_wheel_are_refused(tmp_path):

@@ -17,7 +17,7 @@ from rocm_wheels.release.finishing.requests import Stamp
 from rocm_wheels.release.finishing.sets import conflicts
 from rocm_wheels.release.finishing.stamp import stamped_version
 from rocm_wheels.wheel.draft import Draft
-from rocm_wheels.wheel.metadata import Metadata
+from rocm_wheels.wheel.reader import Wheel
 from tests.support.files import write_wheel
 from tests.support.finishing import stamped
 from tests.support.gpu_files import dll
@@ -99,7 +99,7 @@ def test_a_supplier_is_pinned_whatever_the_wheel_required(tmp_path, stamp, requi
     torch = write_wheel(tmp_path, "torch", {}, "2.6+rocm7")
     wheel = stamped(tmp_path, write_wheel(tmp_path, "a", {}, requires=requires), stamp, suppliers=[torch])
     with zipfile.ZipFile(wheel) as archive:
-        (requirement,) = Metadata(archive, wheel.name).requirements_for("3.13")
+        (requirement,) = Wheel(archive, wheel.name).read_metadata().requirements_for("3.13")
     assert str(requirement).lower() == "torch==2.6+rocm7"
 
 
@@ -143,7 +143,7 @@ def test_only_rocm_7_is_held_to_amds_sonames_of_rocm_7():
 
 def test_what_a_project_says_of_an_external_requirement_stays(tmp_path):
     with zipfile.ZipFile(wheel := write_wheel(tmp_path, "a", {})) as archive:
-        metadata = Metadata(archive, wheel.name)
+        metadata = Wheel(archive, wheel.name).read_metadata()
     metadata.require_external("rocm", "==7.1")
     metadata.require_external("ROCm", ">=7.2,<8")
     assert metadata.content().endswith(b"Version: 1.0\nRequires-External: rocm (==7.1)\n")

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.release.finishing.dependencies import read_dependency
 from rocm_wheels.wheel import zips
-from rocm_wheels.wheel.draft import Draft, refusing_damage
+from rocm_wheels.wheel.draft import Draft
+from rocm_wheels.wheel.reader import refusing_damage
 from tests.support.files import write_wheel
 
 

@@ -8,7 +8,8 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.requests import name_file, real_name
 from rocm_wheels.building.placeholders.requests import RestoreRequest
 from rocm_wheels.building.placeholders.text import placeholder_sha256
-from rocm_wheels.wheel.draft import Draft, Unchanged, refusing_damage
+from rocm_wheels.wheel.draft import Draft, Unchanged
+from rocm_wheels.wheel.reader import refusing_damage
 
 INDEX = "index.json"
 VERSION = 1

@@ -1,7 +1,6 @@
 """What finishing knows of the wheels that a wheel was built against."""
 
 import shutil
-import zipfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from rocm_wheels.base.records import read_json
 from rocm_wheels.release.finishing.linking import read_linking
 from rocm_wheels.release.finishing.summary import Summary, summarise
 from rocm_wheels.release.finishing.symbols import read_symbols
-from rocm_wheels.wheel.draft import refusing_damage
 from rocm_wheels.wheel.metadata import installed_path
+from rocm_wheels.wheel.reader import open_wheel
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,9 @@ def _exports(path: Path, copy: Path) -> Iterator[Collection[str]]:
         yield summary.runtime_symbols
         return
     libraries = set(summary.libraries.values())
-    with refusing_damage(path.name), zipfile.ZipFile(path) as wheel:
-        for member in (it for it in wheel.namelist() if installed_path(it)[1] in libraries):
-            with wheel.open(member) as content, copy.open("wb") as output:
+    with open_wheel(path) as wheel:
+        for member in (it for it in wheel.members if installed_path(it)[1] in libraries):
+            with wheel.archive.open(member) as content, copy.open("wb") as output:
                 shutil.copyfileobj(content, output)
             if read_linking(copy):
                 yield read_symbols(copy, f"{member} of {path.name}").exports

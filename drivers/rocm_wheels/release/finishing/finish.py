@@ -28,7 +28,8 @@ from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
 from rocm_wheels.wheel.audit.provenance import SOURCE_LINE
 from rocm_wheels.wheel.audit.report import audit_wheel
 from rocm_wheels.wheel.audit.text import as_text
-from rocm_wheels.wheel.draft import Draft, Member, refusing_damage
+from rocm_wheels.wheel.draft import Draft, Member
+from rocm_wheels.wheel.reader import refusing_damage
 
 
 @dataclass(frozen=True)

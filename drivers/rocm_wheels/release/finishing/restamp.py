@@ -15,8 +15,9 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.release.finishing.sbom import SBOM_FILE, renamed_sbom
 from rocm_wheels.release.finishing.stamp import rename
 from rocm_wheels.wheel.channels import promoted
-from rocm_wheels.wheel.draft import Draft, Member, refusing_damage
+from rocm_wheels.wheel.draft import Draft, Member
 from rocm_wheels.wheel.metadata import name_and_version
+from rocm_wheels.wheel.reader import refusing_damage
 
 
 def restamp(wheel: Path, folder: Path, version: Version, pins: Mapping[NormalizedName, Version]) -> Path:

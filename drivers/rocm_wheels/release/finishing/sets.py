@@ -1,6 +1,5 @@
 """Checks that wheels can be installed together."""
 
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from packaging.utils import NormalizedName, canonicalize_name
 from packaging.version import Version
 
 from rocm_wheels.wheel.metadata import Metadata, name_and_version
+from rocm_wheels.wheel.reader import open_wheel
 
 
 def unmet_pins(metadata: Metadata, versions: Mapping[NormalizedName, Version], python: str) -> list[str]:
@@ -24,7 +24,7 @@ def conflicts(wheels: Mapping[str, Path], python: str) -> list[str]:
     """Returns the unmet pins among wheels, which are given by their real names."""
     versions = dict(map(name_and_version, wheels))
     faults = []
-    for name, wheel in wheels.items():
-        with zipfile.ZipFile(wheel) as archive:
-            faults += unmet_pins(Metadata(archive, name), versions, python)
+    for name, path in wheels.items():
+        with open_wheel(path, name) as wheel:
+            faults += unmet_pins(wheel.read_metadata(), versions, python)
     return faults

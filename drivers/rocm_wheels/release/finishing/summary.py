@@ -1,9 +1,9 @@
 """A small summary of a finished wheel. Dependants read it instead of the wheel, so most edits do not rerun them."""
 
+import contextlib
 import json
 import posixpath
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +11,8 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.records import MAX_TEXT_BYTES, from_plain
 from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
-from rocm_wheels.wheel.draft import refusing_damage
 from rocm_wheels.wheel.metadata import SITE, installed_path
+from rocm_wheels.wheel.reader import Wheel, open_wheel
 
 PROVENANCE_VERSION = 1
 # No Debian package can have these names.
@@ -64,24 +64,22 @@ class Summary:
     libraries: Mapping[str, str]
 
 
-def recorded_libraries(wheel: zipfile.ZipFile, name: str) -> Libraries:
+def recorded_libraries(wheel: Wheel) -> Libraries:
     """Returns the libraries in the wheel's provenance record, or none for a wheel that we did not finish."""
-    for member in wheel.infolist():
-        if re.fullmatch(rf"[^/]+\.dist-info/{PROVENANCE_FILE}", member.filename):
-            try:
-                with wheel.open(member) as file:
-                    provenance = json.loads(file.read(MAX_TEXT_BYTES))
-                if provenance["version"] == PROVENANCE_VERSION:
-                    return from_plain(Libraries, provenance["libraries"], f"{name}: {PROVENANCE_FILE}")
-            except (KeyError, RecursionError, TypeError, ValueError):
-                pass
-            raise UserError(f"the {PROVENANCE_FILE} of {name} is not of version {PROVENANCE_VERSION}. Build it anew.")
-    return Libraries()
+    if not (member := wheel.files.get(PROVENANCE_FILE)):
+        return Libraries()
+    with contextlib.suppress(KeyError, RecursionError, TypeError, ValueError), wheel.archive.open(member) as file:
+        provenance = json.loads(file.read(MAX_TEXT_BYTES))
+        if provenance["version"] == PROVENANCE_VERSION:
+            return from_plain(Libraries, provenance["libraries"], f"{wheel.file_name}: {PROVENANCE_FILE}")
+    raise UserError(
+        f"the {PROVENANCE_FILE} of {wheel.file_name} is not of version {PROVENANCE_VERSION}. Build it anew."
+    )
 
 
-def summarise(wheel: Path, built_name: str) -> Summary:
-    with refusing_damage(wheel.name), zipfile.ZipFile(wheel) as archive:
-        paths = sorted(path for part, path in map(installed_path, archive.namelist()) if part == SITE)
-        bundled = recorded_libraries(archive, wheel.name).bundled
+def summarise(file: Path, built_name: str) -> Summary:
+    with open_wheel(file) as wheel:
+        paths = sorted(path for part, path in map(installed_path, wheel.members) if part == SITE)
+        bundled = recorded_libraries(wheel).bundled
     libraries = {name: path for path in paths if _LIBRARY.fullmatch(name := posixpath.basename(path))}
-    return Summary(wheel.name, built_name, libraries | {library.soname: library.member for library in bundled})
+    return Summary(file.name, built_name, libraries | {library.soname: library.member for library in bundled})

@@ -1,7 +1,6 @@
 """Reads from wheels' metadata which other wheels they require, and which modules can be imported from them."""
 
 import re
-import zipfile
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,8 +10,8 @@ from packaging.utils import NormalizedName, canonicalize_name
 
 from rocm_wheels.base.requests import real_name
 from rocm_wheels.release.finishing.summary import Libraries, recorded_libraries
-from rocm_wheels.wheel.draft import refusing_damage
 from rocm_wheels.wheel.metadata import SITE, Metadata, installed_path, name_and_version
+from rocm_wheels.wheel.reader import open_wheel
 
 # Matches a Python module's path. A .so without an ABI tag is left out, since it may be a plain library.
 _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so|(?:\.cp\w+-win_amd64)?\.pyd)")
@@ -29,9 +28,15 @@ class Wheel:
 
     @classmethod
     def read(cls, path: Path) -> "Wheel":
-        with refusing_damage(name := real_name(path)), zipfile.ZipFile(path) as archive:
-            metadata, libraries = Metadata(archive, name), recorded_libraries(archive, name)
-            return cls(path, name, name_and_version(name)[0], metadata, libraries, archive.namelist())
+        with open_wheel(path, real_name(path)) as it:
+            return cls(
+                path,
+                it.file_name,
+                canonicalize_name(it.project),
+                it.read_metadata(),
+                recorded_libraries(it),
+                it.members,
+            )
 
     def default_modules(self) -> list[str]:
         """Returns the modules that the metadata lists, else the one named after the project, else all public ones."""

@@ -36,7 +36,7 @@ def install(request: InstallRequest, prefix: Path, keep_old: bool) -> list[str]:
         wheels = open_wheels(request.wheels, cleanup)
         for wheel in wheels:
             wheel.check_suits(environment, request.settings)
-        names = {wheel.name for wheel in wheels}
+        names = {wheel.project for wheel in wheels}
         present = [project for site in environment.sites for project in projects_in(site)]
         matched = [p for p in present if p.name not in names and any(fnmatchcase(p.name, each) for each in patterns)]
         dropped = [] if keep_old else matched
@@ -53,7 +53,7 @@ def install(request: InstallRequest, prefix: Path, keep_old: bool) -> list[str]:
 
         lines = [f"{'Kept' if keep_old else 'Removed'} {project}" for project in matched]
         for wheel in wheels:
-            was = [p.version for p in old if p.name == wheel.name and p.version not in ("", str(wheel.version))]
+            was = [p.version for p in old if p.name == wheel.project and p.version not in ("", str(wheel.version))]
             verb = "Installed" if wheel in changed else "Already installed:"
             lines.append(f"{verb} {wheel}" + (f" in place of {', '.join(was)}" if was else ""))
         if any(path.endswith(".pth") for path in (*changes.removed, *changes.added)):

@@ -1,17 +1,17 @@
 """Reads what an environment holds, however pip, uv, conda or setup.py installed it."""
 
-import csv
 import os
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
-from email.message import Message
-from email.parser import HeaderParser
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.wheel.metadata import fields_of, values_of
+from rocm_wheels.wheel.reader import record_rows
+from rocm_wheels.wheel.regions import FormatError
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,10 @@ class Project:
         """Returns the paths in the project's RECORD that start with one of `starting`, made absolute."""
         site = str(self.entry.parent)
         try:
-            rows = list(csv.reader(read_text(self.entry / "RECORD").splitlines()))
-        except csv.Error:
+            rows = list(record_rows((self.entry / "RECORD").read_bytes()))
+        except (OSError, FormatError):
             return []
-        return [os.path.normpath(os.path.join(site, row[0])) for row in rows if row and row[0].startswith(starting)]
+        return [os.path.normpath(os.path.join(site, row[0])) for row in rows if row[0].startswith(starting)]
 
     def files(self, python: str) -> list[str]:
         """Returns the paths to delete to uninstall the project. Some may be gone already, or be folders.
@@ -54,10 +54,6 @@ def read_text(path: Path) -> str:
         return ""
 
 
-def headers_of(metadata: str) -> Message:
-    return HeaderParser().parsestr(metadata.partition("\n\n")[0])
-
-
 def projects_in(folder: str) -> list[Project]:
     try:
         names = sorted(os.listdir(folder))
@@ -75,9 +71,9 @@ def _project(entry: Path) -> Project:
         name, rest = entry.stem, ""
         checkout = os.path.normpath(entry.parent / read_text(entry).partition("\n")[0].strip())
         info = Path(checkout, f"{name.replace('-', '_')}.egg-info")
-    headers = headers_of(read_text(info / "METADATA") or read_text(info / "PKG-INFO"))
+    headers = fields_of(read_text(info / "METADATA") or read_text(info / "PKG-INFO"))
     version = str(headers.get("Version", rest.partition("-")[0]))
-    requirements = list(map(str, headers.get_all("Requires-Dist", [])))
+    requirements = values_of(headers, "Requires-Dist")
     return Project(canonicalize_name(str(headers.get("Name", name))), version, requirements, entry)
 
 

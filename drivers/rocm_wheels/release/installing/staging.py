@@ -1,6 +1,5 @@
 """Unpacks into a work folder those files of a wheel that differ from what the environment already has."""
 
-import base64
 import hashlib
 import io
 import os
@@ -19,7 +18,8 @@ from installer.utils import Scheme, construct_record_file, copyfileobj_with_hash
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.release.installing.environment import Environment
-from rocm_wheels.release.installing.wheels import Wheel
+from rocm_wheels.release.installing.wheels import Installable, refusing_faults
+from rocm_wheels.wheel.reader import record_digest
 
 _CHUNK_BYTES = 1 << 18
 _METADATA = {"INSTALLER": b"rocm-wheels\n", "REQUESTED": b""}
@@ -39,14 +39,14 @@ class Stage:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._count = 0
-        self.owners: dict[str, tuple[Wheel, str]] = {}
+        self.owners: dict[str, tuple[Installable, str]] = {}
         # For each file that must change, where its new content waits in the work folder.
         self.waiting: dict[str, str] = {}
 
-    def add_wheel(self, wheel: Wheel, environment: Environment) -> bool:
+    def add_wheel(self, wheel: Installable, environment: Environment) -> bool:
         """Stages a wheel's files, and returns whether any of them differs from the environment's."""
         before = len(self.waiting)
-        with wheel.reading():
+        with refusing_faults(wheel.file_name):
             installer.install(wheel.source, _Destination(self, wheel, environment), _METADATA)
         return len(self.waiting) > before
 
@@ -76,15 +76,15 @@ def _is_at(path: str, content: _Content, crc: int | None = None) -> bool:
                 checksum = zlib.crc32(chunk, checksum)
     except OSError:
         return False
-    return crc in (None, checksum) and base64.urlsafe_b64encode(hasher.digest()).decode().rstrip("=") == content.digest
+    return crc in (None, checksum) and record_digest(hasher.digest()) == content.digest
 
 
 class _Destination(WheelDestination):
-    def __init__(self, stage: Stage, wheel: Wheel, environment: Environment) -> None:
+    def __init__(self, stage: Stage, wheel: Installable, environment: Environment) -> None:
         self._stage = stage
         self._wheel = wheel
         self._python = environment.python
-        self._schemes = {**environment.schemes, "headers": f"{environment.schemes['headers']}/{wheel.name}"}
+        self._schemes = {**environment.schemes, "headers": f"{environment.schemes['headers']}/{wheel.project}"}
 
     def write_script(
         self, name: str, module: str, attr: str, section: "installer.scripts.ScriptSection"
@@ -97,11 +97,12 @@ class _Destination(WheelDestination):
     ) -> RecordEntry:
         path = os.fspath(path)
         member = getattr(stream, "name", "")
-        if not (record := self._wheel.records.get(member)) or not record.hash_:
+        if not (recorded := self._wheel.hashes.get(member)):
             return self._write_generated(scheme, path, stream.read(), is_executable)
         target = self._target(scheme, path)
         info = self._wheel.archive.getinfo(member)
-        content = _Content(record.hash_.name, record.hash_.value, info.file_size, is_executable)
+        algorithm, _, digest = recorded.partition("=")
+        content = _Content(algorithm, digest, info.file_size, is_executable)
         if scheme == "scripts":
             with fix_shebang(stream, _shebang(self._python)) as script:
                 return self._write_generated(scheme, path, script.read(), is_executable=True)

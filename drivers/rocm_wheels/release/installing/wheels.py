@@ -2,7 +2,6 @@
 
 import configparser
 import contextlib
-import csv
 import re
 import zipfile
 import zlib
@@ -11,20 +10,20 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from installer.exceptions import InstallerError
-from installer.records import InvalidRecordEntry, RecordEntry, parse_record_file
+from installer.records import InvalidRecordEntry
 from installer.sources import WheelFile
 from installer.utils import SCHEME_NAMES
-from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.release.installing.environment import Environment
-from rocm_wheels.release.installing.projects import headers_of
+from rocm_wheels.wheel.metadata import wheels_in
+from rocm_wheels.wheel.reader import Wheel
+from rocm_wheels.wheel.regions import FormatError
 
 # `installer` checks entry points with assert.
 _FAULTS = (
-    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, configparser.Error, csv.Error),
+    *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, configparser.Error, FormatError),
     *(InstallerError, InvalidRecordEntry, AssertionError, KeyError, ValueError),
 )
 
@@ -38,42 +37,36 @@ class Settings:
     manylinux_flag: str
 
 
-class Wheel:
-    def __init__(self, path: Path, cleanup: contextlib.ExitStack) -> None:
-        self.file_name = printable(path.name)
-        with self.reading():
-            self.name, self.version, _, self.tags = parse_wheel_filename(path.name)
-            self.archive = cleanup.enter_context(zipfile.ZipFile(path))
-            self.source = WheelFile(self.archive)
-            headers = headers_of(self.source.read_dist_info("METADATA"))
-            self.pythons = SpecifierSet(headers.get("Requires-Python", ""))
-            for text in headers.get_all("Requires-Dist", []):
-                Requirement(text)
-            rows = parse_record_file(self.source.read_dist_info("RECORD").splitlines())
-            self.records = {row[0]: RecordEntry.from_elements(*row) for row in rows if row[1]}
-            self._check_members()
+@contextlib.contextmanager
+def refusing_faults(file_name: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        reason = str(error) or "its entry points are malformed"
+        raise UserError(printable(f"{file_name} is not a sound wheel: {reason}. Build it again.")) from error
 
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}"
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        try:
-            yield
-        except _FAULTS as error:
-            reason = printable(str(error)) or "its entry points are malformed"
-            raise UserError(f"{self.file_name} is not a sound wheel: {reason}. Build it again.") from error
-
-    def _check_members(self) -> None:
-        members = {name for name in self.archive.namelist() if not name.endswith("/")}
-        unhashed = {f"{self.source.dist_info_dir}/RECORD{end}" for end in ("", ".jws", ".p7s")}
-        if odd := (members ^ self.records.keys()) - unhashed:
+class Installable(Wheel):
+    def __init__(self, archive: zipfile.ZipFile, file_name: str) -> None:
+        super().__init__(archive, file_name)
+        self.source = WheelFile(archive)
+        self.pythons = SpecifierSet(self.requires_python)
+        # `installer` reads a backslash in RECORD as a slash.
+        self.hashes = {name.replace("\\", "/"): text for name, text in self.read_record().items() if text}
+        if self.not_utf8:
+            raise ValueError(f"its {self.not_utf8[0]} is not UTF-8")
+        if self.bad_requirements:
+            raise ValueError(f"it requires {self.bad_requirements[0]!r}, which pip cannot read")
+        if odd := (set(self.members) ^ self.hashes.keys()) - self.unhashed:
             raise ValueError(f"its members and its RECORD disagree on {min(odd)}")
         data = self.source.data_dir
         folders = tuple(f"{data}/{scheme}/" for scheme in SCHEME_NAMES)
-        for name in members:
+        for name in self.members:
             if name.startswith(data) and not name.startswith(folders):
                 raise ValueError(f"{name} is in no known folder of {data}")
+
+    def __str__(self) -> str:
+        return f"{self.project} {self.version}"
 
     def check_suits(self, environment: Environment, settings: Settings) -> None:
         has = f"{environment.prefix} has Python {environment.version}"
@@ -99,13 +92,15 @@ class Wheel:
         )
 
 
-def open_wheels(paths: Sequence[Path], cleanup: contextlib.ExitStack) -> list[Wheel]:
+def open_wheels(paths: Sequence[Path], cleanup: contextlib.ExitStack) -> list[Installable]:
     """Each path is a wheel, or a folder of them."""
-    wheels: dict[str, Wheel] = {}
+    wheels: dict[str, Installable] = {}
     for path in paths:
-        if not (files := sorted(path.glob("*.whl")) if path.is_dir() else [path]):
+        if not (files := wheels_in([path])):
             raise UserError(f"{path} holds no wheel. Name a target that builds some.")
-        for wheel in (Wheel(file, cleanup) for file in files):
-            if (other := wheels.setdefault(wheel.name, wheel)) is not wheel:
+        for file in files:
+            with refusing_faults(file.name):
+                wheel = Installable(cleanup.enter_context(zipfile.ZipFile(file)), printable(file.name))
+            if (other := wheels.setdefault(wheel.project, wheel)) is not wheel:
                 raise UserError(f"{other.file_name} and {wheel.file_name} are one project. Keep one.")
     return list(wheels.values())

@@ -14,12 +14,11 @@ from rocm_wheels.base.gpu_lists import read_targets
 from rocm_wheels.base.gpu_table import processors_by_name
 from rocm_wheels.release.publishing.catalog import CATALOG, INDEX_NAME, ONE_INDEX, WHEEL_NAME, Entry, processors_of
 from rocm_wheels.release.publishing.pins import exact_pin
-from rocm_wheels.wheel.audit.dist_info import read_dist_info
 from rocm_wheels.wheel.audit.findings import Code, UnreadableError, counted
 from rocm_wheels.wheel.audit.packaging_checks import applies
 from rocm_wheels.wheel.audit.report import Report, audit_set
 from rocm_wheels.wheel.audit.targets import in_order
-from rocm_wheels.wheel.audit.zips import Progress, open_wheel
+from rocm_wheels.wheel.audit.zips import Progress, open_archive
 
 _RESERVED_NAMES = (CATALOG, "files", "index.html", ONE_INDEX)
 
@@ -67,8 +66,8 @@ class Intake:
     def _read(self, path: Path, sha256: str, report: Report, index: str) -> Incoming:
         if any(line.startswith(f"{DEVELOPMENT_MODE} is on") for line in report.provenance):
             raise UserError(f"{printable(str(path))} was built with --//config:develop. Build it again without that.")
-        with open_wheel(path, path.name) as archive:
-            info = read_dist_info(archive)
+        with open_archive(path, path.name) as archive:
+            info = archive.dist_info()
             if info.name_error or not WHEEL_NAME.fullmatch(path.name) or "METADATA" not in info.files:
                 raise UserError(f"{printable(str(path))} has no name or no METADATA that an index can serve. Mend it.")
             metadata = archive.read(info.files["METADATA"])
@@ -83,7 +82,7 @@ class Intake:
             report.size,
             hashlib.sha256(metadata).hexdigest(),
             self.now,
-            requires_python=" ".join(str(info.metadata.get("Requires-Python", "")).split()),
+            requires_python=" ".join(info.requires_python.split()),
             targets=_targets_of(report),
             pins=sorted(pins[True]),
             extra_pins=sorted(pins[False] - pins[True]),

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
 from packaging.specifiers import Specifier
-from packaging.tags import Tag
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from rocm_wheels.release.publishing.catalog import Entry, public_part, split_pin
-from rocm_wheels.wheel.audit.dist_info import DistInfo
 from rocm_wheels.wheel.audit.tags import go_together
 
 
@@ -37,11 +35,6 @@ def requirement_of(entry: Entry, site_url: str) -> str:
 
 
 @functools.cache
-def share_a_python(a: frozenset[Tag], b: frozenset[Tag]) -> bool:
-    return go_together(DistInfo("", [], tags=a), DistInfo("", [], tags=b))
-
-
-@functools.cache
 def _meets(version: Version, pinned: Version) -> bool:
     return Specifier(f"=={pinned}").contains(version, prereleases=True)
 
@@ -57,7 +50,7 @@ class Shelf:
     def with_any_label(self, entry: Entry, project: str, version: Version) -> list[Entry]:
         """Returns the builds of that version, with any label, that can be installed alongside `entry`."""
         found = self._entries.get((entry.index, project, public_part(version)), [])
-        return [other for other in found if share_a_python(entry.tags, other.tags)]
+        return [other for other in found if go_together(entry.tags, other.tags)]
 
     def meeting(self, entry: Entry, pin: str) -> list[Entry]:
         project, version = split_pin(pin)

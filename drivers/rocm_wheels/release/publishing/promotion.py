@@ -12,9 +12,10 @@ from rocm_wheels.base.files import sha256_of
 from rocm_wheels.release.finishing.restamp import promote
 from rocm_wheels.release.publishing.catalog import CATALOG, Entry, State, split_pin
 from rocm_wheels.release.publishing.intake import Incoming, Intake
-from rocm_wheels.release.publishing.pins import Shelf, exact_pin, share_a_python
+from rocm_wheels.release.publishing.pins import Shelf, exact_pin
 from rocm_wheels.release.publishing.site import Site
 from rocm_wheels.wheel.audit.findings import listed
+from rocm_wheels.wheel.audit.tags import go_together
 
 
 def fetch_set(source: Site, pins: Sequence[str], folder: Path) -> dict[Path, str]:
@@ -69,4 +70,4 @@ def _by_system(wheels: Sequence[Incoming]) -> Iterator[tuple[str, tuple[Path, ..
         platforms = {tag.platform for wheel in members for tag in wheel.entry.tags if is_mixed}
         for platform in sorted(platforms - {"any"}) or ["any"]:
             any_python = frozenset([Tag("py3", "none", platform)])
-            yield index, tuple(wheel.path for wheel in members if share_a_python(any_python, wheel.entry.tags))
+            yield index, tuple(wheel.path for wheel in members if go_together(any_python, wheel.entry.tags))

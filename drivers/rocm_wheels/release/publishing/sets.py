@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from packaging.tags import Tag
 
 from rocm_wheels.release.publishing.catalog import ONE_INDEX, Entry, newest_of
-from rocm_wheels.release.publishing.pins import Shelf, requirement_of, share_a_python
+from rocm_wheels.release.publishing.pins import Shelf, requirement_of
 from rocm_wheels.wheel.audit.platforms import newest_glibc
 from rocm_wheels.wheel.audit.pythons import Python, admitted
 from rocm_wheels.wheel.audit.rocm_versions import narrowest
-from rocm_wheels.wheel.audit.tags import architecture_of
+from rocm_wheels.wheel.audit.tags import architecture_of, go_together
 from rocm_wheels.wheel.audit.targets import in_order
 from rocm_wheels.wheel.channels import CHANNELS, channel_of
 
@@ -96,9 +96,7 @@ def _machines(entries: Sequence[Entry]) -> list[Tag]:
 
 def _cover(heads: Sequence[Entry], shelf: Shelf, machine: frozenset[Tag]) -> Iterator[list[Entry]]:
     """Groups the newest wheels that pins connect, where they agree on versions and have a GPU in common."""
-    suitable = (
-        head for head in sorted(heads, key=lambda it: it.age, reverse=True) if share_a_python(head.tags, machine)
-    )
+    suitable = (head for head in sorted(heads, key=lambda it: it.age, reverse=True) if go_together(head.tags, machine))
     parts = sorted(filter(None, (_with_pinned(head, shelf, machine) for head in suitable)), key=len, reverse=True)
     covered: set[str] = set()
     for seed in parts:
@@ -121,7 +119,7 @@ def _with_pinned(head: Entry, shelf: Shelf, machine: frozenset[Tag]) -> dict[str
     while unvisited:
         entry = unvisited.pop()
         for pin in entry.pins:
-            if not (found := [it for it in shelf.meeting(entry, pin) if share_a_python(it.tags, machine)]):
+            if not (found := [it for it in shelf.meeting(entry, pin) if go_together(it.tags, machine)]):
                 return {}
             if (best := max(found, key=lambda it: it.age)).project not in members:
                 members[best.project] = best

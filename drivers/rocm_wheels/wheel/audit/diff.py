@@ -18,7 +18,7 @@ from rocm_wheels.wheel.audit.findings import counted, listed
 from rocm_wheels.wheel.audit.members import open_member
 from rocm_wheels.wheel.audit.targets import in_order
 from rocm_wheels.wheel.audit.wheel import for_each_member
-from rocm_wheels.wheel.audit.zips import Archive, Progress, open_wheel
+from rocm_wheels.wheel.audit.zips import Archive, Progress, open_archive
 from rocm_wheels.wheel.regions import Region, as_name
 
 # These folders' names hold the version, which should not hide what else differs in them.
@@ -72,7 +72,7 @@ def explain(first: Path, second: Path) -> list[str]:
 
 
 def compare(first: Path, second: Path, progress: Progress | None = None) -> Difference:
-    with open_wheel(first, str(first)) as a, open_wheel(second, str(second)) as b:
+    with open_archive(first, str(first)) as a, open_archive(second, str(second)) as b:
         a.check_layout()
         b.check_layout()
         old, new = _hashed_members(a, progress), _hashed_members(b, progress)

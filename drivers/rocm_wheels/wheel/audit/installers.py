@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from rocm_wheels.wheel.audit.dist_info import DistInfo
 from rocm_wheels.wheel.audit.findings import Code, Finding, listed
+from rocm_wheels.wheel.reader import DistInfo
 
 _SCHEMES = ("data", "headers", "platlib", "purelib", "scripts")
 _DATA_MEMBER = re.compile(r"[^/]+\.data/(.*)", re.S)
@@ -27,7 +27,7 @@ def check_installing(info: DistInfo) -> Iterator[Finding]:
         yield Finding(Code.MEMBER_NAME, f"{problem}: {listed(members)}. Move or rename each.", members[0])
     for message in _entry_point_faults(info.entry_points):
         yield Finding(Code.METADATA, f"Its entry_points.txt {message}. Correct the project's scripts.")
-    if not _is_readable(wanted := str(info.metadata.get("Requires-Python", ""))):
+    if not _is_readable(wanted := info.requires_python):
         yield Finding(Code.METADATA, f"It has the Requires-Python {wanted!r:.200}, which uv cannot read. Correct it.")
     for name in info.not_utf8:
         yield Finding(Code.METADATA, f"Its {name} is not UTF-8, so installers cannot read it. Write it as UTF-8.")

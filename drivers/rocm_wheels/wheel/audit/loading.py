@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from packaging.utils import canonicalize_name
 
 from rocm_wheels.wheel.audit.binaries import Linkage
-from rocm_wheels.wheel.audit.dist_info import installed_path
 from rocm_wheels.wheel.audit.findings import Code, Expected, Finding, listed
 from rocm_wheels.wheel.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.wheel.audit.supplied import SYSTEM_ROCM_FOLDER, is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.wheel.audit.tags import architecture_of
 from rocm_wheels.wheel.audit.wheel import Wheel, path_from
+from rocm_wheels.wheel.metadata import site_path
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _MAX_ENTRIES_SHOWN = 3
@@ -90,7 +90,7 @@ def _check_search_paths(binaries: dict[str, Linkage]) -> Iterator[Finding]:
 def _searched_folders(member: str, linkage: Linkage) -> set[str]:
     """Returns folders relative to site-packages. The loader ignores an RPATH beside a RUNPATH."""
     entries = linkage.search_paths.get("RUNPATH") or linkage.search_paths.get("RPATH", ())
-    here = posixpath.dirname(installed_path(member)) or "."
+    here = posixpath.dirname(site_path(member)) or "."
     return {posixpath.normpath(here + entry[origin.end() :]) for entry in entries if (origin := _ORIGIN.match(entry))}
 
 
@@ -102,14 +102,14 @@ def _check_needs(
     # The loader finds a library that is already loaded by its soname, whatever its file is called.
     held: dict[str, set[str]] = {linkage.soname: set() for linkage in binaries.values()}
     for member in binaries:
-        folder, name = posixpath.split(installed_path(member))
+        folder, name = posixpath.split(site_path(member))
         held.setdefault(key(name), set()).add(folder or ".")
     others = [other for other in others if other.info.project != wheel.info.project]
     beside = {key(posixpath.basename(member)) for other in others for member in other.info.members}
     unseen = {canonicalize_name(it.name) for it in wheel.info.requirements} - {other.info.project for other in others}
     is_torch_unseen = all(it.info.project != "torch" for it in [wheel, *others])
 
-    places = set(map(installed_path, binaries))
+    places = set(map(site_path, binaries))
     missing: dict[tuple[str, str], list[str]] = {}
     for member, linkage in binaries.items():
         folders = _searched_folders(member, linkage)

@@ -11,9 +11,9 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from rocm_wheels.wheel.audit.dist_info import DistInfo
 from rocm_wheels.wheel.audit.findings import Code, Expected, Finding, counted, listed
 from rocm_wheels.wheel.audit.tags import go_together
+from rocm_wheels.wheel.reader import DistInfo
 
 _ROCM_INIT = "torch/_rocm_init.py"
 _UNSAFE_NAME = re.compile(r"^/|^[A-Za-z]:|\\|(^|/)\.\.(/|$)")
@@ -98,7 +98,7 @@ def check_pins(info: DistInfo, others: Sequence[DistInfo]) -> Iterator[Finding]:
     """A folder may hold several versions of a project, and pip takes one that fits."""
     if not others:
         return
-    usable = [other for other in others if go_together(info, other)]
+    usable = [other for other in others if go_together(info.tags, other.tags)]
     for project, pins in _pins(info).items():
         pin = " and ".join(f"{it.name}{it.specifier}" for it in pins)
         versions = {other.version for other in usable if other.project == project and other.version}

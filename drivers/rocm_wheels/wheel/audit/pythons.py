@@ -108,7 +108,7 @@ def _runs(pythons: list[Python]) -> Iterator[str]:
 
 def fit_pythons(wheel: Wheel) -> PythonFit:
     tags = wheel.info.tags
-    requires_python = str(wheel.info.metadata.get("Requires-Python", "")).strip()
+    requires_python = wheel.info.requires_python
     if not any(tag.interpreter.startswith(("cp3", "py3")) for tag in tags):
         return PythonFit(None, [])
     if not admitted(tags, ""):

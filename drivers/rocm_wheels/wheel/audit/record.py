@@ -1,28 +1,31 @@
 """Checks a wheel's members against the hashes and sizes in its RECORD."""
 
-import base64
 import hashlib
 import zipfile
 from collections.abc import Iterable, Iterator
 
-from rocm_wheels.wheel.audit.dist_info import DistInfo, record_rows
 from rocm_wheels.wheel.audit.findings import Code, Finding, listed
 from rocm_wheels.wheel.audit.zips import Archive, observed
+from rocm_wheels.wheel.reader import DistInfo, record_digest, record_rows
 
 # The wheel format asks for SHA-256 or better.
 _ALGORITHMS = {"sha256", "sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s"}
 _BAD_SIZE = "has a size that is no number, which uv refuses, for"
-_UNHASHED = ("RECORD", "RECORD.jws", "RECORD.p7s")
 
 
-class Record:
+class RecordCheck:
     def __init__(self, archive: Archive, info: DistInfo) -> None:
         self._member = info.files.get("RECORD")
-        self._exempt = {f"{folder}/{name}" for folder in info.folders[:1] for name in _UNHASHED}
+        self._exempt = info.unhashed
         # Each member's hash and size as RECORD writes them. The keys reuse the members' own strings, to save memory.
         self._claims: dict[str, str | None] = dict.fromkeys(info.members)
         self._problems: dict[str, list[str]] = {}
-        for name, *fields in record_rows(archive, self._member) if self._member else ():
+        if self._member:
+            with archive.blaming(self._member):
+                self._read(archive.read(self._member))
+
+    def _read(self, content: bytes) -> None:
+        for name, *fields in record_rows(content):
             if len(fields) > 1 and fields[1] and not fields[1].isdecimal():
                 self._note(_BAD_SIZE, name)
             if name in self._claims:
@@ -43,7 +46,7 @@ class Record:
             return
         digest = hashlib.new(algorithm)
         yield from observed(chunks, digest.update)
-        if base64.urlsafe_b64encode(digest.digest()).rstrip(b"=").decode() != stated.rstrip("="):
+        if record_digest(digest.digest()) != stated.rstrip("="):
             self._note("has another hash for", name)
         elif size.partition(",")[0].isdecimal() and size != str(member.file_size):
             self._note("has another size for", name)

@@ -107,7 +107,7 @@ def _judge(
     wheel: Wheel, expected: Expected, built: Expected, beside: Sequence[Wheel], needs: Mapping[Wheel, RocmNeed]
 ) -> Report:
     """`built` is what the wheel's own build expected, and `expected` what is asked of it now."""
-    others = [other for other in beside if go_together(wheel.info, other.info)]
+    others = [other for other in beside if go_together(wheel.info.tags, other.info.tags)]
     parts = companions(wheel, others)
     libraries = [joined(library, parts) for library in wheel.libraries]
     python = fit_pythons(wheel)

@@ -6,10 +6,10 @@ import glob
 import posixpath
 from collections.abc import Sequence
 
-from rocm_wheels.wheel.audit.dist_info import installed_path
 from rocm_wheels.wheel.audit.members import Kind
 from rocm_wheels.wheel.audit.tally import Tally
 from rocm_wheels.wheel.audit.wheel import Library, Wheel
+from rocm_wheels.wheel.metadata import site_path
 
 
 def companions(wheel: Wheel, wheels: Sequence[Wheel]) -> list[Wheel]:
@@ -21,13 +21,13 @@ def companions(wheel: Wheel, wheels: Sequence[Wheel]) -> list[Wheel]:
 def joined(library: Library, wheels: Sequence[Wheel]) -> Library:
     if not library.marker:
         return library
-    folder = posixpath.dirname(installed_path(library.name))
+    folder = posixpath.dirname(site_path(library.name))
     patterns = [
         glob.escape(posixpath.normpath(posixpath.join(folder, path))).replace("@GFXARCH@", "*")
         for path in library.marker.search_paths
     ]
     # If two wheels install an archive at the same path, it counts once.
-    archives = {installed_path(row.name): row for wheel in wheels for row in wheel.libraries if row.packed}
+    archives = {site_path(row.name): row for wheel in wheels for row in wheel.libraries if row.packed}
     reached = [it for path, it in archives.items() if any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns)]
     return dataclasses.replace(library, tally=_tally_of(library.marker.owner, reached))
 

@@ -1,10 +1,9 @@
 """Which wheels can be installed together. A folder may hold sets for several Pythons and systems."""
 
+import functools
 import re
 
 from packaging.tags import Tag
-
-from rocm_wheels.wheel.audit.dist_info import DistInfo
 
 _LINUX = re.compile(r"(?:many|musl)?linux(?:\d+|_\d+_\d+)?_(\w+)")
 _PYTHON = re.compile(r"cp3(\d{1,3})")
@@ -24,17 +23,18 @@ def architecture_of(platform: str) -> str:
     return platform.removeprefix("win_") if platform.startswith("win") else ""
 
 
-def go_together(a: DistInfo, b: DistInfo) -> bool:
+@functools.cache
+def go_together(a: frozenset[Tag], b: frozenset[Tag]) -> bool:
     """Tells whether two wheels share a system and a Python. Invalid tags are reported elsewhere, and pass here."""
-    if not a.tags or not b.tags:
+    if not a or not b:
         return True
-    return any(_share_a_system(x, y) for x in a.platforms for y in b.platforms) and any(
+    return any(_share_a_system(x, y) for x in {it.platform for it in a} for y in {it.platform for it in b}) and any(
         _admits(x, y) or _admits(y, x) for x in _pythons(a) for y in _pythons(b)
     )
 
 
-def _pythons(info: DistInfo) -> set[Tag]:
-    return {Tag(tag.interpreter, tag.abi, "any") for tag in info.tags}
+def _pythons(tags: frozenset[Tag]) -> set[Tag]:
+    return {Tag(tag.interpreter, tag.abi, "any") for tag in tags}
 
 
 def _share_a_system(a: str, b: str) -> bool:

@@ -14,16 +14,17 @@ from typing import TypeVar
 from rocm_wheels.wheel.audit.binaries import Linkage
 from rocm_wheels.wheel.audit.code_objects import Group
 from rocm_wheels.wheel.audit.copies import Copies
-from rocm_wheels.wheel.audit.dist_info import DistInfo, installed_path, read_dist_info
 from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE, Finding
 from rocm_wheels.wheel.audit.kpack import Marker
 from rocm_wheels.wheel.audit.members import IMAGES_FOLDER, Kind, belies_its_name, open_member
 from rocm_wheels.wheel.audit.provenance import Provenance, read_provenance
-from rocm_wheels.wheel.audit.record import Record
+from rocm_wheels.wheel.audit.record import RecordCheck
 from rocm_wheels.wheel.audit.supplied import is_rocm_library
 from rocm_wheels.wheel.audit.tally import Tally
 from rocm_wheels.wheel.audit.targets import processor_of
-from rocm_wheels.wheel.audit.zips import Archive, Progress, open_wheel
+from rocm_wheels.wheel.audit.zips import Archive, Progress, open_archive
+from rocm_wheels.wheel.metadata import site_path
+from rocm_wheels.wheel.reader import DistInfo
 
 TORCH_VERSION_FILE = "torch/version.py"
 # On Linux a link says nothing, since torch's CMake package links hiprtc into extensions that never call it.
@@ -92,16 +93,16 @@ class Wheel:
 
 def read_outline(path: Path, name: str) -> Wheel:
     """Reads only the list of members and the metadata."""
-    with open_wheel(path, name) as archive:
-        return Wheel(read_dist_info(archive))
+    with open_archive(path, name) as archive:
+        return Wheel(archive.dist_info())
 
 
 def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel:
     """`progress` is told of compressed bytes as they are read. Raises UnreadableError."""
-    with open_wheel(path, name) as archive:
+    with open_archive(path, name) as archive:
         archive.check_layout()
-        wheel = Wheel(read_dist_info(archive), archive.data.size)
-        record = Record(archive, wheel.info)
+        wheel = Wheel(archive.dist_info(), archive.data.size)
+        record = RecordCheck(archive, wheel.info)
         copies = Copies(wheel.info.members)
         is_abi3 = any(tag.abi.startswith("abi3") for tag in wheel.info.tags)
 
@@ -130,7 +131,7 @@ def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel
 
 def _add_forwarders(wheel: Wheel) -> None:
     """Counts each forwarder, a library that only loads another, as a member of that library's row."""
-    rows = {installed_path(row.name): row for row in wheel.libraries}
+    rows = {site_path(row.name): row for row in wheel.libraries}
     for member, linkage in wheel.linkages.items():
         if linkage.forwards_to and (row := rows.get(path_from(member, linkage.forwards_to))):
             row.members.append(member)
@@ -138,7 +139,7 @@ def _add_forwarders(wheel: Wheel) -> None:
 
 def path_from(member: str, path: str) -> str:
     """Returns the place in site-packages of a path that starts at a member's folder."""
-    return posixpath.normpath(posixpath.join(posixpath.dirname(installed_path(member)), path))
+    return posixpath.normpath(posixpath.join(posixpath.dirname(site_path(member)), path))
 
 
 def for_each_member(archive: Archive, read: Callable[[zipfile.ZipInfo], Result]) -> Iterator[Result]:

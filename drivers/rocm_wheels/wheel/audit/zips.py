@@ -11,9 +11,9 @@ from pathlib import Path
 from rocm_wheels.base.errors import printable
 from rocm_wheels.wheel.audit.findings import Code, Finding, UnreadableError, listed
 from rocm_wheels.wheel.audit.streams import INPUT_BYTES, fast_zlib, inflated
+from rocm_wheels.wheel.reader import MAX_MEMBERS, DistInfo
 from rocm_wheels.wheel.regions import MAX_TABLE_BYTES, Budget, FormatError, Region, RegionFile, exactly, reserve
 
-MAX_MEMBERS = 500_000
 MAX_WHEEL_BYTES = 64 << 30
 MAGIC = b"PK\x03\x04"
 # The magic, the flags, the method, the CRC, the two sizes, and the lengths of the name and the extra field.
@@ -64,6 +64,12 @@ class Archive:
         for member, following in itertools.pairwise(sorted(self.members, key=lambda member: member.header_offset)):
             if member.header_offset + _LOCAL_HEADER.size + member.compress_size > following.header_offset:
                 raise self._refusal(member, f"it overlaps {following.filename}")
+
+    def dist_info(self) -> DistInfo:
+        try:
+            return DistInfo(self.name, self.members, self.read)
+        except FormatError as error:
+            raise UnreadableError(printable(f"cannot read {self.name}: {error}.")) from error
 
     def irregularities(self) -> Iterator[Finding]:
         """Finds where the directory and the entries disagree. uv unpacks while it downloads, and refuses that."""
@@ -158,7 +164,7 @@ def observed(chunks: Iterable[bytes], observe: Callable[[bytes], object]) -> Ite
 
 
 @contextlib.contextmanager
-def open_wheel(path: Path, name: str) -> Iterator[Archive]:
+def open_archive(path: Path, name: str) -> Iterator[Archive]:
     with contextlib.ExitStack() as stack:
         try:
             # Opening a pipe would wait for ever.
