@@ -12,7 +12,7 @@ from rocm_wheels.wheel.audit.findings import Code, Expected, Finding, listed
 from rocm_wheels.wheel.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.wheel.audit.supplied import SYSTEM_ROCM_FOLDER, is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.wheel.audit.tags import architecture_of
-from rocm_wheels.wheel.audit.wheel import Wheel, path_from
+from rocm_wheels.wheel.audit.wheel import ScannedWheel, path_from
 from rocm_wheels.wheel.metadata import site_path
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
@@ -26,13 +26,13 @@ def suits(linkage: Linkage, platform: str) -> bool:
     return is_native and (architecture not in _ARCHITECTURES or architecture == linkage.architecture)
 
 
-def native_binaries(wheel: Wheel) -> dict[str, Linkage]:
+def native_binaries(wheel: ScannedWheel) -> dict[str, Linkage]:
     """Leaves out the binaries that a wheel carries for other systems, such as launchers."""
     platforms = wheel.info.platforms or ["any"]
     return {member: it for member, it in wheel.linkages.items() if any(suits(it, platform) for platform in platforms)}
 
 
-def vital_binaries(wheel: Wheel) -> set[str]:
+def vital_binaries(wheel: ScannedWheel) -> set[str]:
     """Returns the binaries that must load: extensions, users of ROCm, and all that those need.
 
     A wheel's other libraries may be meant for other vendors' GPUs.
@@ -56,7 +56,7 @@ def vital_binaries(wheel: Wheel) -> set[str]:
     return vital
 
 
-def check_loading(wheel: Wheel, expected: Expected, others: Sequence[Wheel]) -> Iterator[Finding]:
+def check_loading(wheel: ScannedWheel, expected: Expected, others: Sequence[ScannedWheel]) -> Iterator[Finding]:
     # Other systems' libraries have formats that the audit does not know.
     knows_libraries = any(map(architecture_of, wheel.info.platforms))
     for member in sorted(wheel.false_libraries):
@@ -95,7 +95,7 @@ def _searched_folders(member: str, linkage: Linkage) -> set[str]:
 
 
 def _check_needs(
-    wheel: Wheel, binaries: dict[str, Linkage], expected: Expected, others: Sequence[Wheel]
+    wheel: ScannedWheel, binaries: dict[str, Linkage], expected: Expected, others: Sequence[ScannedWheel]
 ) -> Iterator[Finding]:
     is_windows = next(iter(binaries.values())).format == "PE"
     key = str.lower if is_windows else str

@@ -10,7 +10,7 @@ from rocm_wheels.wheel.audit.loading import native_binaries, suits
 from rocm_wheels.wheel.audit.members import EXTENSION_NAME, LIBRARY_NAME
 from rocm_wheels.wheel.audit.supplied import is_system_library
 from rocm_wheels.wheel.audit.tags import architecture_of, without_alias
-from rocm_wheels.wheel.audit.wheel import Wheel
+from rocm_wheels.wheel.audit.wheel import ScannedWheel
 
 # The newest symbol versions that manylinux_2_N allows on x86-64, as auditwheel's policy has them. A row holds
 # for every N up to its own. Past the last row, only glibc's own versions are known.
@@ -33,7 +33,7 @@ _LINUX_TAG = re.compile(r"(manylinux|musllinux)_\d+_(\d{1,9})_(\w+)")
 _SYSTEMS = {"ELF": "Linux", "PE": "Windows"}
 
 
-def check_tags(wheel: Wheel) -> Iterator[Finding]:
+def check_tags(wheel: ScannedWheel) -> Iterator[Finding]:
     # One complaint is enough for tags that are aliases of each other.
     for tag in sorted(set(map(without_alias, wheel.info.platforms))):
         native = {member: linkage for member, linkage in wheel.linkages.items() if suits(linkage, tag)}
@@ -54,7 +54,7 @@ def glibc_of_tags(platforms: Iterable[str]) -> str:
     return f"2.{min(minors)}" if minors else ""
 
 
-def oldest_glibc(wheel: Wheel) -> str:
+def oldest_glibc(wheel: ScannedWheel) -> str:
     """Returns the glibc that the wheel really needs, which may be newer than its tag says."""
     needed = _newest_versions(native_binaries(wheel)).get("GLIBC", [""])[0]
     return newest_glibc([glibc_of_tags(wheel.info.platforms), ".".join(needed.split(".")[:2])])
@@ -70,7 +70,7 @@ def _module(member: str) -> str:
     return posixpath.join(folder if EXTENSION_NAME.search(name) else "", name.partition(".")[0])
 
 
-def _check_foreign(wheel: Wheel, tag: str, native: dict[str, Linkage]) -> Iterator[Finding]:
+def _check_foreign(wheel: ScannedWheel, tag: str, native: dict[str, Linkage]) -> Iterator[Finding]:
     """A wheel may carry launchers and helpers for other systems. Its extensions and GPU code must load here."""
     with_gpu_code = {library.name for library in wheel.libraries}
     loadable = set(map(_module, native))

@@ -16,7 +16,7 @@ from rocm_wheels.wheel.audit.findings import Code, Finding, listed
 from rocm_wheels.wheel.audit.loading import native_binaries
 from rocm_wheels.wheel.audit.members import LIBRARY_NAME
 from rocm_wheels.wheel.audit.supplied import is_rocm_library, is_system_library, is_torch_library
-from rocm_wheels.wheel.audit.wheel import Wheel
+from rocm_wheels.wheel.audit.wheel import ScannedWheel
 
 # This minor version stands for all future Pythons.
 _LAST_MINOR = 40
@@ -106,7 +106,7 @@ def _runs(pythons: list[Python]) -> Iterator[str]:
             yield from [f"{run[0].name} to {run[-1].name}"] if len(run) > 2 else (it.name for it in run)
 
 
-def fit_pythons(wheel: Wheel) -> PythonFit:
+def fit_pythons(wheel: ScannedWheel) -> PythonFit:
     tags = wheel.info.tags
     requires_python = wheel.info.requires_python
     if not any(tag.interpreter.startswith(("cp3", "py3")) for tag in tags):
@@ -155,7 +155,7 @@ def _module(member: str) -> str:
     return posixpath.join(folder, name.partition(".")[0])
 
 
-def _check_names(wheel: Wheel, promised: frozenset[Python]) -> Iterator[_Limit]:
+def _check_names(wheel: ScannedWheel, promised: frozenset[Python]) -> Iterator[_Limit]:
     """Python imports only the extensions that have its own suffix, or one for all Pythons."""
     built_for = {member: _built_for(member, it) for member, it in wheel.linkages.items() if LIBRARY_NAME.search(member)}
     served: dict[str, set[Python]] = {}

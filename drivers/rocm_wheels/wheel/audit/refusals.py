@@ -7,13 +7,13 @@ from rocm_wheels.wheel.audit.binaries import Linkage
 from rocm_wheels.wheel.audit.findings import Code, Finding, listed
 from rocm_wheels.wheel.audit.loading import native_binaries, vital_binaries
 from rocm_wheels.wheel.audit.members import LIBRARY_NAME
-from rocm_wheels.wheel.audit.wheel import Wheel
+from rocm_wheels.wheel.audit.wheel import ScannedWheel
 
 # glibc sets about 1,700 bytes aside for all the libraries that a process loads after its start.
 _MAX_STATIC_TLS_BYTES = 2048
 
 
-def check_refusals(wheel: Wheel) -> Iterator[Finding]:
+def check_refusals(wheel: ScannedWheel) -> Iterator[Finding]:
     binaries = native_binaries(wheel)
     vital = vital_binaries(wheel)
     needed = {name for linkage in binaries.values() for name in linkage.needed}

@@ -21,7 +21,7 @@ from rocm_wheels.wheel.audit.rocm_versions import RocmNeed, check_rocm, rocm_nee
 from rocm_wheels.wheel.audit.splits import companions, joined
 from rocm_wheels.wheel.audit.tags import go_together
 from rocm_wheels.wheel.audit.targets import in_order, modes_of, modes_of_all, processor_of
-from rocm_wheels.wheel.audit.wheel import Library, Wheel, read_outline, read_wheel
+from rocm_wheels.wheel.audit.wheel import Library, ScannedWheel, read_outline, read_wheel
 from rocm_wheels.wheel.audit.zips import Progress
 
 
@@ -76,7 +76,7 @@ def audit_set(
     paths: Sequence[Path], gfx: Sequence[str] = (), allowed: Collection[str] = (), progress: Progress | None = None
 ) -> list[Report]:
     """Audits wheels that are to be installed together. Findings with an allowed code become notes."""
-    wheels: dict[Path, Wheel] = {}
+    wheels: dict[Path, ScannedWheel] = {}
     reports: dict[Path, Report] = {}
     for path in paths:
         try:
@@ -92,7 +92,7 @@ def audit_set(
     return [reports[path] for path in paths]
 
 
-def _expected_of(wheel: Wheel, gfx: Sequence[str]) -> Expected:
+def _expected_of(wheel: ScannedWheel, gfx: Sequence[str]) -> Expected:
     """A wheel that was built here records what its build expected."""
     recorded = wheel.provenance.expected
     if not gfx:
@@ -104,7 +104,11 @@ def _expected_of(wheel: Wheel, gfx: Sequence[str]) -> Expected:
 
 
 def _judge(
-    wheel: Wheel, expected: Expected, built: Expected, beside: Sequence[Wheel], needs: Mapping[Wheel, RocmNeed]
+    wheel: ScannedWheel,
+    expected: Expected,
+    built: Expected,
+    beside: Sequence[ScannedWheel],
+    needs: Mapping[ScannedWheel, RocmNeed],
 ) -> Report:
     """`built` is what the wheel's own build expected, and `expected` what is asked of it now."""
     others = [other for other in beside if go_together(wheel.info.tags, other.info.tags)]

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from rocm_wheels.wheel.audit.findings import Code, Finding, listed
 from rocm_wheels.wheel.audit.loading import native_binaries
-from rocm_wheels.wheel.audit.wheel import Wheel
+from rocm_wheels.wheel.audit.wheel import ScannedWheel
 
 BUNDLED = "bundled"
 # These have ROCm's major version in their names.
@@ -102,7 +102,7 @@ def _majors_of(name: str) -> set[int]:
     return {int(next(filter(None, match.groups())))} if match else _MAJORS_OF_SONAME.get(name, set())
 
 
-def _linked_majors(wheel: Wheel) -> tuple[frozenset[int], str]:
+def _linked_majors(wheel: ScannedWheel) -> tuple[frozenset[int], str]:
     """Returns the major versions that fit all the binaries, or else a description of their conflict.
 
     Libraries whose names differ only in digits count as alternatives.
@@ -123,7 +123,7 @@ def _either(majors: Iterable[int]) -> str:
     return " or ".join(map(str, sorted(majors)))
 
 
-def rocm_need(wheel: Wheel) -> RocmNeed:
+def rocm_need(wheel: ScannedWheel) -> RocmNeed:
     info = wheel.info
     linked, conflict = _linked_majors(wheel)
     pins = [pin for it in info.requirements if canonicalize_name(it.name) == "rocm" for pin in it.specifier]

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 from rocm_wheels.wheel.audit.members import Kind
 from rocm_wheels.wheel.audit.tally import Tally
-from rocm_wheels.wheel.audit.wheel import Library, Wheel
+from rocm_wheels.wheel.audit.wheel import Library, ScannedWheel
 from rocm_wheels.wheel.metadata import site_path
 
 
-def companions(wheel: Wheel, wheels: Sequence[Wheel]) -> list[Wheel]:
+def companions(wheel: ScannedWheel, wheels: Sequence[ScannedWheel]) -> list[ScannedWheel]:
     """Returns the wheel and those that may be parts of the same build. A folder may hold several builds."""
     version, project = wheel.info.version, wheel.info.project
     return [wheel, *(other for other in wheels if other.info.version == version and other.info.project != project)]
 
 
-def joined(library: Library, wheels: Sequence[Wheel]) -> Library:
+def joined(library: Library, wheels: Sequence[ScannedWheel]) -> Library:
     if not library.marker:
         return library
     folder = posixpath.dirname(site_path(library.name))
@@ -32,12 +32,12 @@ def joined(library: Library, wheels: Sequence[Wheel]) -> Library:
     return dataclasses.replace(library, tally=_tally_of(library.marker.owner, reached))
 
 
-def split_owners(wheels: Sequence[Wheel]) -> set[str]:
+def split_owners(wheels: Sequence[ScannedWheel]) -> set[str]:
     """Returns the names under which the wheels' split binaries look for their code."""
     return {library.marker.owner for wheel in wheels for library in wheel.libraries if library.marker}
 
 
-def absent_binaries(wheel: Wheel, wheels: Sequence[Wheel]) -> list[Library]:
+def absent_binaries(wheel: ScannedWheel, wheels: Sequence[ScannedWheel]) -> list[Library]:
     """Returns a row for each binary that has code in the wheel's archives, and is itself in none of `wheels`."""
     archives: dict[str, list[Library]] = {}
     for library in wheel.libraries:

@@ -57,7 +57,9 @@ class Packed:
 
 
 @dataclass(eq=False)
-class Wheel:
+class ScannedWheel:
+    """What one pass over a wheel found. The file is closed by then."""
+
     info: DistInfo
     size: int = 0
     libraries: list[Library] = field(default_factory=list)
@@ -91,17 +93,17 @@ class Wheel:
         )
 
 
-def read_outline(path: Path, name: str) -> Wheel:
+def read_outline(path: Path, name: str) -> ScannedWheel:
     """Reads only the list of members and the metadata."""
     with open_archive(path, name) as archive:
-        return Wheel(archive.dist_info())
+        return ScannedWheel(archive.dist_info())
 
 
-def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel:
+def read_wheel(path: Path, name: str, progress: Progress | None = None) -> ScannedWheel:
     """`progress` is told of compressed bytes as they are read. Raises UnreadableError."""
     with open_archive(path, name) as archive:
         archive.check_layout()
-        wheel = Wheel(archive.dist_info(), archive.data.size)
+        wheel = ScannedWheel(archive.dist_info(), archive.data.size)
         record = RecordCheck(archive, wheel.info)
         copies = Copies(wheel.info.members)
         is_abi3 = any(tag.abi.startswith("abi3") for tag in wheel.info.tags)
@@ -129,7 +131,7 @@ def read_wheel(path: Path, name: str, progress: Progress | None = None) -> Wheel
         return wheel
 
 
-def _add_forwarders(wheel: Wheel) -> None:
+def _add_forwarders(wheel: ScannedWheel) -> None:
     """Counts each forwarder, a library that only loads another, as a member of that library's row."""
     rows = {site_path(row.name): row for row in wheel.libraries}
     for member, linkage in wheel.linkages.items():
