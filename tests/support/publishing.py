@@ -17,6 +17,9 @@ from tests.support.audits import rocm_wheels
 from tests.support.gpu_files import LINUX, bundle, library, wheel
 
 PROJECTS = ("torch", "torchvision", "triton")
+RELEASE = "2.9+rocm7.1"
+DEV = "2.9.dev0+20260131.git1a2b3c4d.rocm7.1"
+CP311 = LINUX.replace("313", "311")
 _NOW = datetime.datetime.now(datetime.UTC)
 
 
@@ -126,3 +129,19 @@ def large_catalog(count):
         facts = {"targets": ["gfx942"], "pins": pins, "state": State.LISTED}
         entries.append(Entry("simple", name, digest, 1 << 27, digest, "2026-01-01T00:00:00.000000Z", **facts))
     return write_catalog(Catalog(1, entries))
+
+
+def plain(folder, name, version=RELEASE, *requires, tag=LINUX):
+    return wheel(folder, {f"{name}.py": ""}, name, version, tag, requires)
+
+
+def refusal(site, *arguments, status=1):
+    """Returns the message, and asserts that nothing was written."""
+    before = files_in(site)
+    error = publish(site, *arguments, status=status).err
+    assert files_in(site) == before
+    return error
+
+
+def offered(site, index="simple"):
+    return check_site(site.as_uri(), index)
