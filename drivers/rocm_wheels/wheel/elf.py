@@ -1,6 +1,5 @@
 """The layouts of a 64-bit ELF file, and a bounded reader of them. pyelftools takes seconds on torch's symbols."""
 
-import functools
 import itertools
 import struct
 from collections.abc import Iterator, Sequence
@@ -181,15 +180,17 @@ class Image:
             raise FormatError(f"the dynamic table has no end within the limit of {_MAX_ENTRIES} entries")
         self.values: dict[int, int] = dict(self.entries)
         # A crafted file can have very many segments and records, so search for each table once.
-        self.locate = functools.cache(self._locate)
+        self._located: dict[int, tuple[int, Region]] = {}
         self._strings = self.locate(DT_STRTAB)[1] if self.entries else data
         self._characters = 0
 
-    def _locate(self, tag: int) -> tuple[int, Region]:
+    def locate(self, tag: int) -> tuple[int, Region]:
         """Returns the file offset of the table that a dynamic entry points to, and its segment from there on."""
+        if tag in self._located:
+            return self._located[tag]
         for segment, content in self._loaded:
             if 0 <= (start := self.values.get(tag, -1) - segment.address) < segment.size:
-                return segment.offset + start, content.rest(start, "a dynamic table")
+                return self._located.setdefault(tag, (segment.offset + start, content.rest(start, "a dynamic table")))
         raise FormatError("the dynamic table points outside the file")
 
     def texts(self, tag: int) -> list[str]:
