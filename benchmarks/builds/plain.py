@@ -12,8 +12,9 @@ from benchmarks.builds.measure import Cost, measure
 from rocm_wheels.base.files import remove_tree
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.requests import BuildRequest
-from rocm_wheels.building.runner import carry_out
-from rocm_wheels.building.wheel import set_up_build
+from rocm_wheels.building.linux.build_site import LinuxBuildSite
+from rocm_wheels.building.linux.site import carry_out
+from rocm_wheels.building.wheel import lay_out_inputs
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
@@ -64,11 +65,12 @@ class Plain:
         self.source = workspace.source
         self._workspace = workspace
         self._dist = layout.on_host(workspace.work, layout.DIST)
-        build = set_up_build(request, host, workspace)
-        script = "#!/bin/sh -e\n" + "".join(f"{shlex.join(command)}\n" for command in build.plan.commands)
+        lay_out_inputs(request, build := LinuxBuildSite(request, host, workspace))
+        sandbox = build.sandbox_for(plan := build.plan())
+        script = "#!/bin/sh -e\n" + "".join(f"{shlex.join(command)}\n" for command in plan.commands)
         write_tree(workspace.work, {"plain.sh": script})
-        self._plan = dataclasses.replace(build.plan, commands=[[f"{layout.WORK}/plain.sh"]])
-        self._sandbox = with_plain_ccache(build.sandbox, request.rootfs.sdk.llvm_bin, ccache, seeding=seeding)
+        self._plan = dataclasses.replace(plan, commands=[[f"{layout.WORK}/plain.sh"]])
+        self._sandbox = with_plain_ccache(sandbox, request.rootfs.sdk.llvm_bin, ccache, seeding=seeding)
 
     def build(self) -> Cost:
         remove_tree(self._dist)

@@ -20,8 +20,9 @@ from benchmarks.builds.results import COLD_TORCH, Row
 from benchmarks.builds.torch import GFX, TORCH
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
-from rocm_wheels.building.runner import carry_out
-from rocm_wheels.building.wheel import set_up_build
+from rocm_wheels.building.linux.build_site import LinuxBuildSite
+from rocm_wheels.building.linux.site import carry_out
+from rocm_wheels.building.wheel import lay_out_inputs
 from rocm_wheels.building.workspace import open_workspace
 from rocm_wheels.compiling.launcher.arguments import object_of
 from rocm_wheels.compiling.launcher.recording import Step
@@ -43,10 +44,11 @@ def measure_sample(folder: Path) -> Iterator[Row]:
     ):
         request = ours.request(GFX)
         (recording := workspace.work / "recording").mkdir()
-        build = set_up_build(request, host, workspace, recording=f"{layout.WORK}/recording")
+        lay_out_inputs(request, build := LinuxBuildSite(request, host, workspace))
+        sandbox = build.sandbox_for(plan := build.plan(), recording=f"{layout.WORK}/recording")
         # As in a build with shards, a late step may fail on the placeholders.
         with contextlib.suppress(UserError):
-            carry_out(build.plan, build.sandbox, workspace)
+            carry_out(plan, sandbox, workspace)
         steps: list[Step] = [json.loads(file.read_bytes()) for file in recording.glob("*.json")]
         compiles = sorted((step for step in steps if step["passes"]), key=_object)
         sample = _draw(compiles)
@@ -55,14 +57,14 @@ def measure_sample(folder: Path) -> Iterator[Row]:
 
         def with_empty_cache(name: str) -> Sandbox:
             return with_compilers(
-                build.sandbox.plus(environment=build.plan.environment),
+                sandbox.plus(environment=plan.environment),
                 tools=folder / name / "tools",
                 record=folder / name / "compiles.jsonl",
                 sdk=request.rootfs.sdk,
                 host=Host(folder / name),
                 jobs=workspace.status().jobs,
                 cache="ccache",
-                header_rules=build.plan.header_rules,
+                header_rules=plan.header_rules,
             )
 
         # The first run leaves the precompiled headers in the tree, and the second finds them there.

@@ -19,6 +19,7 @@ def windows_sdk(version, family):
         "rocm_path": ".",
         "rocm_version": version,
         "site_packages": "..",
+        "system": "windows",
     }
 
 def amd_sdk(version, wheels = False, family = "", llvm = "lib/llvm", bitcode = "lib/llvm/amdgcn/bitcode"):

@@ -44,7 +44,7 @@ def _for_recipe(recipe, value_of):
 def _recipe_code(recipe):
     return _for_recipe(recipe, lambda module: [Label("//drivers:recipes." + module)])
 
-def _step(name, *, request_rule, function, recipe, outs, message, common, attributes, shards = None, local_if = []):
+def _step(name, *, request_rule, function, code, recipe, outs, message, common, attributes, shards = None, local_if = []):
     request_rule(name = name + "_request", recipe = _for_recipe(recipe, str), **(common | attributes))
     recipe_code = _recipe_code(recipe)
     if shards:
@@ -53,7 +53,7 @@ def _step(name, *, request_rule, function, recipe, outs, message, common, attrib
     driver_genrule(
         name = name,
         function = function,
-        code = [Label("//drivers:" + function.rpartition(".")[0])] + recipe_code,
+        code = [code] + recipe_code,
         request = shards or name + "_request",
         outs = outs,
         message = message,
@@ -77,6 +77,7 @@ def prepare_step(name, *, recipe, common, locked_source = None, **attributes):
         name + ".prepare",
         request_rule = prepare_request,
         function = "building.source.prepare_source",
+        code = Label("//drivers:prepare"),
         recipe = recipe,
         outs = [name + ".source.tar"],
         message = "Preparing the source of",
@@ -92,6 +93,7 @@ def build_step(name, *, recipe, outs, common, sharded = False, **attributes):
         name + ".build",
         request_rule = build_request,
         function = "building.wheel.build_wheel",
+        code = Label("//drivers:build"),
         recipe = recipe,
         outs = [name + suffix for suffix in outs],
         message = "Compiling (watch with `run //:progress`)",

@@ -133,5 +133,5 @@ def test_each_module_declares_all_the_code_that_it_imports_and_no_build_step_dec
     assert data <= {REPOSITORY / "drivers" / file for files in declared.values() for file in files}
 
     steps = [name for name in declared if name.startswith(("building.", "recipes."))]
-    assert "rocm_wheels/compiling/launcher/observer.c" in declared["building.wheel"]
+    assert "rocm_wheels/compiling/launcher/observer.c" in declared["building.linux.build_site"]
     assert not {file for name in steps for file in declared[name] if re.search("/(audit|publishing|release)/", file)}

@@ -106,11 +106,11 @@ def test_no_action_needs_a_shell_or_anything_of_linux(bazel, lock, tmp_path):
         assert not re.search(r"\b(bash|sh|bwrap)\b|\$", " ".join(argv))
     drivers = [re.search(r"--step=([\w.]+)", " ".join(argv))[1] for _, argv in commands]
     assert {name: drivers.count(name) for name in drivers} == {
-        "building.windows.source.prepare_source": 5,
-        "building.windows.wheel.build_wheel": 5,
+        "building.source.prepare_source": 5,
+        "building.wheel.build_wheel": 5,
         "building.aotriton.prefix.merge_prefix": 1,
         "release.finishing.finish.finish_and_report": 4,
-        "release.importing.windows.check_and_report": 4,
+        "release.importing.step.check_and_report": 4,
         "release.finishing.gather.gather_wheels": 1,
     }
     names = {fragment["label"] for fragment in graph["pathFragments"]}

@@ -14,7 +14,7 @@ from rocm_wheels.release.finishing.finish import finish_wheel
 from rocm_wheels.release.finishing.requests import FinishRequest, ImportRequest
 from rocm_wheels.release.finishing.stamp import settle_versions
 from rocm_wheels.release.finishing.summary import Summary
-from rocm_wheels.release.importing.check import check_imports
+from rocm_wheels.release.importing.step import check_imports
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.wheel.draft import Draft

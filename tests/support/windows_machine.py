@@ -155,14 +155,14 @@ class WindowsMachine:
     def prepare(self, recipe, files):
         (archive := self.new_file(".tar.xz")).write_bytes(tar_bytes({f"top/{name}": it for name, it in files.items()}))
         request = PrepareRequest(f"//:{recipe}", recipe, self.rootfs, [archive], {}, "", [], [])
-        self.drive("building.windows.source.prepare_source", request, source := self.new_file(".tar"))
+        self.drive("building.source.prepare_source", request, source := self.new_file(".tar"))
         return source
 
     def build(self, recipe, source, gfx, *, wheels=(), fails=False, env=None, **changes):
         """Returns the output, or the error."""
         request = BuildRequest(f"//:{recipe}", recipe, self.rootfs, source, gfx, {}, {}, wheels, "ccache", **changes)
         printed = self.drive(
-            "building.windows.wheel.build_wheel", request, built := self.new_file(".zip"), fails=fails, env=env
+            "building.wheel.build_wheel", request, built := self.new_file(".zip"), fails=fails, env=env
         )
         return printed if fails else built
 

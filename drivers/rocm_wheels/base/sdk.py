@@ -27,3 +27,5 @@ class Sdk:
     site_packages: str = ""
     # The variables that the SDK's own programs need, in builds and at run time.
     environment: Mapping[str, str] = field(default_factory=dict)
+    # The operating system that the SDK is for, as the drivers' modules name it.
+    system: str = "linux"

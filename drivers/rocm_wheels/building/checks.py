@@ -39,12 +39,11 @@ def check_sdk_serves_targets(sdk: Sdk, gfx: Sequence[str], sandbox: Sandbox) -> 
         )
 
 
-def only_wheel(label: str, dist: Path, required: Sequence[str], *, dist_name: str, where_to_look: str) -> Path:
-    """Returns the one wheel in `dist`. `dist_name` is that folder's path as the build saw it, for the message."""
+def only_wheel(label: str, dist: Path, required: Sequence[str], *, where_to_look: str) -> Path:
     wheels = sorted(dist.glob("*.whl"))
     if len(wheels) != 1:
         raise UserError(
-            f"{label}: the build should have left one wheel in {dist_name}, and left "
+            f"{label}: the build should have left one wheel, and left "
             f"{', '.join(wheel.name for wheel in wheels) or 'none'}.\n{where_to_look}"
         )
     if required:

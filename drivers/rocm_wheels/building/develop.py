@@ -17,15 +17,17 @@ from rocm_wheels.base.files import remove_tree, sha256_of, write_atomically
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.requests import BuildRequest, PrepareRequest
 from rocm_wheels.building.changes import Prepared, listing_of, preparation_of, prepare_changes, read_manifest
+from rocm_wheels.building.checks import check_torch_has_rocm
 from rocm_wheels.building.leftovers import clear_after_stop, clear_extensions, clearing_after_failure
+from rocm_wheels.building.linux.build_site import LinuxBuildSite
 from rocm_wheels.building.placeholders.guard import MisuseError, openings
 from rocm_wheels.building.placeholders.text import placeholder_sha256
 from rocm_wheels.building.source import prepare_source
-from rocm_wheels.building.wheel import Build, Inputs, enter_rootfs, lay_out_inputs, plan_build, run_build
-from rocm_wheels.building.workspace import Workspace, reopen_workspace
+from rocm_wheels.building.wheel import lay_out_inputs, run_build
+from rocm_wheels.building.workspace import reopen_workspace
 from rocm_wheels.compiling.remote_cache.compiles import shared_compiles
+from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox import layout
-from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.stacks.manifests import LINK
 
 _VERSION = 2
@@ -53,18 +55,20 @@ class _Kept:
 
 def develop_wheel(request: DevelopRequest, host: Host, output: Path) -> None:
     label, cache = request.build.label, request.build.compile_cache
+    check_torch_has_rocm(request.build)
     with (
         reopen_workspace(host.builds, label, output) as workspace,
         shared_compiles(host, cache, workspace.folder / "shared", label=label, read_only=True) as shared,
     ):
-        tree = _Tree(request, host, workspace)
+        build = LinuxBuildSite(request.build, host, workspace, shared, keeps_tree=True)
+        tree = _Tree(request, host, build)
         # An interrupted build may have opened a placeholder that this one opens again, which looks like misuse. In that
         # case, try once more in a new tree.
         for is_last_try in (not workspace.openings.exists(), True):
-            build = tree.update() or tree.start_anew()
+            plan = tree.update() or tree.start_anew()
             try:
                 with clearing_after_failure(workspace):
-                    run_build(request.build, replace(build, sandbox=shared.enter(build.sandbox)), workspace, output)
+                    run_build(request.build, build, plan, output)
                 break
             except MisuseError:
                 tree.forget()
@@ -76,28 +80,28 @@ def develop_wheel(request: DevelopRequest, host: Host, output: Path) -> None:
 
 
 class _Tree:
-    def __init__(self, request: DevelopRequest, host: Host, workspace: Workspace) -> None:
-        self._request, self._host, self._workspace = request, host, workspace
+    def __init__(self, request: DevelopRequest, host: Host, build: LinuxBuildSite) -> None:
+        workspace = build.site.workspace
+        self._request, self._host, self._workspace, self._build = request, host, workspace, build
         self._record = workspace.folder / f"kept-{_VERSION}.json"
         # The prepare step writes here, and derives the name of its own workspace from this path.
         self._archive = workspace.folder / "source.tar"
-        self._sandbox: Sandbox = enter_rootfs(request.build, host, workspace)
         files = [*request.build.wheels, *request.build.archives.values(), *request.build.rootfs.layers]
         self._settings = _digest(asdict(request.build), list(map(sha256_of, files)))
 
     def forget(self) -> None:
         self._record.unlink(missing_ok=True)
 
-    def start_anew(self) -> Build:
+    def start_anew(self) -> Plan:
         self.forget()
         self._workspace.empty_tree()
         prepare = self._request.prepare
         prepare_source(prepare, self._host, self._archive)
-        lay_out_inputs(replace(self._request.build, source=self._archive), self._sandbox)
+        lay_out_inputs(replace(self._request.build, source=self._archive), self._build)
         prepared = Prepared(preparation_of(prepare), read_manifest(prepare), listing_of(self._archive))
         return self._keep(prepared)
 
-    def update(self) -> Build | None:
+    def update(self) -> Plan | None:
         """Brings the kept tree up to date with the source. Returns None if a new tree is needed."""
         if not (kept := self._recall()):
             return None
@@ -123,12 +127,12 @@ class _Tree:
         # CMake expands its globs only when it configures, so make it configure again to see the new files.
         if any(not name.endswith(".py") for name in added) and top.is_file():
             top.touch()
-        build = self._keep(prepared, only_with_plan=kept.plan)
-        if _plan_digest(build) != kept.plan:
+        plan = self._keep(prepared, only_with_plan=kept.plan)
+        if _plan_digest(plan) != kept.plan:
             return self.give_up("the edit changes how it is configured")
-        self._renew(build.placeholders)
+        self._renew(self._build.placeholders)
         # Most edits compile no HIP file.
-        return replace(build, plan=replace(build.plan, expects_hip=False))
+        return replace(plan, expects_hip=False)
 
     def _write(self, names: set[str]) -> None:
         """Copies these files from the archive into the tree, with the current time so that the build redoes them."""
@@ -153,17 +157,16 @@ class _Tree:
             with contextlib.suppress(FileNotFoundError):
                 os.utime(self._workspace.source / name, (now, now))
 
-    def _keep(self, prepared: Prepared, only_with_plan: str = "") -> Build:
+    def _keep(self, prepared: Prepared, only_with_plan: str = "") -> Plan:
         workspace = self._workspace
         self._archive.unlink(missing_ok=True)
         for folder in (workspace.tools, layout.on_host(workspace.work, layout.DIST)):
             remove_tree(folder)
         python = {name: value for name, value in prepared.files.items() if name.endswith(".py")}
-        inputs = Inputs([name for name, value in python.items() if value[1:] == placeholder_sha256(name)])
-        build = plan_build(self._request.build, self._host, workspace, self._sandbox, inputs, keeps_tree=True)
-        if only_with_plan in ("", plan := _plan_digest(build)):
-            write_atomically(self._record, json.dumps(vars(_Kept(self._settings, plan, **vars(prepared)))))
-        return build
+        plan = self._build.plan([name for name, value in python.items() if value[1:] == placeholder_sha256(name)])
+        if only_with_plan in ("", digest := _plan_digest(plan)):
+            write_atomically(self._record, json.dumps(vars(_Kept(self._settings, digest, **vars(prepared)))))
+        return plan
 
     def _recall(self) -> _Kept | None:
         try:
@@ -172,13 +175,13 @@ class _Tree:
             return None
         return kept if self._workspace.source.is_dir() else None
 
-    def give_up(self, reason: str) -> Build | None:
+    def give_up(self, reason: str) -> Plan | None:
         print(f"{self._request.build.label}: starting a new tree, since {reason}.", file=sys.stderr)
         return None
 
 
-def _plan_digest(build: Build) -> str:
-    return _digest(build.plan.commands, build.plan.environment, build.plan.files)
+def _plan_digest(plan: Plan) -> str:
+    return _digest(plan.commands, plan.environment, plan.files)
 
 
 def _digest(*parts: object) -> str:

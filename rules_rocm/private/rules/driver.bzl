@@ -5,19 +5,11 @@ load("//rules_rocm/private:windows.bzl", "SYSTEM_ATTRS", "is_windows")
 
 _START = Label("//rules_rocm/private/windows:start_program")
 _RUNTIME = Label("//rules_rocm/private/windows:files")
-_WINDOWS_CODE = Label("//rules_rocm/private/windows:code")
 _LAUNCH = Label("//drivers:launch.py")
 _PYTHON = ["python3", "-I", "-S", "-X", "utf8"]
 
 STEP_PROGRAM = "cli.step"
 _STEP_CODE = Label("//drivers:" + STEP_PROGRAM)
-
-# The steps that need the sandbox, each with the function that replaces it on Windows. Other steps run on both systems.
-_ON_WINDOWS = {
-    "building.source.prepare_source": "building.windows.source.prepare_source",
-    "building.wheel.build_wheel": "building.windows.wheel.build_wheel",
-    "release.importing.check.check_and_report": "release.importing.windows.check_and_report",
-}
 
 # `rocm-wheels reproduce` puts the outputs of the steps that it does not test in $ROCM_WHEELS_REUSE, and those steps
 # then only copy them. The variable comes through --action_env, so such a copy never has an ordinary step's cache key.
@@ -103,7 +95,6 @@ def run_driver(ctx, *, function, request, inputs, outputs, named_outputs = [], s
     """
     request_file = ctx.actions.declare_file("{}.{}.json".format(ctx.label.name, step))
     ctx.actions.write(request_file, json.encode_indent(request))
-    function = _ON_WINDOWS.get(function, function) if is_windows(ctx) else function
     flags = step_flags(function, request_file.path, host.path if host else None, [file.path for file in outputs])
     inputs = depset([request_file] + ([host] if host else []), transitive = [depset(inputs) if type(inputs) == "list" else inputs])
     code = code or ctx.attr._code
@@ -141,15 +132,15 @@ def driver_genrule(name, *, function, code, request, outs, message, local_if = [
     """
     native.filegroup(name = name + ".inputs", srcs = [request], output_group = "inputs", **kwargs)
     path = lambda label: "$(execpath {})".format(label)
-    flags = lambda function: step_flags(function, path(request), path(HOST_ANCHOR), [path(outs[0])])
+    flags = step_flags(function, path(request), path(HOST_ANCHOR), [path(outs[0])])
     where = select({condition: ON_THIS_MACHINE for condition in [Label("//rules_rocm/private:stack_is_local")] + local_if} | {"//conditions:default": {}})
     native.genrule(
         name = name,
-        srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, _RUNTIME, _STEP_CODE, _WINDOWS_CODE] + code,
+        srcs = [request, name + ".inputs", HOST_ANCHOR, _START, _LAUNCH, _RUNTIME, _STEP_CODE] + code,
         outs = outs,
-        cmd = _REUSE_OR_RUN.format(first_output = path(outs[0]), command = " ".join(driver_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags(function))),
+        cmd = _REUSE_OR_RUN.format(first_output = path(outs[0]), command = " ".join(driver_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags)),
         # Bazel uses this command when the action runs on Windows.
-        cmd_bat = " ".join(windows_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags(_ON_WINDOWS.get(function, function))),
+        cmd_bat = " ".join(windows_argv(path(_START), path(_LAUNCH), STEP_PROGRAM) + flags),
         message = message,
         # bubblewrap isolates the build, and Bazel's own sandbox would hide the cache folder.
         **(kwargs | {"exec_properties": kwargs.get("exec_properties", {}) | where, "tags": kwargs["tags"] + ["no-sandbox"]})

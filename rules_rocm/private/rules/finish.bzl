@@ -17,7 +17,7 @@ _COMMON_ATTRS = DRIVER_ATTRS | ROOTFS_ATTRS | PYTHON_ATTRS | {
     "checked": attr.string_list(doc = "See settings_checked."),
     "import_deps": attr.label_list(doc = "Further wheels that the import check may install, here and for dependants.", **_WHEELS),
     "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
-    "_check_code": attr.label(default = Label("//rules_rocm/private/windows:import_check_code")),
+    "_check_code": attr.label(default = Label("//drivers:import_check")),
     "_develop": attr.label(default = Label("//config:develop")),
     "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     "_import_check": attr.label(default = Label("//config:import_check")),
@@ -56,7 +56,7 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
     run_driver(
         ctx,
         step = "imports",
-        function = "release.importing.check.check_and_report",
+        function = "release.importing.step.check_and_report",
         code = ctx.attr._check_code,
         request = {
             "foreign_plugins": foreign_plugins,

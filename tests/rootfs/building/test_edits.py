@@ -6,11 +6,11 @@ import zipfile
 import pytest
 
 from rocm_wheels.base.errors import UserError
-from rocm_wheels.building import wheel as building
+from rocm_wheels.building.linux import build_site as building
+from rocm_wheels.building.linux.site import carry_out
 from rocm_wheels.building.placeholders.guard import refuse_misuse
 from rocm_wheels.building.placeholders.requests import RestoreRequest
 from rocm_wheels.building.placeholders.restoring import restore_python_files
-from rocm_wheels.building.runner import carry_out
 from rocm_wheels.compiling.launcher.settings import HeaderRule
 from rocm_wheels.wheel import zips
 from tests.stand_ins import torch

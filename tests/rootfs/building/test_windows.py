@@ -103,10 +103,10 @@ def test_vision_builds_against_torch_pins_it_and_both_import(machine, torch, fin
     (metadata,) = (content for name, content in members_of(wheel).items() if name.endswith("/METADATA"))
     assert f"Requires-Dist: torch==2.9.1+rocm{VERSION}\n" in metadata.decode()
     request = ImportRequest("//:vision", machine.rootfs, "3.13", [wheel], [finished_torch])
-    machine.drive("release.importing.windows.check_and_report", request, (report := machine.new_file(".txt")))
+    machine.drive("release.importing.step.check_and_report", request, (report := machine.new_file(".txt")))
     assert report.read_text() == f"installed: {wheel.name}\ninstalled: {finished_torch.name}\nimported: torchvision\n"
     request = ImportRequest("//:vision", machine.rootfs, "3.13", [wheel], [finished_torch], ["torchvision.absent"])
-    assert "No module named" in machine.drive("release.importing.windows.check_and_report", request, report, fails=True)
+    assert "No module named" in machine.drive("release.importing.step.check_and_report", request, report, fails=True)
 
 
 def ccache_counts(machine):

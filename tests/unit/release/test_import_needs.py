@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from rocm_wheels.base.errors import UserError
-from rocm_wheels.release.importing.needs import Wheel, declared_needs
+from rocm_wheels.release.importing.needs import Installable, declared_needs
 from tests.support.files import write_wheel
 
 
@@ -21,14 +21,14 @@ from tests.support.files import write_wheel
     ],
 )
 def test_default_modules(tmp_path, members, modules):
-    assert Wheel.read(write_wheel(tmp_path, "My.Kit", dict.fromkeys(members, ""))).default_modules() == modules
+    assert Installable.read(write_wheel(tmp_path, "My.Kit", dict.fromkeys(members, ""))).default_modules() == modules
 
 
 def test_the_metadata_may_name_the_modules(tmp_path):
     with zipfile.ZipFile(wheel := tmp_path / "a-1-py3-none-any.whl", "w") as archive:
         archive.writestr("a-1.dist-info/METADATA", "Version: 1\nImport-Name: b.c\nImport-Name: _d; private\n")
         archive.writestr("a.py", "")
-    assert Wheel.read(wheel).default_modules() == ["b.c"]
+    assert Installable.read(wheel).default_modules() == ["b.c"]
 
 
 def test_requirements_are_followed_through_extras_markers_and_cycles(tmp_path):
@@ -39,14 +39,14 @@ def test_requirements_are_followed_through_extras_markers_and_cycles(tmp_path):
     }
     top, *offered = (write_wheel(tmp_path, name, {}, requires=it) for name, it in requirements.items())
     offered.append(write_wheel(tmp_path, "mid", {}, "3"))
-    needs = declared_needs([Wheel.read(top)], offered, "3.13")
+    needs = declared_needs([Installable.read(top)], offered, "3.13")
     assert [wheel.project for wheel in needs.wheels] == ["top", "mid", "turbo"]
     assert (needs.unmet, needs.undeclared) == (["absent"], ["docs", "old", "slow"])
     assert needs.mismatches == ["top requires mid>=2, and was tried with 1.0."]
-    assert "old" not in declared_needs([Wheel.read(top)], offered, "3.11").undeclared
+    assert "old" not in declared_needs([Installable.read(top)], offered, "3.11").undeclared
 
 
 def test_a_marker_that_cannot_be_evaluated_is_refused(tmp_path):
-    wheel = Wheel.read(write_wheel(tmp_path, "a", {}, requires=['b; os_name ~= "posix"']))
+    wheel = Installable.read(write_wheel(tmp_path, "a", {}, requires=['b; os_name ~= "posix"']))
     with pytest.raises(UserError, match="has a marker that means nothing"):
         declared_needs([wheel], [], "3.13")

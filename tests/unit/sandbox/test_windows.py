@@ -13,8 +13,8 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.requests import PrepareRequest, RootfsRequest
 from rocm_wheels.building.aotriton.hand_over import HandOverRequest, describe, hand_over
-from rocm_wheels.building.windows.source import prepare_source
-from rocm_wheels.building.windows.step import open_step
+from rocm_wheels.building.source import prepare_source
+from rocm_wheels.building.windows.site import open_site
 from rocm_wheels.recipes.plan import Unpacked, Wheel
 from rocm_wheels.recipes.windows.project import Project, load_recipe
 from rocm_wheels.sandbox.windows.machine import Machine
@@ -195,8 +195,8 @@ def test_a_folder_that_is_still_in_use_does_not_fail_a_finished_step(tmp_path, m
 
     host = Host(tmp_path / "cache", environment={"ROCM_WHEELS_WORK": str(tmp_path / "rw")})
     rootfs = RootfsRequest(windows_sdk(), [], "none")
-    with open_step(rootfs, host, label="//:a", purpose="build", output=tmp_path / "a.zip") as step:
-        monkeypatch.setattr("rocm_wheels.building.windows.step.remove_tree", in_use)
+    with open_site(rootfs, host, label="//:a", purpose="build", output=tmp_path / "a.zip") as step:
+        monkeypatch.setattr("rocm_wheels.building.windows.site.remove_tree", in_use)
     assert step.workspace.status().phase == "finished"
 
 

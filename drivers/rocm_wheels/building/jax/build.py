@@ -12,7 +12,6 @@ from rocm_wheels.base.build_record import BuildRecord, build_record_file
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import GIB, locked
 from rocm_wheels.base.host import Host
-from rocm_wheels.base.records import to_json
 from rocm_wheels.base.requests import name_file
 from rocm_wheels.building.checks import check_sdk_serves_targets
 from rocm_wheels.building.failure import where_to_look
@@ -23,7 +22,8 @@ from rocm_wheels.building.jax.inner_bazel.setup import OUTPUT_BASE
 from rocm_wheels.building.jax.inner_build import InnerBuild
 from rocm_wheels.building.jax.requests import JaxRequest
 from rocm_wheels.building.jax.trees import place_trees
-from rocm_wheels.building.runner import carry_out
+from rocm_wheels.building.linux.site import LinuxSite, carry_out
+from rocm_wheels.building.wheel import keep_wheel
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.compiling.record import read_record
 from rocm_wheels.compiling.report import describe_build
@@ -31,7 +31,6 @@ from rocm_wheels.compiling.toolchain import resolve
 from rocm_wheels.recipes import jax as recipe
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
-from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
 
 _GROWTH = 10
@@ -51,10 +50,10 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
             workspace.report("waiting for JAX's other wheels")
             stack.enter_context(locked(host.builds / f"jax-{owner_of(anchor)}.turn"))
         workspace.report("setting up")
-        rootfs = open_rootfs(request.rootfs, host, label=request.label, work_gib=_disk_gib(request, workspace))
+        disk_gib = _disk_gib(request, workspace)
+        rootfs = LinuxSite.enter(request.rootfs, host, workspace, label=request.label, disk_gib=disk_gib).sandbox
         place_trees(request.trees, workspace.work)
         tree = identify_folder(workspace.source)
-        rootfs = rootfs.plus(writable={layout.WORK: workspace.work})
         if needs_bazel:
             check_sdk_serves_targets(request.rootfs.sdk, request.gfx, rootfs)
             shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
@@ -75,9 +74,8 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
                 file.touch()
             if wheel in request.wheels:
                 built = _find_wheel(wheel, request, tree, workspace, rootfs)
-                shutil.copyfile(built, place)
-                name_file(place).write_text(built.name, encoding="utf-8")
-                build_record_file(place).write_text(to_json(record), encoding="utf-8")
+                # JAX's own Bazel keeps its output, so hand over a copy.
+                keep_wheel(shutil.copyfile(built, workspace.folder / built.name), record, place)
 
 
 def _disk_gib(request: JaxRequest, workspace: Workspace) -> int:

@@ -29,7 +29,7 @@ from rocm_wheels.building.jax.inner_bazel.setup import (
 )
 from rocm_wheels.building.jax.requests import JaxRequest
 from rocm_wheels.building.jax.trees import folder_of
-from rocm_wheels.building.runner import write_shell
+from rocm_wheels.building.linux.site import write_shell
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.tools import BIN, with_compilers

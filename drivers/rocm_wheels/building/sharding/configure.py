@@ -10,10 +10,12 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
-from rocm_wheels.building.runner import carry_out
+from rocm_wheels.building.checks import check_torch_has_rocm
+from rocm_wheels.building.linux.build_site import LinuxBuildSite
+from rocm_wheels.building.linux.site import carry_out
 from rocm_wheels.building.sharding.requests import HOST, PASSES_MEMBER, SETTINGS_MEMBER, ConfigureRequest
 from rocm_wheels.building.sharding.tree import Tree, list_files
-from rocm_wheels.building.wheel import set_up_build
+from rocm_wheels.building.wheel import lay_out_inputs
 from rocm_wheels.building.workspace import open_workspace
 from rocm_wheels.compiling.launcher.arguments import find_source
 from rocm_wheels.compiling.launcher.recording import Step
@@ -28,27 +30,31 @@ _UNSTEADY_VARIABLES = ("MAKEFLAGS", "MFLAGS", "OLDPWD", "_")
 
 def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
     label = request.build.label
+    check_torch_has_rocm(request.build)
     with open_workspace(host.builds, label, common) as workspace:
         (recording := workspace.work / _RECORDING).mkdir()
-        build = set_up_build(request.build, host, workspace, recording=f"{layout.WORK}/{_RECORDING}")
+        build = LinuxBuildSite(request.build, host, workspace)
+        lay_out_inputs(request.build, build)
+        plan = build.plan()
+        sandbox = build.sandbox_for(plan, recording=f"{layout.WORK}/{_RECORDING}")
         original = list_files(workspace.work, _NO_PART_OF_THE_TREE)
         workspace.report("recording its compiles")
         try:
-            carry_out(build.plan, build.sandbox, workspace)
+            carry_out(plan, sandbox, workspace)
         except UserError as error:
             # A build step that needs real objects fails here. If the error is real, the final build reports it.
             print(f"note: {error}\nThe compiles that would follow are left to the build step.", file=sys.stderr)
 
         workspace.report("packing the shards")
-        tree = Tree(build.sandbox, list_files(workspace.work, _NO_PART_OF_THE_TREE))
+        tree = Tree(sandbox, list_files(workspace.work, _NO_PART_OF_THE_TREE))
         steps: list[Step] = [json.loads(file.read_bytes()) for file in sorted(recording.glob("*.json"))]
         dealt = defaultdict(list)
-        for recorded in _passes(steps, build.sandbox.environment):
+        for recorded in _passes(steps, sandbox.environment):
             dealt[shard_of(recorded, request.shards)].append(recorded)
         for shards in request.shards.values():
             for shard in shards:
                 _pack_shard(tree, dealt.get(shard, []), shard)
-        settings = json.dumps({"header_rules": list(build.plan.header_rules)})
+        settings = json.dumps({"header_rules": list(plan.header_rules)})
         written = tree.stand_ins(original) | {SETTINGS_MEMBER: settings.encode()}
         tree.pack(tree.common_in_reach(original), written, common)
         files, passes = sum(bool(step["passes"]) for step in steps), sum(map(len, dealt.values()))

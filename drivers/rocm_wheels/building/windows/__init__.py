@@ -1,1 +1,1 @@
-"""The build steps for Windows. There is no sandbox: they run directly on the machine, in folders with short paths."""
+"""Where steps run on Windows. There is no sandbox: they run on the machine itself, in folders with short paths."""

@@ -18,7 +18,7 @@ _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so|(?:\.
 
 
 @dataclass(frozen=True)
-class Wheel:
+class Installable:
     path: Path
     name: str
     project: NormalizedName
@@ -27,7 +27,7 @@ class Wheel:
     members: Sequence[str]
 
     @classmethod
-    def read(cls, path: Path) -> "Wheel":
+    def read(cls, path: Path) -> "Installable":
         with open_wheel(path, real_name(path)) as it:
             return cls(
                 path,
@@ -52,7 +52,7 @@ class Wheel:
 @dataclass(frozen=True)
 class Needs:
     # The wheels under test, and then those that they require.
-    wheels: Sequence[Wheel]
+    wheels: Sequence[Installable]
     # Requirements that no wheel on offer is for, and wheels on offer that nothing requires.
     unmet: Sequence[NormalizedName]
     undeclared: Sequence[NormalizedName]
@@ -60,7 +60,7 @@ class Needs:
     mismatches: Sequence[str]
 
 
-def declared_needs(tested: Sequence[Wheel], offered: Sequence[Path], python: str) -> Needs:
+def declared_needs(tested: Sequence[Installable], offered: Sequence[Path], python: str) -> Needs:
     """Of two wheels on offer for one project, the first is taken."""
     on_offer = {name_and_version(path.name)[0]: path for path in reversed(offered)}
     chosen = {wheel.project: wheel for wheel in tested}
@@ -74,7 +74,7 @@ def declared_needs(tested: Sequence[Wheel], offered: Sequence[Path], python: str
                 unmet.add(project)
                 continue
             if project not in chosen:
-                chosen[project] = Wheel.read(on_offer[project])
+                chosen[project] = Installable.read(on_offer[project])
             if not requirement.specifier.contains(version := chosen[project].metadata.version, prereleases=True):
                 mismatches.add(f"{dependant} requires {project}{requirement.specifier}, and was tried with {version}.")
             fresh = {(project, name) for name in ("", *requirement.extras)} - seen

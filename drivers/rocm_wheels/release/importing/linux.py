@@ -1,4 +1,4 @@
-"""Installs wheels with what they require, has the loader link their libraries, and imports their modules."""
+"""The import check on Linux, where the dynamic loader also links each of the wheels' libraries."""
 
 import fnmatch
 import re
@@ -17,13 +17,11 @@ from rocm_wheels.release.finishing.policy import LOADER
 from rocm_wheels.release.finishing.requests import ImportRequest
 from rocm_wheels.release.finishing.scratch import scratch_folder
 from rocm_wheels.release.importing.clean_rootfs import clean_rootfs
-from rocm_wheels.release.importing.needs import Needs, Wheel, declared_needs
-from rocm_wheels.release.importing.passing import record_pass
+from rocm_wheels.release.importing.needs import Installable, Needs
 from rocm_wheels.release.importing.symbols import defined_nowhere, libraries_in
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.venv import make_venv
-from rocm_wheels.wheel.metadata import wheels_in
 
 TIMEOUT_SECONDS = 900
 
@@ -39,15 +37,15 @@ _UNDEFINED = re.compile(r"undefined symbol: ([^\s,]+)(?:, version \S+)?\t\((.*)\
 _UNRESOLVED = re.compile(r"\t(\S+) => not found")
 
 
-def check_and_report(request: ImportRequest, host: Host, report: Path) -> None:
-    record_pass(request, report, check_imports(request, host, report))
-
-
-def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
-    """Returns a report of what passed."""
-    tested = [Wheel.read(path) for path in wheels_in(request.wheels)]
-    modules = _modules(request, tested)
-    needs = declared_needs(tested, wheels_in(request.offered), request.python)
+def try_imports(
+    request: ImportRequest,
+    host: Host,
+    output: Path,
+    tested: Sequence[Installable],
+    needs: Needs,
+    modules: Sequence[str],
+) -> list[str]:
+    """Returns a line for each thing that passed."""
     external = {name for wheel in needs.wheels for name in wheel.libraries.external}
     rootfs = BuildRootfs(request.rootfs, host, request.label)
     sdk = rootfs.sdk if _ROCM in needs.unmet else replace(rootfs.sdk, site_packages="")
@@ -83,20 +81,8 @@ def check_imports(request: ImportRequest, host: Host, output: Path) -> str:
     if faults:
         lines = [printable(line.replace(f"{site}/", "")) for line in [*faults, *_hints(needs)]]
         raise UserError("\n  ".join([f"{request.label}: the import check of {names} failed.", *lines]))
-    lines = [f"installed: {wheel.name}" for wheel in needs.wheels] + list(needs.mismatches)
-    lines += [f"linked: {len(linked)} files", *(f"imported: {module}" for module in modules)]
-    return "".join(f"{line}\n" for line in [*lines, *([f"ran: {request.script.name}"] if request.script else [])])
-
-
-def _modules(request: ImportRequest, tested: Sequence[Wheel]) -> Sequence[str]:
-    if request.modules is not None:
-        return request.modules
-    if modules := [module for wheel in tested for module in wheel.default_modules()]:
-        return modules
-    raise UserError(
-        f"{request.label}: {', '.join(wheel.name for wheel in tested)} holds no Python module to import. Did the "
-        "build leave its package out? If not, name the modules in `imports`, or give imports = []."
-    )
+    ran = [f"ran: {request.script.name}"] if request.script else []
+    return [f"linked: {len(linked)} files", *(f"imported: {module}" for module in modules), *ran]
 
 
 def _run(sandbox: Sandbox, argv: Sequence[str]) -> tuple[int | None, list[str]]:

@@ -1,0 +1,1 @@
+"""Where steps run on Linux: in the locked build environment, under bubblewrap."""
