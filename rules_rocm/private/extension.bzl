@@ -63,17 +63,20 @@ def _jax(ctx, pythons):
     error = lock_error(lock, "jax")
     declare_jax(None if error else lock, "{}: {}".format(place, error) if error else "", pythons)
 
-def _amd_stack(ctx, name, declare):
+def _amd_stack(ctx, name, system, declare):
     """A mistake in this stack's lock stops only the builds that use the stack."""
-    tag, place, is_own, file = _users_lock(ctx, name)
+
+    # The lock for Windows has a tag and a folder of its own.
+    lock_name = name if system == "linux" else system
+    tag, place, is_own, file = _users_lock(ctx, lock_name)
     if not file:
         if name == "local" and not tag:
             return declare({})
         if not is_own:
-            return {"error": "name a lock in MODULE.bazel, with `rocm.{}(lock = ...)`.".format(name)}
-        return {"error": _NO_THEROCK_LOCK.format(place, "--system windows " if name == "windows" else "")}
+            return {"error": "name a lock in MODULE.bazel, with `rocm.{}(lock = ...)`.".format(lock_name)}
+        return {"error": _NO_THEROCK_LOCK.format(place, "" if system == "linux" else "--system {} ".format(system))}
     lock = _read_json(ctx, file)
-    error = lock_error(lock, "therock", "windows") if name == "windows" else lock_error(lock, name)
+    error = lock_error(lock, name, system)
     return {"error": "{}: {}".format(place, error)} if error else declare(lock)
 
 def _rocm_impl(ctx):
@@ -88,10 +91,12 @@ def _rocm_impl(ctx):
     conda = declare_conda_layers(_read_json(ctx, _CONDA_LOCK))
     pythons = conda.pythons
     stacks = {
-        "debian": declare_debian_stack(lock),
-        "local": _amd_stack(ctx, "local", declare_local_stack),
-        "therock": _amd_stack(ctx, "therock", declare_therock_stack),
-        "windows": _amd_stack(ctx, "windows", declare_therock_stack),
+        "linux": {
+            "debian": declare_debian_stack(lock),
+            "local": _amd_stack(ctx, "local", "linux", declare_local_stack),
+            "therock": _amd_stack(ctx, "therock", "linux", declare_therock_stack),
+        },
+        "windows": {"therock": _amd_stack(ctx, "therock", "windows", declare_therock_stack)},
     }
     toolchains_repository(name = "rocm_toolchains", glibcs = conda.glibcs, pythons = pythons, stacks = json.encode(stacks))
     declare_library_sources(lock)

@@ -2,7 +2,7 @@
 
 A stack is a dict of `sdk` (RocmToolchainInfo.sdk), `llvm_version`, `processors`, `base` (a layer's label),
 `layers` and `devices` (labels by name and by processor) and `sources`; or of `error`, if it cannot be used.
-Labels are text, relative to that repository. `therock` for Windows is declared as a stack of its own, `windows`.
+Labels are text, relative to that repository. Each stack has the package SYSTEM/STACK there.
 """
 
 load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor", "processor_conditions")
@@ -41,15 +41,15 @@ def declare_choices(layers, pythons, glibcs):
             exec_compatible_with = _PLATFORM,
             target_compatible_with = _PLATFORM,
             target_settings = [_is(stack)],
-            toolchain = "//{}:sdk".format(stack),
+            toolchain = "//linux/{}:sdk".format(stack),
             toolchain_type = TOOLCHAIN_TYPE,
         )
 
     # This toolchain matches any --//config:stack, so a wrong value gets our error and not "no matching toolchain".
-    native.toolchain(name = "windows", exec_compatible_with = _WINDOWS, target_compatible_with = _WINDOWS, toolchain = "//windows:sdk", toolchain_type = TOOLCHAIN_TYPE)
+    native.toolchain(name = "windows", exec_compatible_with = _WINDOWS, target_compatible_with = _WINDOWS, toolchain = "//windows/therock:sdk", toolchain_type = TOOLCHAIN_TYPE)
     names = ["info", "devices"] + ["layer." + layer for layer in layers]
     for name in names + [name for source in SOURCES for name in _source_targets(source)]:
-        _by_system(name, select({_is(stack): "//{}:{}".format(stack, name) for stack in STACKS}), "//windows:" + name)
+        _by_system(name, select({_is(stack): "//linux/{}:{}".format(stack, name) for stack in STACKS}), "//windows/therock:" + name)
 
     rocm_layer(name = "nothing")
     sccache = {Label("//rules_rocm/private:compile_cache_is_" + value): "@rocm_debian_layer_sccache//:layer" for value in ["sccache", "sccache-host"]}
@@ -72,22 +72,22 @@ def declare_choices(layers, pythons, glibcs):
     native.alias(name = "default_python", actual = "python" + list(pythons)[0])
     native.alias(name = "python", actual = select({"python_is_" + version: "python" + version for version in pythons}))
 
-def declare_stack(name, stack, layers):
+def declare_stack(name, system, stack, layers):
     """Declares one stack's package.
 
     Args:
       name: the stack's name.
+      system: one of SYSTEMS.
       stack: see the top of this file.
       layers: the names of every stack's layers.
     """
-    setting = "therock" if name == "windows" else name
     if stack.get("error"):
-        refusal(name = "info", message = "{}={}: {}".format(flag_name("stack"), setting, stack["error"]))
+        refusal(name = "info", message = "{}={}: {}".format(flag_name("stack"), name, stack["error"]))
         for target in ["sdk", "devices"] + ["layer." + layer for layer in layers] + [target for source in SOURCES for target in _source_targets(source)]:
             native.alias(name = target, actual = ":info")
         return
 
-    stack_info(name = "info", llvm_version = stack["llvm_version"], processors = stack["processors"], rocm_version = stack["sdk"]["rocm_version"], stack = setting)
+    stack_info(name = "info", llvm_version = stack["llvm_version"], processors = stack["processors"], rocm_version = stack["sdk"]["rocm_version"], stack = name)
     rocm_toolchain(name = "sdk", base = stack["base"], sdk = json.encode(stack["sdk"]))
     processor_conditions("has", Label("//config:targets"), stack["devices"])
     rocm_layer(name = "devices", needs = for_each_processor(":has", stack["devices"]))
@@ -97,9 +97,9 @@ def declare_stack(name, stack, layers):
         else:
             refusal(name = "layer." + layer, message = "the `{}` stack has no layer \"{}\". It has {}.".format(name, layer, ", ".join(stack["layers"])))
     for source in SOURCES:
-        _declare_source(source, stack["sources"].get(source), name)
+        _declare_source(source, stack["sources"].get(source), name, system)
 
-def _declare_source(name, source, stack):
+def _declare_source(name, source, stack, system):
     if source:
         source_info(name = name + ".info", project = name, **source["info"])
         passed(name = name + ".required")
@@ -108,12 +108,12 @@ def _declare_source(name, source, stack):
             native.filegroup(name = "{}.{}".format(name, download), srcs = source.get("downloads", {}).get(download, []))
         return
     source_info(name = name + ".info", kind = "absent")
-    refusal(name = name + ".required", message = _absence(name, stack))
+    refusal(name = name + ".required", message = _absence(name, stack, system))
     for part in ["archives"] + DOWNLOADS:
         native.alias(name = "{}.{}".format(name, part), actual = name + ".required")
 
-def _absence(source, stack):
-    if stack == "windows":
+def _absence(source, stack, system):
+    if system == "windows":
         return "the lock for Windows has no {0}. Pin it with `rocm-wheels lock --stack therock --system windows --source {0}=REF`.".format(source)
     if stack == "debian":
         way_out = "Debian has no source for it. Lock AMD's with `rocm-wheels lock --stack therock --torch-ref REF`, and build with {}=therock.".format(flag_name("stack"))

@@ -13,10 +13,10 @@ def _layers(math):
     # With AMD's SDK, the base and the math libraries hold all that torch and torchvision need, so these are one layer.
     return {name: math for name in ["math", "torch", "vision"]}
 
-def _declare_sources(stack, lock):
+def _declare_sources(prefix, lock):
     sources = {}
     for name, source in lock.get("sources", {}).items():
-        repository = "rocm_{}_{}".format(stack, name)
+        repository = "rocm_{}_{}".format(prefix, name)
         git_source(name = repository, source = json.encode({key: value for key, value in source.items() if key != "downloads"}))
         downloads = {}
         for role, file in source.get("downloads", {}).items():
@@ -33,10 +33,10 @@ def _declare_sources(stack, lock):
         }
     return sources
 
-def _declare_layer(stack, name, files, below):
+def _declare_layer(prefix, name, files, below):
     if not files:
         return below
-    repository = "rocm_{}_layer_{}".format(stack, name)
+    repository = "rocm_{}_layer_{}".format(prefix, name)
     therock_layer(name = repository, files = json.encode(files), needs = [below])
     return "@{}//:layer".format(repository)
 
@@ -51,17 +51,17 @@ def declare_therock_stack(lock):
     """
     sdk = lock["sdk"]
     is_windows = lock.get("system") == "windows"
-    stack = "windows" if is_windows else "therock"
-    compiler = _declare_layer(stack, "compiler", sdk["compiler"], MACHINE_LAYER if is_windows else SYSTEM_LAYER)
-    math = _declare_layer(stack, "math", sdk["math"], compiler)
+    prefix = "therock_windows" if is_windows else "therock"
+    compiler = _declare_layer(prefix, "compiler", sdk["compiler"], MACHINE_LAYER if is_windows else SYSTEM_LAYER)
+    math = _declare_layer(prefix, "math", sdk["math"], compiler)
     return {
         "base": compiler,
-        "devices": {processor: _declare_layer(stack, processor, files, math) for processor, files in sdk["devices"].items()},
+        "devices": {processor: _declare_layer(prefix, processor, files, math) for processor, files in sdk["devices"].items()},
         "layers": _layers(math),
         "llvm_version": sdk["llvm"],
         "processors": sdk["targets"],
         "sdk": windows_sdk(sdk["version"], sdk["family"]) if is_windows else amd_sdk(sdk["version"], wheels = sdk["kind"] == "wheels", family = sdk["family"]),
-        "sources": _declare_sources(stack, lock),
+        "sources": _declare_sources(prefix, lock),
     }
 
 def declare_local_stack(lock):
