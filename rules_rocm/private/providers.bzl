@@ -131,3 +131,8 @@ RocmWheelInfo = provider(
         "wheels": "depset of File: the unstamped wheels and their dependencies, to build against, with the files that hold built wheels' names.",
     },
 )
+
+RocmBuildFlagsInfo = provider(
+    doc = "The flags that the build steps read.",
+    fields = {"values": "Each flag's value by its name."},
+)

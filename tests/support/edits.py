@@ -25,7 +25,9 @@ class Steps:
         self.whole = PrepareRequest(
             "//:tiny", recipe, rootfs, [], {}, "", [], patches, folder / "whole.json", folder / "anchor"
         )
-        self.request = BuildRequest("//:tiny", recipe, rootfs, folder / "source.tar", ["gfx942"], {}, {}, [], "ccache")
+        self.request = BuildRequest(
+            "//:tiny", recipe, rootfs, folder / "source.tar", ["gfx942"], {}, {}, [], compile_cache="ccache"
+        )
         self.originals, self.rest = folder / "held.zip", folder / "rest.json"
         self.built, self.repaired = folder / "built.zip", folder / "repaired.zip"
 

@@ -127,7 +127,9 @@ class Builder:
 
     def request(self, script, files=None, **changes):
         source = self.prepare({**SCRIPT_BACKEND, "kernel.hip": KERNEL, "build.sh": script, **(files or {})})
-        request = BuildRequest("//:tiny", "pep517", self.rootfs, source, ["gfx942"], {}, {}, [], self.compile_cache)
+        request = BuildRequest(
+            "//:tiny", "pep517", self.rootfs, source, ["gfx942"], {}, {}, [], compile_cache=self.compile_cache
+        )
         return dataclasses.replace(request, **changes)
 
     def build(self, script, files=None, **changes):

@@ -160,7 +160,9 @@ class WindowsMachine:
 
     def build(self, recipe, source, gfx, *, wheels=(), fails=False, env=None, **changes):
         """Returns the output, or the error."""
-        request = BuildRequest(f"//:{recipe}", recipe, self.rootfs, source, gfx, {}, {}, wheels, "ccache", **changes)
+        request = BuildRequest(
+            f"//:{recipe}", recipe, self.rootfs, source, gfx, {}, {}, wheels, compile_cache="ccache", **changes
+        )
         printed = self.drive(
             "building.wheel.build_wheel", request, built := self.new_file(".zip"), fails=fails, env=env
         )

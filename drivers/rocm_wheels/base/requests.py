@@ -33,8 +33,16 @@ class PrepareRequest:
     anchor: Path | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class BuildFlags:
+    """The flags that //config:build_flags lists, under their own names."""
+
+    compile_cache: str = "off"
+    split_compiles: bool = True
+
+
 @dataclass(frozen=True)
-class BuildRequest:
+class BuildRequest(BuildFlags):
     label: str
     recipe: str
     rootfs: RootfsRequest
@@ -44,12 +52,10 @@ class BuildRequest:
     config_settings: Mapping[str, str]
     # Wheels to install before the build: .whl files, or the outputs of other builds.
     wheels: Sequence[Path]
-    compile_cache: str
     # Choices that the rules made for the recipe.
     options: Mapping[str, str] = field(default_factory=dict)
     # Archives to unpack beside the source, by the names that the recipe knows them under.
     archives: Mapping[str, Path] = field(default_factory=dict)
-    split_compiles: bool = True
     # The results of compile shards; see compiling/shard_results.py.
     shards: Sequence[Path] = ()
 

@@ -1,7 +1,6 @@
 """Rules that write the JSON requests for JAX's drivers, which rocm_wheels/building/jax/requests.py reads."""
 
-load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmPythonInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmBuildFlagsInfo", "RocmPythonInfo")
 load(":command.bzl", "run_script")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "run_in_worker", "step_flags")
 load(":requests.bzl", "ROOTFS_ATTRS", "describe_rootfs")
@@ -67,8 +66,7 @@ def _jax_request_impl(ctx):
         "wheels": [wheel for wheel in ctx.attr.wheels if wheel not in ctx.attr.unbuilt],
     }
     if uses_bazel:
-        request["compile_cache"] = ctx.attr._compile_cache[BuildSettingInfo].value
-        request["split_compiles"] = ctx.attr._split_compiles[BuildSettingInfo].value
+        request |= ctx.attr._build_flags[RocmBuildFlagsInfo].values
         request["gfx"] = ctx.attr.gpu_targets[GpuTargetsInfo].targets
         request["pinned"] = ctx.attr.pinned[_PinnedInfo].request
     inputs = depset(ctx.files.trees + ctx.files.pinned, transitive = [rootfs_files])
@@ -86,8 +84,7 @@ jax_request = rule(
         "unbuilt": attr.string_list(doc = "Those of `wheels` that are not needed."),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
         "wheels": attr.string_list(mandatory = True),
-        "_compile_cache": attr.label(default = Label("//config:compile_cache")),
-        "_split_compiles": attr.label(default = Label("//config:split_compiles")),
+        "_build_flags": attr.label(default = Label("//config:build_flags")),
         "_compile_cache_layer": attr.label(default = Label("@rocm_toolchains//:compile_cache")),
     },
 )

@@ -2,7 +2,7 @@
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmRequestInfo", "RocmSourceInfo", "RocmWheelInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmBuildFlagsInfo", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmRequestInfo", "RocmSourceInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "ON_THIS_MACHINE", "run_driver")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
@@ -188,15 +188,13 @@ def _build_request_impl(ctx):
     info = {option: getattr(ctx.attr.info[RocmSourceInfo], field) for option, field in ctx.attr.options_from_source.items()}
     dependencies = ctx.attr.deps + ctx.attr.build_deps + ctx.attr.unfinished_deps
     wheels = wheels_of(dependencies)
-    fields = {
+    fields = ctx.attr._build_flags[RocmBuildFlagsInfo].values | {
         "archives": {role: file.path for role, file in archives.items()},
-        "compile_cache": ctx.attr._compile_cache[BuildSettingInfo].value,
         "config_settings": _with_gpu_list(ctx.attr.config_settings, targets),
         "env": _with_gpu_list(ctx.attr.env | user_env, targets),
         "gfx": targets,
         "options": ctx.attr.options | info,
         "source": ctx.file.source.path,
-        "split_compiles": ctx.attr._split_compiles[BuildSettingInfo].value,
         "wheels": [file.path for file in wheels.to_list() if file.extension in ("whl", "zip")],
     }
     inputs = depset([ctx.file.source] + archives.values(), transitive = [wheels])
@@ -221,7 +219,6 @@ build_request = rule(
         "env": attr.string_dict(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "source": attr.label(mandatory = True, allow_single_file = True),
-        "_compile_cache": attr.label(default = Label("//config:compile_cache")),
-        "_split_compiles": attr.label(default = Label("//config:split_compiles")),
+        "_build_flags": attr.label(default = Label("//config:build_flags")),
     },
 )

@@ -1,7 +1,7 @@
 """Rules that check the build settings against the stack. None of them needs a download."""
 
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmManylinuxInfo", "RocmPythonInfo", "RocmStackInfo", "RocmStampInfo")
+load("//rules_rocm/private:providers.bzl", "RocmBuildFlagsInfo", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmManylinuxInfo", "RocmPythonInfo", "RocmStackInfo", "RocmStampInfo")
 load("//rules_rocm/private:settings.bzl", "flag_name", "parse_commit", "parse_date", "parse_manylinux", "parse_python", "parse_version_suffix", "variables_error")
 
 def _refusal_impl(ctx):
@@ -83,6 +83,15 @@ environment_flag = rule(
     implementation = _environment_flag_impl,
     attrs = {"reserved": attr.string_dict(doc = "Further names that it may not set, each with the reason.")},
     build_setting = config.string_list(flag = True, repeatable = True),
+)
+
+def _build_flags_impl(ctx):
+    return [RocmBuildFlagsInfo(values = {flag.label.name: flag[BuildSettingInfo].value for flag in ctx.attr.flags})]
+
+build_flags = rule(
+    doc = "Collects the flags whose values go into the requests of the build steps.",
+    implementation = _build_flags_impl,
+    attrs = {"flags": attr.label_list(providers = [BuildSettingInfo])},
 )
 
 def _stamp_part(ctx, name, parse, *, channels, example):

@@ -58,9 +58,7 @@ def build(amd_builder, wheels):
         source = amd_builder.prepare(files, recipe="aotriton")
         installed = [wheel for name, wheel in wheels.items() if name not in without]
         options = {"part": part, "commit": COMMIT} | options
-        request = BuildRequest(
-            "//:aotriton", "aotriton", amd_builder.rootfs, source, gfx, {}, {}, installed, "off", options
-        )
+        request = BuildRequest("//:aotriton", "aotriton", amd_builder.rootfs, source, gfx, {}, {}, installed, options)
         output = amd_builder.folder / f"{part}-{gfx[0]}.tar"
         build_wheel(request, amd_builder.host, output)
         return output

@@ -43,7 +43,7 @@ def test_a_torch_without_rocm_is_refused_before_anything_compiles(builder, tmp_p
     ],
 )
 def test_success_without_exactly_one_wheel_is_a_failure(builder, script, found):
-    with pytest.raises(UserError, match=f"should have left one wheel in /build/dist, and left {found}"):
+    with pytest.raises(UserError, match=f"should have left one wheel, and left {found}"):
         builder.build(script)
     assert not builder.output.exists()
 

@@ -46,7 +46,9 @@ def build(builder, recipe, files, *, gfx=GFX, env=None, wheels=(), archives=None
     for role, members in (archives or {}).items():
         paths[role] = builder.folder / f"{triton.llvm_name() if role == 'llvm' else role}.tar.xz"
         paths[role].write_bytes(tar_bytes(members))
-    request = BuildRequest(f"//:{recipe}", recipe, builder.rootfs, source, gfx, env or {}, {}, list(wheels), "ccache")
+    request = BuildRequest(
+        f"//:{recipe}", recipe, builder.rootfs, source, gfx, env or {}, {}, list(wheels), compile_cache="ccache"
+    )
     output = source.with_suffix(".zip")
     build_wheel(dataclasses.replace(request, archives=paths, options=options or {}), builder.host, output)
     return Built(output, [])

@@ -3,7 +3,7 @@
 import pytest
 
 from rocm_wheels.base.errors import UserError
-from rocm_wheels.release.importing import check
+from rocm_wheels.release.importing import linux
 from tests.support.finishing import loading, members_of
 
 # It fails if the rootfs holds anything for builds, or a library that is not ROCm's, Python's or manylinux's.
@@ -114,7 +114,7 @@ def test_a_crash_and_a_hang_are_told_apart(finisher, monkeypatch):
     message = failure_of(finisher, wheel, modules=["crash"])
     assert "`import crash` was ended by a signal (Aborted)" in message
     assert "\x1b" not in message
-    monkeypatch.setattr(check, "TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr(linux, "TIMEOUT_SECONDS", 0.5)
     assert "did not finish" in failure_of(finisher, wheel, modules=["hang"])
 
 

@@ -30,6 +30,7 @@ from rocm_wheels.building.jax.inner_bazel.setup import (
 from rocm_wheels.building.jax.requests import JaxRequest
 from rocm_wheels.building.jax.trees import folder_of
 from rocm_wheels.building.linux.site import write_shell
+from rocm_wheels.building.site import write_files
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.tools import BIN, with_compilers
@@ -151,8 +152,7 @@ class InnerBuild:
 
     def _carry_out(self, plan: Plan, shelf: Shelf) -> None:
         workspace = self._workspace
-        for name, text in plan.files.items():
-            write_atomically(workspace.work / name, text)
+        write_files(plan.files, workspace.work)
         for argv in plan.commands:
             with workspace.log.open("a", encoding="utf-8") as log:
                 print("+", shlex.join(argv), file=log)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rocm_wheels.base.requests import RootfsRequest
+from rocm_wheels.base.requests import BuildFlags, RootfsRequest
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Pinned:
 
 
 @dataclass(frozen=True)
-class JaxRequest:
+class JaxRequest(BuildFlags):
     label: str
     rootfs: RootfsRequest
     trees: Trees
@@ -40,8 +40,6 @@ class JaxRequest:
     # jaxlib will be a stock (prebuilt) wheel.
     unbuilt: Sequence[str] = ()
     pinned: Pinned = Pinned()
-    compile_cache: str = "off"
-    split_compiles: bool = True
     develop: bool = False
 
 

@@ -12,8 +12,7 @@ from rocm_wheels.wheel.audit.members import LIBRARY_NAME, Kind
 from rocm_wheels.wheel.audit.splits import absent_binaries, split_owners
 from rocm_wheels.wheel.audit.supplied import is_partial_by_design, is_rocm_library
 from rocm_wheels.wheel.audit.targets import in_order, modes_choosing, modes_of, modes_of_all, processor_of
-from rocm_wheels.wheel.audit.wheel import Library
-from rocm_wheels.wheel.audit.wheel import ScannedWheel as Wheel
+from rocm_wheels.wheel.audit.wheel import Library, ScannedWheel
 
 # These belong to a ROCm build, and neither hold GPU code nor link to ROCm.
 _HOST_ONLY_PROJECTS = re.compile(r"jaxlib|(pytorch-)?triton(-rocm|-windows)?")
@@ -28,7 +27,11 @@ _MAX_TARGETS_SHOWN = 64
 
 
 def check_coverage(
-    wheel: Wheel, libraries: Sequence[Library], expected: Expected, companions: Sequence[Wheel], others: Sequence[Wheel]
+    wheel: ScannedWheel,
+    libraries: Sequence[Library],
+    expected: Expected,
+    companions: Sequence[ScannedWheel],
+    others: Sequence[ScannedWheel],
 ) -> Iterator[Finding]:
     """`libraries` are the wheel's own, joined with their kpack archives. `others` are the wheels installed with it."""
     if _TORCH_WITHOUT_HIP.search(wheel.torch_version_file):
@@ -95,11 +98,11 @@ def _rocm_part(row: Library) -> str:
     return name if is_rocm_library(name) else folder[1] if (folder := _ROCM_DATA.search(row.name)) else ""
 
 
-def _uses_aotriton(wheel: Wheel) -> bool:
+def _uses_aotriton(wheel: ScannedWheel) -> bool:
     return any(row.kind == Kind.IMAGES for row in wheel.libraries) or any("aotriton" in it for it in wheel.linkages)
 
 
-def _parts_of_a_split(wheel: Wheel, companions: Sequence[Wheel]) -> set[Library]:
+def _parts_of_a_split(wheel: ScannedWheel, companions: Sequence[ScannedWheel]) -> set[Library]:
     """Returns the rows that were taken out of a host wheel of the set."""
     owners = split_owners(companions)
     parts = {row for row in wheel.libraries if owners & row.packed.keys()}
@@ -126,7 +129,7 @@ def _unserved(wanted: Iterable[str], found: Iterable[str]) -> list[str]:
     return [target for target in wanted if not modes_of(target) <= modes]
 
 
-def _check_declared(wheel: Wheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
+def _check_declared(wheel: ScannedWheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
     """Checks a wheel whose build declared, in `gpu_libraries`, which members hold GPU code."""
     is_as_built = set(wheel.provenance.expected.gfx) in (set(), set(expected.gfx))
     too_few = _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
@@ -258,7 +261,7 @@ def _targets_without_kernels(
         yield Finding(Code.MISSING_KERNELS, message, row.name, is_fault and not is_partial, empty)
 
 
-def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
+def _no_code(wheel: ScannedWheel, expected: Expected, is_alone: bool) -> Finding:
     """Reports a wheel with no GPU code. That is allowed in a set, but not if it is audited alone with --gfx."""
     if wheel.uses_hiprtc:
         return Finding(Code.NO_GPU_CODE, f"{_AT_RUN_TIME}, and holds none.", is_fault=False)
@@ -272,7 +275,7 @@ def _no_code(wheel: Wheel, expected: Expected, is_alone: bool) -> Finding:
 
 
 def _check_images(
-    wheel: Wheel, rows: Sequence[Library], expected: Expected, companions: Sequence[Wheel]
+    wheel: ScannedWheel, rows: Sequence[Library], expected: Expected, companions: Sequence[ScannedWheel]
 ) -> Iterator[Finding]:
     """Checks AOTriton's images by the code in them, since a GPU family's folder may lack some of its members."""
     images = [row for other in companions for row in other.libraries if row.kind == Kind.IMAGES]
