@@ -133,8 +133,8 @@ def test_a_release_builds_aotritons_library_once_for_its_pythons(bazel, lock, tm
     write_tree(bazel.workspace / "mine", {"BUILD": RELEASE})
     query = "mnemonic(Genrule, deps(//mine:release))"
     plan = bazel.run("aquery", query, WINDOWS[0], images(lock, tmp_path), "--noinclude_artifacts").stdout
-    assert len(re.findall(r"windows.wheel.build_wheel .*\\torch\.unaudited\.zip", plan)) == 2
-    assert len(re.findall(r"windows.wheel.build_wheel .*\\aotriton\.library\.tar", plan)) == 1
+    assert len(re.findall(r"building.wheel.build_wheel .*\\torch\.unaudited\.zip", plan)) == 2
+    assert len(re.findall(r"building.wheel.build_wheel .*\\aotriton\.library\.tar", plan)) == 1
     assert "bash" not in plan
 
 
