@@ -1,6 +1,11 @@
 """Reads the `debian` stack's lock, and knows how Debian lays ROCm out."""
 
+load("//drivers:rocm_wheels/stacks/library_table.bzl", "ROCM_LIBRARIES")
+
 _BASE_LAYER = "compiler"
+
+# The part of the layer `math` that is none of ROCm's libraries: the few system libraries that they load.
+SHARED_PART = "shared"
 
 # How the names of ROCm's source packages start.
 _ROCM_SOURCES = (
@@ -24,6 +29,9 @@ _ROCM_SOURCES = (
     "rocwmma",
 )
 _REPLACED_BY_BASELINE = ("libc6-", "libomp-", "libstdc++-", "linux-libc-")
+
+def _source_of(package):
+    return package["path"].rpartition("/")[0].rpartition("/")[2]
 
 def rootfs_layers(lock):
     """Returns the names of the layers that build environments are made of, the base first.
@@ -50,10 +58,25 @@ def layer_packages(lock, name):
       All but the development files that the baseline replaces, which a user's manifest may bring in.
     """
     return [
-        package | {"is_rocm": package["path"].rpartition("/")[0].rpartition("/")[2].startswith(_ROCM_SOURCES)}
+        package | {"is_rocm": _source_of(package).startswith(_ROCM_SOURCES)}
         for package in lock["layers"][name]["packages"]
         if not (package["name"].startswith(_REPLACED_BY_BASELINE) and package["name"].endswith("-dev"))
     ]
+
+def math_parts(lock):
+    """Divides the layer `math` among ROCm's libraries, so that a lock of any age serves them one by one.
+
+    Args:
+      lock: a valid lock that has that layer.
+
+    Returns:
+      {a library's name, or SHARED_PART: its packages}. A library that the lock lacks has none.
+    """
+    by_source = {row.get("debian_source", name): name for name, row in ROCM_LIBRARIES.items()}
+    parts = {name: [] for name in [SHARED_PART] + list(ROCM_LIBRARIES)}
+    for package in layer_packages(lock, "math"):
+        parts[by_source.get(_source_of(package), SHARED_PART)].append(package)
+    return parts
 
 def downloads(lock, files):
     """Returns a repository rule's `downloads`: each file with the snapshots that hold it, as JSON."""

@@ -20,10 +20,10 @@ def declaration_error(*, gpu_libraries, layers, env):
     Returns:
       A message, or None.
     """
-    if type(gpu_libraries) not in ("list", "select"):
-        return "`gpu_libraries` is {}. List the wheel's libraries that hold GPU code, as in [\"pkg/_C*.so\"], or give [] if none does.".format(repr(gpu_libraries))
+    if type(gpu_libraries) not in ("NoneType", "list", "select"):
+        return "`gpu_libraries` is {}. List the wheel's libraries that hold GPU code, as in [\"pkg/_C*.so\"], or leave it out, or give [] if none does.".format(repr(gpu_libraries))
     if type(layers) != "list":
-        return "`layers` is {}. Give a list, as in [\"math\"].".format(repr(layers))
+        return "`layers` is {}. Give a list, as in [\"hipblas\"].".format(repr(layers))
     for layer in layers:
         if layer not in LAYERS:
             return "there is no layer \"{}\". {}The layers are {}.".format(layer, did_you_mean(layer, LAYERS), ", ".join(LAYERS))
@@ -68,7 +68,7 @@ def recipe_wheel(
     error = declaration_error(gpu_libraries = gpu_libraries, layers = layers, env = build.get("env", {}))
     if error:
         fail("{}: {}".format(wheel, error))
-    gpu_targets = checked_gpu_targets() if gpu_libraries or finish.get("partial_gpu_libraries") else None
+    gpu_targets = checked_gpu_targets() if gpu_libraries != [] or finish.get("partial_gpu_libraries") else None
     checked = settings_checked(conditions)
     step = private_step(kwargs)
     shared = {"layers": layer_labels(layers), "wheel": wheel}
@@ -81,7 +81,15 @@ def recipe_wheel(
     # The development mode applies only to a source that can be edited. A locked one keeps its cacheable build.
     is_developed = of_source(source["locked_source"], "is_developed") if "locked_source" in source else Label("//rules_rocm/private:is_developing")
     built = select({is_developed: name + ".develop", "//conditions:default": name + ".build"})
-    finished_wheel(name = name, built = built, prepared = name + ".prepare_request", checked = checked, gpu_libraries = gpu_libraries, **(shared | finish | kwargs))
+    finished_wheel(
+        name = name,
+        built = built,
+        prepared = name + ".prepare_request",
+        checked = checked,
+        declares_gpu_libraries = gpu_libraries != None,
+        gpu_libraries = gpu_libraries,
+        **(shared | finish | kwargs)
+    )
     wheel_python(
         name = name + ".python",
         wheel = name,
@@ -119,8 +127,9 @@ def rocm_wheel(
 
     Args:
       name: the target's name.
-      gpu_libraries: required. Patterns for the wheel's members that hold GPU code, or `[]` if none does.
-        `*` matches `/` too. Each must match, and each match must hold exactly the requested GPU targets.
+      gpu_libraries: by default, the wheel must hold GPU code, and each library that holds any must serve exactly the
+        requested GPU targets. To say which members those must be, give patterns, in which `*` matches `/` too.
+        Give `[]` for a wheel with no GPU code.
       srcs: the project's files. Its top is the shallowest folder with a `pyproject.toml` or `setup.py`.
         Scripts with `#!` and ELF files are executable, whatever their mode. `glob` finds no empty folder,
         so name one that the build needs. A named folder is taken with all that it holds.
@@ -133,8 +142,8 @@ def rocm_wheel(
       deps: wheels that the project needs to build and to run: wheel targets, `.whl` files, or a
         `python_packages` repository.
       build_deps: like `deps`, for the build alone.
-      layers: more of the stack than the compiler and the HIP runtime. `"math"` has rocBLAS, MIOpen and ROCm's
-        other libraries (8 GiB on `debian`). Layers of dependencies come too.
+      layers: the libraries that the build needs besides the HIP runtime, such as `"hipblas"` or `"rocrand"`; see
+        docs/guides/own-project.md#layers. Layers of dependencies come too.
       env: variables for the build. `CMAKE_ARGS` and C++ and HIP flags add to ours. The GPU list and the job
         count cannot be set. `$(GFX_COMMAS)`, `$(GFX_SEMICOLONS)` and `$(GFX_SPACES)` stand for the GPU list,
         and nothing else is expanded.

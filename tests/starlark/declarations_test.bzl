@@ -49,8 +49,8 @@ def _wheels_impl(ctx):
     env = unittest.begin(ctx)
     sound = {"env": {"FORCE_CUDA": "1"}, "gpu_libraries": [], "layers": ["math"]}
     asserts.equals(env, None, declaration_error(**sound))
+    asserts.equals(env, None, declaration_error(**(sound | {"gpu_libraries": None, "layers": ["hipblas", "rocrand"]})))
     for change, message in [
-        ({"gpu_libraries": None}, "or give [] if none does"),
         ({"gpu_libraries": "a.so"}, "`gpu_libraries` is \"a.so\""),
         ({"layers": ["maths"]}, "Did you mean math?"),
         ({"env": {"PYTORCH_ROCM_ARCH": "gfx900"}}, "--//config:gfx alone decides"),

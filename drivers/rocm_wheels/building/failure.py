@@ -9,6 +9,7 @@ from rocm_wheels.base.errors import printable
 from rocm_wheels.base.host import IN_ACTION_FOLDER
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import read_record
+from rocm_wheels.stacks.rocm_libraries import layers_advice, missing_libraries
 
 _EXCERPT_LINES = 12
 _ENDING_LINES = 5
@@ -47,7 +48,6 @@ _MISSING = re.compile(
     r"'(\S+)' file not found|fatal error: (\S+): No such file"
     r'|provided by\s+"(\S+)"|Could NOT find (\S+)|(?:cannot find|unable to find library) -l([^\s:]+)'
 )
-_OF_ROCM = re.compile(r"roc|hip(blas|cub|fft|rand|solver|sparse)|miopen|rccl|thrust", re.I)
 
 
 def first_error(lines: Sequence[str]) -> list[str]:
@@ -68,13 +68,13 @@ def first_error(lines: Sequence[str]) -> list[str]:
     return [*excerpt, "[...]", *ending] if ending else excerpt
 
 
-def _missing_hints(excerpt: Sequence[str]) -> list[str]:
-    """Searches only the error's excerpt, since configure checks report many missing files that are optional."""
+def _missing_hints(log: str, excerpt: Sequence[str]) -> list[str]:
+    if names := missing_libraries(log):
+        return [f"The build could not find {', '.join(names)}. Libraries come as layers, so {layers_advice(names)}."]
+    # Search only the error's excerpt, since configure checks report many missing files that are optional.
     if not (found := _MISSING.search("\n".join(excerpt))):
         return []
     name = printable("".join(found.groups("")))
-    if _OF_ROCM.match(name):
-        return [f'If {name} is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"].']
     return [
         f"The build does not see this machine's files. If {name} is the project's own, add it to `srcs` or "
         "`extra_files`. If it belongs to a system library, that needs a layer; see docs/guides/own-project.md#layers."
@@ -85,7 +85,7 @@ def explain_failure(workspace: Workspace, exit_status: int) -> str:
     status = workspace.status()
     log = _COLOUR.sub("", workspace.log.read_text(encoding="utf-8", errors="replace"))
     excerpt = first_error([line for line in log.splitlines() if line.strip()])
-    hints = [hint for pattern, hint in _HINTS if pattern.search(log)] + _missing_hints(excerpt)
+    hints = [hint for pattern, hint in _HINTS if pattern.search(log)] + _missing_hints(log, excerpt)
     compiler_was_killed = any(call.status in _KILLED for call in read_record(workspace.record))
     if compiler_was_killed or exit_status == _BY_SIGKILL or _OUT_OF_MEMORY.search(log):
         hints.append(

@@ -1,5 +1,6 @@
 """Declares the repositories of the stacks that bring an SDK of AMD's: `therock`, for either system, and `local`."""
 
+load("//drivers:rocm_wheels/stacks/library_table.bzl", "ROCM_LIBRARIES")
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk", "windows_sdk")
 load("//rules_rocm/private/rules:sources.bzl", "locked_info")
 load(":debian_stack.bzl", "SYSTEM_LAYER")
@@ -10,8 +11,8 @@ load(":windows.bzl", "MACHINE_LAYER")
 _NOTHING = "//:nothing"
 
 def _layers(math):
-    # With AMD's SDK, the base and the math libraries hold all that torch and torchvision need, so these are one layer.
-    return {name: math for name in ["math", "torch", "vision"]}
+    # AMD ships its libraries as one piece. With the base, that holds all that torch and torchvision need too.
+    return {name: math for name in ["math", "torch", "vision"] + list(ROCM_LIBRARIES)}
 
 def _declare_sources(prefix, lock):
     sources = {}

@@ -1,7 +1,8 @@
 """Declares the repositories of Debian's lock: the `debian` stack, and what every stack takes from it."""
 
 load("//drivers:rocm_wheels/base/projects.bzl", "PROJECTS")
-load("//rules_rocm/private:debian_stack.bzl", "debian_sdk", "downloads", "layer_files", "layer_packages", "rootfs_layers")
+load("//drivers:rocm_wheels/stacks/library_table.bzl", "ROCM_LIBRARIES")
+load("//rules_rocm/private:debian_stack.bzl", "SHARED_PART", "debian_sdk", "downloads", "layer_files", "layer_packages", "math_parts", "rootfs_layers")
 load(":conda.bzl", "conda_layer")
 load(":debian.bzl", "debian_layer", "debian_source")
 
@@ -28,6 +29,25 @@ def _layers_below(lock, name):
     needs = lock["layers"][name]["needs"]
     below = [_layer(needs)] if needs in rootfs_layers(lock) else []
     return below + (["@rocm_toolchains//:glibc"] if name in _BASES else []) + [conda_layer(it) for it in _FROM_CONDA.get(name, [])]
+
+def _library(name):
+    return "@rocm_debian_library_{}//:layer".format(name)
+
+def _declare_libraries(lock):
+    """Returns {name: its layer's label} for those of ROCm's libraries whose headers the lock has."""
+    if "math" not in rootfs_layers(lock):
+        return {}
+    parts = math_parts(lock)
+    debian_layer(
+        name = "rocm_debian_library_" + SHARED_PART,
+        downloads = downloads(lock, parts[SHARED_PART]),
+        links = lock["layers"]["math"]["links"],
+        needs = _layers_below(lock, "math"),
+    )
+    for name, row in ROCM_LIBRARIES.items():
+        needs = [SHARED_PART] + row.get("needs", [])
+        debian_layer(name = "rocm_debian_library_" + name, downloads = downloads(lock, parts[name]), needs = [_library(it) for it in needs])
+    return {name: _library(name) for name in ROCM_LIBRARIES if any([it["name"].endswith("-dev") for it in parts[name]])}
 
 def _declare_source(lock, name, files):
     is_patched = name == "pytorch"
@@ -69,7 +89,7 @@ def declare_debian_stack(lock):
     return {
         "base": _layer(layers[0]),
         "devices": {},
-        "layers": {name: _layer(name) for name in layers[1:]},
+        "layers": _declare_libraries(lock) | {name: _layer(name) for name in layers[1:]},
         "llvm_version": int(lock["versions"]["llvm"]),
         "processors": [],
         "sdk": debian_sdk(lock),

@@ -170,7 +170,7 @@ def _finished_wheel_impl(ctx):
             "develop": _is_developing(ctx),
             "features": attention.features,
             "gfx": targets,
-            "gpu_libraries": ctx.attr.gpu_libraries,
+            "gpu_libraries": ctx.attr.gpu_libraries if ctx.attr.declares_gpu_libraries else None,
             "originals": prepared.originals.path if prepared.originals else None,
             "image_processors": attention.processors,
             "notes": [source.description for source in sources],
@@ -223,6 +223,7 @@ finished_wheel = rule(
     attrs = _COMMON_ATTRS | SHARING_ATTRS | {
         "attention": attr.label(providers = [RocmAttentionInfo]),
         "built": attr.label(mandatory = True, doc = "The build's outputs, as BUILT_WHEEL lists them. The last may be left out."),
+        "declares_gpu_libraries": attr.bool(default = True, doc = "If not, the audit finds the libraries with GPU code by itself."),
         "deps": attr.label_list(**_WHEELS),
         "external_libraries": attr.string_list(doc = "See rocm_wheel."),
         "foreign_plugins": attr.string_list(doc = "See rocm_wheel."),

@@ -107,18 +107,15 @@ def test_a_missing_build_dependency_or_layer_names_the_attribute(builder):
     message = failure_of(builder, ":", {"pyproject.toml": project})
     assert "absent" in message
     assert "`build_deps`" in message
-    assert 'layers = ["math"]' in failure_of(builder, "cc -c a.c", {"a.c": "#include <rocblas/rocblas.h>"})
+    assert 'add layers = ["rocblas"]' in failure_of(builder, "cc -c a.c", {"a.c": "#include <rocblas/rocblas.h>"})
 
 
 @pytest.mark.parametrize(
     ("script", "hint"),
     [
-        (
-            "cmake -GNinja -Bbuild",
-            'If hipblas is needed: ROCm\'s libraries are a layer of their own, so add layers = ["math"]',
-        ),
+        ("cmake -GNinja -Bbuild", 'add layers = ["hipblas"]'),
         ("cc -c a.c", "If openssl/ssl.h is the project's own"),
-        ("cc -shared -xc /dev/null -lrccl", "If rccl is needed"),
+        ("cc -shared -xc /dev/null -lrccl -lhipfft", 'add layers = ["hipfft", "rccl"]'),
     ],
 )
 def test_a_missing_package_header_or_library_gets_a_hint(builder, script, hint):

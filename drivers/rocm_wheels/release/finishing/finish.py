@@ -24,9 +24,10 @@ from rocm_wheels.release.finishing.sbom import SBOM_FILE, sbom_content
 from rocm_wheels.release.finishing.scratch import scratch_folder
 from rocm_wheels.release.finishing.stamp import settle_versions
 from rocm_wheels.release.finishing.summary import summarise
+from rocm_wheels.wheel.audit.coverage import has_own_kernels
 from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
 from rocm_wheels.wheel.audit.provenance import SOURCE_LINE
-from rocm_wheels.wheel.audit.report import audit_wheel
+from rocm_wheels.wheel.audit.report import Report, audit_wheel
 from rocm_wheels.wheel.audit.text import as_text
 from rocm_wheels.wheel.draft import Draft, Member
 from rocm_wheels.wheel.reader import refusing_damage
@@ -65,6 +66,8 @@ def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
                 provenance = _edit(draft, request, rootfs, repaired)
                 wheel = draft.write(scratch, jobs=host.jobs or usable_cores(), compress=request.compress)
             report = audit_wheel(wheel, wheel.name, provenance.expected)
+            if request.gpu_libraries is None and not has_own_kernels(report.libraries):
+                raise UserError(_without_gpu_code(report))
             if report.faults:
                 raise UserError("\n  ".join([f"{wheel.name} failed its audit.", *report.faults]))
         summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
@@ -93,6 +96,19 @@ def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
         draft.write_as(output, jobs=host.jobs or usable_cores(), compress=request.compress)
     name_file(output).write_text(draft.name, encoding="utf-8")
     _result_file(output).write_text(to_json(repaired), encoding="utf-8")
+
+
+def _without_gpu_code(report: Report) -> str:
+    if report.fit.uses_hiprtc:
+        return (
+            f"{report.name} holds no GPU code, but it uses hiprtc. If it compiles all its kernels at run time, set "
+            "gpu_libraries = []. Otherwise, set the project's switch for its kernels, in `env` or `config_settings`."
+        )
+    return (
+        f"{report.name} holds no GPU code. Most projects build for the CPU alone until a switch is set, so look for "
+        'one in the project\'s instructions. It may be a CMake option, as in env = {"CMAKE_ARGS": "-DUSE_HIP=ON"}, or '
+        'a variable, as in env = {"FORCE_CUDA": "1"}. If the wheel is meant to have none, set gpu_libraries = [].'
+    )
 
 
 def _result_file(repaired: Path) -> Path:

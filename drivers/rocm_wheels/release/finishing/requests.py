@@ -55,7 +55,8 @@ class FinishRequest:
     rootfs: RootfsRequest
     stack: str
     gfx: Sequence[str]
-    gpu_libraries: Sequence[str]
+    # None stands for every library with GPU code, of which there must be one.
+    gpu_libraries: Sequence[str] | None
     # The Python version, such as 3.13, for evaluating the requirements' markers.
     python: str
     # Members in which upstream builds some kernels for some targets only.

@@ -59,7 +59,7 @@ def check_coverage(
     if expected.gpu_libraries is not None:
         yield from _check_declared(wheel, rows, expected)
     elif libraries:
-        yield from _check_undeclared(rows, expected)
+        yield from _check_undeclared(rows, expected, _advice_on_targets(wheel, expected))
     else:
         yield _no_code(wheel, expected, is_alone)
     for row in rows:
@@ -90,6 +90,12 @@ def own_targets(libraries: Sequence[Library]) -> list[str]:
     """Returns the targets of the wheel's own code, leaving out bundled ROCm libraries, which may have more."""
     own = [row for row in libraries if not _rocm_part(row) and row.kind != Kind.IMAGES]
     return in_order({target for row in own or libraries for target in row.tally.targets} - {SPIRV})
+
+
+def has_own_kernels(libraries: Sequence[Library]) -> bool:
+    """Copies of ROCm's libraries do not count, nor do the empty code objects that host files can get."""
+    own = [row for row in libraries if not _rocm_part(row)]
+    return bool(_with_kernels(own)) or any(SPIRV in row.tally.targets for row in own)
 
 
 def _rocm_part(row: Library) -> str:
@@ -129,10 +135,14 @@ def _unserved(wanted: Iterable[str], found: Iterable[str]) -> list[str]:
     return [target for target in wanted if not modes_of(target) <= modes]
 
 
+def _advice_on_targets(wheel: ScannedWheel, expected: Expected) -> str:
+    is_as_built = set(wheel.provenance.expected.gfx) == set(expected.gfx)
+    return _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
+
+
 def _check_declared(wheel: ScannedWheel, rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
     """Checks a wheel whose build declared, in `gpu_libraries`, which members hold GPU code."""
-    is_as_built = set(wheel.provenance.expected.gfx) in (set(), set(expected.gfx))
-    too_few = _ADVICE_FOR_THE_BUILDER if is_as_built else _ADVICE_FOR_THE_USER
+    too_few = _advice_on_targets(wheel, expected) if wheel.provenance.expected.gfx else _ADVICE_FOR_THE_BUILDER
     wanted = _targets(expected.gfx)
     with_code = {member for library in wheel.libraries for member in library.members}
     for pattern in expected.gpu_libraries or ():
@@ -163,7 +173,7 @@ def _check_declared(wheel: ScannedWheel, rows: Sequence[Library], expected: Expe
             yield from _missing_kernels(row, expected.gfx, not is_partial)
 
 
-def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[Finding]:
+def _check_undeclared(rows: Sequence[Library], expected: Expected, too_few: str) -> Iterator[Finding]:
     """Checks a wheel that does not declare its `gpu_libraries`.
 
     Folders of tuned kernels, and some of ROCm's own libraries, support only some targets by design.
@@ -188,7 +198,7 @@ def _check_undeclared(rows: Sequence[Library], expected: Expected) -> Iterator[F
             is_fault = is_strict or (not strict and bool(_unserved(missing, anywhere)))
             if (part := _rocm_part(row)) in of_rocm:
                 is_fault = bool(_unserved(missing, of_rocm[part]))
-            yield from _missing_targets(row, expected.gfx, is_fault, _ADVICE_FOR_THE_USER)
+            yield from _missing_targets(row, expected.gfx, is_fault, too_few)
         elif is_strict:
             itself = {_DIGITS.sub("", row.name)}
             others = [it for it in in_order(holders) if holders[it] != itself]
