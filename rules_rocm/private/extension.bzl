@@ -7,6 +7,7 @@ load("//rules_rocm/private/repositories:conda.bzl", "declare_conda_layers")
 load("//rules_rocm/private/repositories:debian_stack.bzl", "declare_debian_stack")
 load("//rules_rocm/private/repositories:host.bzl", "host_repository")
 load("//rules_rocm/private/repositories:jax.bzl", "declare_jax")
+load("//rules_rocm/private/repositories:known_packages.bzl", "declare_known_packages")
 load("//rules_rocm/private/repositories:library_sources.bzl", "declare_library_sources")
 load("//rules_rocm/private/repositories:logins.bzl", "hide_saved_logins")
 load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
@@ -106,6 +107,7 @@ def _rocm_impl(ctx):
     for source in SOURCES:
         source_choice(source)
     _jax(ctx, list(pythons))
+    declare_known_packages(pythons)
 
     tag = _root_tag(ctx, "family_requirements")
     for use, default in _DEFAULT_REQUIREMENTS.items():

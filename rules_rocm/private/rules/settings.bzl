@@ -19,7 +19,7 @@ def _passed_impl(ctx):
 passed = rule(
     doc = "The opposite of a refusal, for select().",
     implementation = _passed_impl,
-    attrs = {"checks": attr.label_list(doc = "Targets that fail the analysis if something is wrong."), "value": attr.string(default = "passed")},
+    attrs = {"checks": attr.label_list(allow_files = True, doc = "Targets that fail the analysis if something is wrong."), "value": attr.string(default = "passed")},
 )
 
 def _stack_info_impl(ctx):
