@@ -10,12 +10,10 @@ from pathlib import Path
 from rocm_wheels.base.errors import report_failures
 from rocm_wheels.base.records import from_plain, read_user_text
 from rocm_wheels.stacks.lock_file import one_line_per_file, write_lock
-from rocm_wheels.stacks.locking.conda import Package, solve
+from rocm_wheels.stacks.locking.conda import OLDEST_GLIBC, solve
 
 FOLDER = Path(__file__).parents[1] / "third_party/conda"
 FORMAT = 1
-# The channel's index gives only a package's compressed size, and the disk check needs no more than an estimate.
-_EXPANSION = 6
 
 
 @dataclass(frozen=True)
@@ -33,23 +31,12 @@ class Manifest:
     layers: Mapping[str, Layer]
 
 
-def _entry(package: Package, kind: str) -> dict[str, object]:
-    return {
-        "name": package.name,
-        "version": package.version,
-        "kind": kind,
-        "path": package.path,
-        "sha256": package.sha256,
-        "unpacked_kib": package.size * _EXPANSION >> 10,
-    }
-
-
 def _locked(layer: Layer, skip: Sequence[str]) -> list[dict[str, object]]:
     named = {spec.split()[0] for spec in layer.packages}
-    # A wheel's users may have nothing newer than the oldest baseline. A sysroot is only linked against.
-    glibc = "99" if layer.kind == "conda-baseline" else "2.28"
+    # A sysroot is only linked against, so it need not run on an old system.
+    glibc = "99" if layer.kind == "conda-baseline" else OLDEST_GLIBC
     return [
-        _entry(package, layer.kind)
+        package.lock_entry(layer.kind)
         for package in solve([*layer.packages, *layer.beside], glibc=glibc)
         if package.name in named
         or (layer.with_dependencies and not any(fnmatch.fnmatchcase(package.name, pattern) for pattern in skip))

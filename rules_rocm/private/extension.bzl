@@ -26,6 +26,7 @@ _DEFAULT_REQUIREMENTS = {
     "jax": Label("//third_party/python:jax.txt"),
     "runtime": Label("//third_party/python:runtime.txt"),
 }
+_PYTEST = Label("//third_party/python:pytest.txt")
 _STOCK_TRITON = Label("//third_party/python:triton.txt")
 _NO_THEROCK_LOCK = (
     "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock {}--index-url URL`; " +
@@ -80,23 +81,32 @@ def _amd_stack(ctx, name, system, declare):
     error = lock_error(lock, name, system)
     return {"error": "{}: {}".format(place, error)} if error else declare(lock)
 
+def _checked_lock(ctx, label, kind):
+    lock = _read_json(ctx, label)
+    error = lock_error(lock, kind)
+    if error:
+        fail("{}: {}".format(label, error))
+    return lock
+
+def _with_libraries(stack, libraries):
+    """Adds conda-forge's libraries to a Linux stack. A layer of the stack's own keeps its name."""
+    return stack if "error" in stack else stack | {"layers": libraries | stack["layers"]}
+
 def _rocm_impl(ctx):
     hide_saved_logins(ctx)
     tag = _root_tag(ctx, "debian")
-    label = tag.lock if tag else _DEBIAN_LOCK
-    lock = _read_json(ctx, label)
-    error = lock_error(lock, "debian")
-    if error:
-        fail("{}: {}".format(label, error))
+    lock = _checked_lock(ctx, tag.lock if tag else _DEBIAN_LOCK, "debian")
     declare_runtimes(_read_json(ctx, _DRIVERS_LOCK))
-    conda = declare_conda_layers(_read_json(ctx, _CONDA_LOCK))
+    tag = _root_tag(ctx, "libraries")
+    conda = declare_conda_layers(_read_json(ctx, _CONDA_LOCK), _checked_lock(ctx, tag.lock, "libraries")["layers"] if tag else {})
     pythons = conda.pythons
+    linux = {
+        "debian": declare_debian_stack(lock),
+        "local": _amd_stack(ctx, "local", "linux", declare_local_stack),
+        "therock": _amd_stack(ctx, "therock", "linux", declare_therock_stack),
+    }
     stacks = {
-        "linux": {
-            "debian": declare_debian_stack(lock),
-            "local": _amd_stack(ctx, "local", "linux", declare_local_stack),
-            "therock": _amd_stack(ctx, "therock", "linux", declare_therock_stack),
-        },
+        "linux": {name: _with_libraries(stack, conda.libraries) for name, stack in linux.items()},
         "windows": {"therock": _amd_stack(ctx, "therock", "windows", declare_therock_stack)},
     }
     toolchains_repository(name = "rocm_toolchains", glibcs = conda.glibcs, pythons = pythons, stacks = json.encode(stacks))
@@ -112,6 +122,7 @@ def _rocm_impl(ctx):
     tag = _root_tag(ctx, "family_requirements")
     for use, default in _DEFAULT_REQUIREMENTS.items():
         python_packages("rocm_packages_" + use, getattr(tag, use, None) or default, pythons)
+    python_packages("rocm_packages_pytest", _PYTEST, pythons)
     python_packages("rocm_packages_triton", _STOCK_TRITON, pythons)
     for module in ctx.modules:
         for tag in module.tags.python_packages:
@@ -161,6 +172,10 @@ rocm = module_extension(
         "jax": tag_class(
             doc = "Names JAX's lock. Only the root module's choice counts.",
             attrs = {"lock": attr.label(mandatory = True, doc = "A lock that //wheels:jax.lock wrote.")},
+        ),
+        "libraries": tag_class(
+            doc = "Makes each library in a lock of conda-forge's packages a name for `layers`. Only the root module's choice counts.",
+            attrs = {"lock": attr.label(mandatory = True, doc = "A lock that `--with` wrote; see docs/guides/own-project.md#system-libraries.")},
         ),
         "local": _lock_tag("local"),
         "python_packages": _python_packages,

@@ -1,6 +1,7 @@
 """The names that stacks, locks and flags agree on."""
 
 load("//drivers:rocm_wheels/base/projects.bzl", "PROJECTS")
+load("//drivers:rocm_wheels/stacks/library_table.bzl", "ROCM_LIBRARIES")
 
 STACKS = ["debian", "local", "therock"]
 
@@ -11,6 +12,9 @@ SOURCES = sorted(PROJECTS)
 
 # Debian's names for the sources of the libraries that its PyTorch links.
 LIBRARIES = ["cpp-httplib", "cpuinfo", "fmtlib", "gloo", "onnx", "protobuf", "tensorpipe"]
+
+# The layers that hold ROCm's libraries, or some of them.
+MATH_LAYERS = ["math", "torch", "vision"] + list(ROCM_LIBRARIES)
 
 # What Triton's build would download.
 DOWNLOADS = ["json", "llvm"]

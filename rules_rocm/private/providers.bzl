@@ -75,6 +75,15 @@ RocmRequestInfo = provider(
     },
 )
 
+RocmRunInfo = provider(
+    doc = "What a `.python` target installs, for a test of the same wheel.",
+    fields = {
+        "for_imports": "depset of File: as in RocmWheelInfo.",
+        "gfx": "list of str: the GPU targets that the wheel was built for.",
+        "wheels": "depset of File: the wheels, or their folders.",
+    },
+)
+
 RocmSourceInfo = provider(
     doc = "What is known of a project's source before it is downloaded.",
     fields = {

@@ -45,7 +45,7 @@ def rocm_torch(name, *, build_deps, deps, triton = None, copy_only_patterns = []
     """Builds torch from the stack's source, or from the checkout that `--override_repository=pytorch=DIR` names.
 
     Debian's source gets Debian's patches, the port to HIP 7 and the libraries that it leaves out. Upstream's source gets flash
-    attention from `--//config:aotriton`. `NAME.python` runs Python with the wheel installed.
+    attention from `--//config:aotriton`. `NAME.python` and `NAME.install` are as for `rocm_wheel`.
 
     Args:
       name: the target's name.
@@ -105,7 +105,7 @@ def rocm_torch_package(
     """Builds one of torch's companion packages from the stack's source, or from a checkout of it.
 
     The wheel's version is stamped, and it requires the exact version of each stamped wheel among its `deps`.
-    `NAME.python` runs Python with the wheel installed.
+    `NAME.python` and `NAME.install` are as for `rocm_wheel`.
 
     Args:
       name: the target's name.

@@ -4,6 +4,8 @@ load("@rocm_toolchains//:locked.bzl", "LAYERS")
 load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "DEFAULT_IMPORTS", "finished_wheel")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
+load("//rules_rocm/private/rules:install.bzl", "wheel_install")
+load(":names.bzl", "MATH_LAYERS")
 load(":settings.bzl", "variables_error")
 load(":steps.bzl", "BUILT_WHEEL", "build_step", "develop_step", "label_text", "layer_labels", "of_source", "prepare_step", "private_step", "settings_checked")
 load(":suggestions.bzl", "did_you_mean")
@@ -26,7 +28,7 @@ def declaration_error(*, gpu_libraries, layers, env):
         return "`layers` is {}. Give a list, as in [\"hipblas\"].".format(repr(layers))
     for layer in layers:
         if layer not in LAYERS:
-            return "there is no layer \"{}\". {}The layers are {}.".format(layer, did_you_mean(layer, LAYERS), ", ".join(LAYERS))
+            return "there is no layer \"{}\". {}The layers are {}. For another library from conda-forge, see docs/guides/own-project.md#system-libraries.".format(layer, did_you_mean(layer, LAYERS), ", ".join(LAYERS))
     return variables_error(env if type(env) == "dict" else [], "`env`")
 
 def imports_error(imports):
@@ -90,15 +92,13 @@ def recipe_wheel(
         gpu_libraries = gpu_libraries,
         **(shared | finish | kwargs)
     )
-    wheel_python(
-        name = name + ".python",
-        wheel = name,
-        checked = settings_checked(conditions + [HAS_ROOTFS]),
-        # AMD's per-GPU device packages hold only the math libraries' kernels, so a wheel without those needs none.
-        devices = Label("@rocm_toolchains//:devices") if gpu_targets and (layers or deps) else None,
-        gpu_targets = gpu_targets,
-        **(kwargs | {"tags": step["tags"]})
-    )
+    command = kwargs | {"checked": settings_checked(conditions + [HAS_ROOTFS]), "tags": step["tags"], "wheel": name}
+    wheel_install(name = name + ".install", **command)
+
+    # AMD's per-GPU device packages hold only the math libraries' kernels, so a wheel without those needs none.
+    may_use_math = deps or [layer for layer in layers if layer in MATH_LAYERS]
+    devices = Label("@rocm_toolchains//:devices") if gpu_targets and may_use_math else None
+    wheel_python(name = name + ".python", devices = devices, gpu_targets = gpu_targets, **command)
 
 def rocm_wheel(
         name,
@@ -123,7 +123,7 @@ def rocm_wheel(
     """Builds a PEP 517 project against ROCm, in the locked build environment and with no network.
 
     The default output is a folder that holds the portable, audited wheel. `NAME.python` runs Python in the
-    same environment with the wheel installed.
+    same environment with the wheel installed, and `NAME.install` installs the wheel in an environment of yours.
 
     Args:
       name: the target's name.
@@ -142,7 +142,7 @@ def rocm_wheel(
       deps: wheels that the project needs to build and to run: wheel targets, `.whl` files, or a
         `python_packages` repository.
       build_deps: like `deps`, for the build alone.
-      layers: the libraries that the build needs besides the HIP runtime, such as `"hipblas"` or `"rocrand"`; see
+      layers: the libraries that the build needs besides the HIP runtime, such as `"hipblas"` or `"openssl"`; see
         docs/guides/own-project.md#layers. Layers of dependencies come too.
       env: variables for the build. `CMAKE_ARGS` and C++ and HIP flags add to ours. The GPU list and the job
         count cannot be set. `$(GFX_COMMAS)`, `$(GFX_SEMICOLONS)` and `$(GFX_SPACES)` stand for the GPU list,

@@ -202,3 +202,10 @@ def test_a_released_lock_still_gives_rocm_6_on_the_baseline(server):
     assert rootfs["sdk"]["rocm_version"] == "6.4.3"
     assert {"clang-21", "libamdhip64-6", "sysroot"} <= packages
     assert not {"libc6-dev", "libstdc++-14-dev"} & packages
+
+    server.run("build", "--nobuild", "@rocm_toolchains//:layer.hipcub")
+    fetched = {file.name for file in output_base.glob("external/+rocm+rocm_debian_library_*/archives/lib*-dev_6.4*")}
+    assert fetched == {"libhipcub-dev_6.4.3-2_all.deb", "librocprim-dev_6.4.3-2_all.deb"}
+    # It has no RCCL at all, and only the library of rocFFT.
+    log = server.run("build", "-k", *(f"@rocm_toolchains//:layer.{it}" for it in ("rccl", "rocfft")), fails=True).stderr
+    assert set(re.findall(r'the `debian` stack has no layer "(\w+)"', log)) == {"rccl", "rocfft"}

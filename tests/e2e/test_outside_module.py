@@ -10,6 +10,7 @@ import subprocess
 import time
 import venv
 import zipfile
+from xml.etree import ElementTree
 
 import pytest
 
@@ -84,6 +85,57 @@ genrule(name = "step", outs = ["out"], tools = ["//:wheel.python"], tags = ["no-
     assert "found ['saxpy']" in outside.run("run", "//caller:test", GFX, *shown).stdout
     outside.run("build", "//caller:step", GFX, *shown)
     assert (outside.workspace / "bazel-bin/caller/out").read_text() == "saxpy\n"
+
+
+PYTESTS = """
+import os, pathlib, pytest, saxpy
+
+def test_the_wheel_is_installed(answer):
+    assert saxpy.__file__.startswith("/build/venv/") and len(saxpy.saxpy.argtypes) == answer
+
+def test_it_has_its_data_and_variables():
+    assert pathlib.Path("tested/data.txt").read_text() == os.environ["WANTED"]
+    pathlib.Path(os.environ["TEST_UNDECLARED_OUTPUTS_DIR"], "kept.txt").touch()
+
+def test_it_has_the_gpu():
+    assert os.path.exists("/dev/dri/renderD128") and os.environ["HIP_VISIBLE_DEVICES"] == "1"
+
+def test_it_has_its_own_packages():
+    import helper, packaging
+    assert packaging.OURS
+"""
+
+
+def test_pytest_runs_against_the_installed_wheel_and_reports_to_bazel(outside):
+    build = """load("@rules_rocm//rules_rocm:defs.bzl", "rocm_wheel_test")
+[
+    rocm_wheel_test(
+        name = name, wheel = "//:wheel", srcs = glob(["*.py"]), data = ["data.txt", "saxpy"], deps = deps,
+        env = {"WANTED": "data"},
+    )
+    for name, deps in {"plain": [], "with_deps": glob(["*.whl"])}.items()
+]"""
+    conftest = "import pytest\nanswer = pytest.fixture(lambda: 4, name='answer')"
+    files = {"BUILD": build, "test_it.py": PYTESTS, "conftest.py": conftest, "data.txt": "data"}
+    folder = write_tree(outside.workspace / "tested", files | {"saxpy/__init__.py": "assert not 'the source tree'"})
+    write_wheel(folder, "helper", {"helper.py": ""})
+    # pytest's own lock has this project too.
+    write_wheel(folder, "packaging", {"packaging/__init__.py": "OURS = True"})
+    logs = outside.workspace / "bazel-testlogs/tested"
+
+    def results(target, devices, *flags, fails=False):
+        # This machine may have GPUs of its own. A folder stands in for one.
+        machine = f"--run_under={shutil.which('bwrap')} --dev-bind / / --dev /dev {devices}"
+        outside.run("test", f"//tested:{target}", GFX, "--nocheck_visibility", machine, *flags, fails=fails)
+        cases = ElementTree.parse(logs / target / "test.xml").iter("testcase")
+        return {case.get("name").split("_")[-1]: [it.tag for it in case] for case in cases}
+
+    passed = {"installed": [], "variables": []}
+    assert results("plain", "", fails=True) == passed | {"gpu": ["failure"], "packages": ["failure"]}
+    assert "GPU devices: none on this machine" in (logs / "plain/test.log").read_text()
+    assert (logs / "plain/test.outputs/kept.txt").exists()
+    flags = "--test_env=HIP_VISIBLE_DEVICES=1", "--test_filter=gpu or packages"
+    assert results("with_deps", "--dir /dev/dri/renderD128", *flags) == {"gpu": [], "packages": []}
 
 
 def test_another_module_can_declare_pytorchs_packages_and_read_the_providers(outside):
@@ -317,14 +369,11 @@ def test_bazel_takes_what_detect_prints_as_flags_and_as_an_rc_file(request, tmp_
         rc.write_text(before)
 
 
-def test_wheels_are_installed_on_the_host(outside):
-    rule = 'load("@rules_rocm//rules_rocm/private/rules:install.bzl", "wheel_install")\n'
-    rule += 'wheel_install(name = "install", wheel = "tiny-1.0-py3-none-any.whl")'
-    folder = write_tree(outside.workspace / "installs", {"BUILD": rule})
-    write_wheel(folder, "tiny", {"tiny.py": "print('imported')"})
-    venv.create(folder / "my env", symlinks=True)
-    assert outside.run("run", "//installs:install", "--", "--venv", "installs/my env").stdout == "Installed tiny 1.0\n"
-    assert subprocess.check_output([folder / "my env/bin/python", "-c", "import tiny"]) == b"imported\n"
+def test_a_wheel_is_installed_on_the_host(outside):
+    declare(outside, "installs", "echo 'print(6 * 7)' >out/tiny.py", "gpu_libraries = [], imports = []")
+    venv.create(folder := outside.workspace / "my env", symlinks=True)
+    assert outside.run("run", "//installs:wheel.install", "--", "--venv", "my env").stdout == "Installed tiny 1.0\n"
+    assert subprocess.check_output([folder / "bin/python", "-c", "import tiny"]) == b"42\n"
 
 
 def test_the_root_module_names_its_own_locks_and_requirements(outside, tmp_path):

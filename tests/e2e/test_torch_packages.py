@@ -271,7 +271,7 @@ setup(name="ops", version="1", install_requires=["torch==2.9.1"], ext_modules=[C
 """
     rule = 'rocm_wheel(name = "{}", srcs = ["ops.cu", "setup.py"], gpu_libraries = ["ops.*.so"], imports = [], {})\n'
     declarations = 'load("//rules_rocm:defs.bzl", "rocm_wheel")\n' + rule.format("built", 'deps = ["//wheels:torch"]')
-    declarations += rule.format("prebuilt", f'deps = ["{wheel.name}"], layers = ["math"]')
+    declarations += rule.format("prebuilt", f'deps = ["{wheel.name}"], layers = ["hipblas"]')
     files = {"setup.py": setup, "ops.cu": vision.tree()["csrc/nms.cu"], wheel.name: wheel.read_bytes()}
     write_tree(therock.workspace / "ops", files | {"BUILD": declarations})
     therock.run("build", "//ops:built", "//ops:prebuilt", GFX942)

@@ -1,7 +1,7 @@
 """What rocm_wheel would do. No compiler runs."""
 
 load("@bazel_skylib//lib:unittest.bzl", "analysistest", "asserts")
-load("//rules_rocm:defs.bzl", "rocm_wheel")
+load("//rules_rocm:defs.bzl", "rocm_wheel", "rocm_wheel_test")
 
 _SETTINGS = {str(Label("//config:gfx")): "gfx950, MI300X"}
 
@@ -91,6 +91,8 @@ def wheel_tests(name):
     audited_without_gpu_list_test(name = name + "_audited", target_under_test = ":plain", validations = ["plain.audit.txt", "plain.imports.txt"])
     audited_while_developing_test(name = name + "_developing", target_under_test = ":plain", validations = ["plain.audit.txt"])
     refused_test(name = name + "_no_gpu_list", target_under_test = "//config:targets", message = "--//config:gfx: no GPU is named")
+    rocm_wheel_test(name = "no_tests", srcs = [], wheel = ":plain", tags = ["manual"])
+    refused_test(name = name + "_no_tests", target_under_test = ":no_tests", message = "`srcs` holds no file of tests")
 
     for case, attributes, message in [
         ("no_project", {"srcs": project[1:]}, "holds no pyproject.toml or setup.py"),

@@ -77,7 +77,8 @@ def _missing_hints(log: str, excerpt: Sequence[str]) -> list[str]:
     name = printable("".join(found.groups("")))
     return [
         f"The build does not see this machine's files. If {name} is the project's own, add it to `srcs` or "
-        "`extra_files`. If it belongs to a system library, that needs a layer; see docs/guides/own-project.md#layers."
+        "`extra_files`. If it belongs to a system library, that needs a layer; see "
+        "docs/guides/own-project.md#system-libraries."
     ]
 
 

@@ -5,6 +5,7 @@ environment's own programs still run on Debian's newer libraries. docs/concepts/
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from rocm_wheels.sandbox import layout
@@ -40,10 +41,17 @@ def install_baseline(rootfs: Path) -> None:
             put_text(rootfs, f"usr/bin/{name}", _LINKER, 0o755)
 
 
-def link_local_libraries(rootfs: Path) -> None:
-    """Links the libraries of /usr/local into Debian's folder, where the loader and the linker look first."""
+def link_local_libraries(rootfs: Path, system_libraries: Sequence[Path]) -> None:
+    """Links the libraries of /usr/local into Debian's folder, where the loader and the linker look first.
+
+    `system_libraries` are the unpacked packages that a user chose. The compiler and CMake may load Debian's builds of
+    the same libraries, and must keep doing so. So for those packages, only the linker's names replace Debian's.
+    """
+    chosen = {it.name for package in system_libraries for it in _in(package, layout.LOCAL).glob("lib/lib*.so.*")}
     for library in _in(rootfs, layout.LOCAL).glob("lib/lib*.so*"):
-        put_link_to(rootfs, f"{layout.SYSTEM_LIBRARIES}/{library.name}", library)
+        name = f"{layout.SYSTEM_LIBRARIES}/{library.name}"
+        if library.name not in chosen or not _in(rootfs, name).exists():
+            put_link_to(rootfs, name, library)
 
 
 def _in(rootfs: Path, inside: str) -> Path:

@@ -26,14 +26,19 @@ class _Kind:
     unwanted: str
 
 
+# The kind of a library that `layers` names. Unlike a "conda-library", it replaces nothing that Debian's programs load.
+SYSTEM_LIBRARY = "conda-system-library"
+
+# Leave out GCC's basic libraries: every Linux has them, and Debian's programs must keep using Debian's.
+_LIBRARY = _Kind(layout.LOCAL, r"bin/|share/(doc|info|man)/|lib/lib(atomic|gcc_s|itm)\.")
 KINDS = {
     # Keep only what a compiler and a linker read, and the loader, which can show how an old system would behave.
     "conda-baseline": _Kind(
         layout.BASELINE, r"(bin|share)/|.*/sysroot/.*(/locale|usr/share|usr/s?bin)/|lib/lib\w+san\."
     ),
     "conda-build-tool": _Kind(layout.BUILD_TOOLS, r"(?!site-packages/)"),
-    # Leave out GCC's basic libraries: every Linux has them, and Debian's programs must keep using Debian's.
-    "conda-library": _Kind(layout.LOCAL, r"bin/|share/(doc|info|man)/|lib/lib(atomic|gcc_s|itm)\."),
+    "conda-library": _LIBRARY,
+    SYSTEM_LIBRARY: _LIBRARY,
     # Extensions are built with Python's `include` and `lib` on their search paths, so keep other libraries out.
     "conda-python": _Kind(
         layout.WHEEL_PYTHON,

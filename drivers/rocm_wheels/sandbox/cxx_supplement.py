@@ -25,7 +25,7 @@ from rocm_wheels.sandbox.seals import kept_intact
 # An Elf64_Sym: name, binding and type, visibility, section, value and size.
 _SYMBOL = struct.Struct("<IBBHQQ")
 _LOCAL, _GLOBAL = 0, 1
-_HIDDEN = 2
+_VISIBLE, _HIDDEN = 0, 2
 # It is another name for the function that constructs the standard streams.
 _CONSTRUCTS_STREAMS = "_ZSt21ios_base_library_initv"
 # The objects that define these hold state that no old library has: the default memory resource, and the time zones.
@@ -43,6 +43,16 @@ def with_cxx_supplement(sandbox: Sandbox, store: Path, ingredients: Collection[s
         if partial:
             _make(sandbox.plus(writable={layout.WORK: partial}), gcc, partial)
     return sandbox.plus(read_only={SUPPLEMENT: folder})
+
+
+def revealed(content: bytes, names: Collection[str]) -> bytes:
+    """Returns an object of the supplement from which a shared library can export these symbols."""
+    changed = bytearray(content)
+    for place, name, _ in _symbols(content, ".symtab"):
+        if name in names:
+            start, info, _, section, value, size = _SYMBOL.unpack_from(content, place)
+            _SYMBOL.pack_into(changed, place, start, info, _VISIBLE, section, value, size)
+    return bytes(changed)
 
 
 def _make(sandbox: Sandbox, gcc: Path, work: Path) -> None:

@@ -21,6 +21,7 @@ from rocm_wheels.sandbox.blas_kernels import choose_blas
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.sandbox.venv import lend_required_tools, make_venv
+from rocm_wheels.wheel.metadata import wheels_in
 
 # The compute driver, the render nodes, and their stand-in under WSL.
 GPU_DEVICES = (Path("/dev/kfd"), Path("/dev/dri"), Path("/dev/dxg"))
@@ -33,17 +34,32 @@ _ROOT_OWNED = (*layout.SYSTEM_FOLDERS, *layout.MERGED_INTO_USR, "dev", "opt", "p
 
 
 def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> NoReturn:
+    sandbox = install_wheels(request, host, wheels_in(request.wheels))
+    # The home folder is kept apart from the install, so that what a script saves there survives an edit.
+    (home := host.cache / "homes" / _target_id(request)).mkdir(parents=True, exist_ok=True)
+    sandbox = sandbox.plus(writable={layout.BASE_ENVIRONMENT["HOME"]: home})
+    command = python_command(sandbox, arguments, os.environ, GPU_DEVICES)
+    # Only Python should get Ctrl-C. It would otherwise kill bubblewrap, and Python with it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.execv(command[0], command)
+
+
+def _target_id(request: PythonRequest) -> str:
+    return hashlib.sha256(f"{os.environ.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
+
+
+def install_wheels(request: PythonRequest, host: Host, wheels: Sequence[Path]) -> Sandbox:
+    """Returns a sandbox whose Python has these wheels. The install is kept for the next run."""
     if host.cache.exists() and not os.access(host.cache, os.W_OK):
         raise UserError(
             f"{request.label} cannot write to the cache folder {host.cache}. If a test or a build step runs it, "
             'give that target tags = ["no-sandbox"].'
         )
     sandbox = open_rootfs(request.rootfs, host, label=request.label, work_gib=1)
-    wheels = [wheel for path in request.wheels for wheel in (path.glob("*.whl") if path.is_dir() else [path])]
     parts = [_INSTALL_VERSION, sandbox.rootfs.name, request.rootfs.sdk.python, *map(sha256_of, wheels)]
     identity = hashlib.sha256(" ".join(parts).encode())
     # Each edit gives a new install, over half a gigabyte for torch, so a target keeps only its last two.
-    target = hashlib.sha256(f"{os.environ.get('BUILD_WORKSPACE_DIRECTORY')} {request.label}".encode()).hexdigest()[:8]
+    target = _target_id(request)
     use(installed := host.cache / "environments" / f"{target}-{identity.hexdigest()[:32]}")
     keep_latest(installed, prefix=target, others=1)
     with created_once(installed) as partial:
@@ -55,19 +71,21 @@ def run_python(request: PythonRequest, host: Host, arguments: Sequence[str]) -> 
     blas = choose_blas(sandbox, request.rootfs.sdk, request.gfx)
     for warning in blas.warnings:
         print(f"warning: {warning}", file=sys.stderr, flush=True)
-    # The home folder is kept apart from the install, so that what a script saves there survives an edit.
-    (home := host.cache / "homes" / target).mkdir(parents=True, exist_ok=True)
     settings = {**_compilers(request.rootfs.sdk), **blas.environment}
     # AMD's OpenMP lies in its compiler's folder. Builds leave that off the path, as it may hide GCC's libgomp.so.1.
     if path := sandbox.environment.get("LD_LIBRARY_PATH"):
         settings["LD_LIBRARY_PATH"] = f"{path}:{posixpath.dirname(request.rootfs.sdk.llvm_bin)}/lib"
-    sandbox = sandbox.plus(
-        writable={layout.WORK: installed, layout.BASE_ENVIRONMENT["HOME"]: home}, environment=settings
-    )
-    command = python_command(sandbox, arguments, os.environ, GPU_DEVICES)
-    # Only Python should get Ctrl-C. It would otherwise kill bubblewrap, and Python with it.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.execv(command[0], command)
+    return sandbox.plus(writable={layout.WORK: installed}, environment=settings)
+
+
+def passed_through(environment: Mapping[str, str], *further_prefixes: str) -> dict[str, str]:
+    return {name: it for name, it in environment.items() if name.startswith((*_PASSED_THROUGH, *further_prefixes))}
+
+
+def with_gpus(sandbox: Sandbox, devices: Sequence[Path]) -> Sandbox:
+    # The HIP runtime finds GPUs in /sys, and PyTorch the processor's layout.
+    sandbox = sandbox.plus(read_only={"/sys": Path("/sys")})
+    return replace(sandbox, devices=[device for device in devices if device.exists()])
 
 
 def _compilers(sdk: Sdk) -> dict[str, str]:
@@ -85,13 +103,11 @@ def python_command(
     inside = "/workspace" if hides_root else str(folder)
     is_runfiles = any(part.endswith(".runfiles") for part in folder.parts)
     sandbox = sandbox.plus(
-        environment={name: value for name, value in environment.items() if name.startswith(_PASSED_THROUGH)},
+        environment=passed_through(environment),
         writable={} if is_runfiles else {inside: folder},
-        # The HIP runtime finds GPUs in /sys, and PyTorch the processor's layout.
-        read_only={"/sys": Path("/sys")} | (_runfiles(folder, inside) if is_runfiles else {}),
+        read_only=_runfiles(folder, inside) if is_runfiles else {},
     )
-    present = [device for device in devices if device.exists()]
-    return replace(sandbox, devices=present).command(["env", "--default-signal=INT", layout.PYTHON, *arguments], inside)
+    return with_gpus(sandbox, devices).command(["env", "--default-signal=INT", layout.PYTHON, *arguments], inside)
 
 
 def _runfiles(folder: Path, inside: str) -> dict[str, Path]:

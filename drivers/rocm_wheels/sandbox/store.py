@@ -146,4 +146,4 @@ class Store:
             # Create the mount point now, since /opt is read-only by the time that the installed ROCm is mounted.
             (rootfs / amd_archives.ROCM).mkdir(parents=True, exist_ok=True)
         install_baseline(rootfs)
-        link_local_libraries(rootfs)
+        link_local_libraries(rootfs, [self.unpacked(it) for it in archives if it.kind == conda_packages.SYSTEM_LIBRARY])

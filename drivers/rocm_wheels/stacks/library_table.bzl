@@ -29,4 +29,6 @@ ROCM_LIBRARIES = {
 
 # Each is a layer of third_party/conda/packages.toml.
 SYSTEM_LIBRARIES = {
+    "boost": {},
+    "openssl": {"also_called": ["crypto", "ssl"]},
 }

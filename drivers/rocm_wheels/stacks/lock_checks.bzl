@@ -8,6 +8,7 @@ load("//rules_rocm/private:suggestions.bzl", "did_you_mean")  # buildifier: disa
 
 FORMAT = 1
 
+_WRITERS = {"jax": "run //wheels:jax.lock -- --ref REF", "libraries": "rocm-wheels add --with LIBRARY"}
 _MAX_DEPTH = 8
 _MAX_SHOWN = 120
 _TYPES = {"dict": "a table", "int": "a whole number", "list": "a list", "string": "text"}
@@ -211,12 +212,20 @@ _JAX = _open_table(
 # A lock that was made from a checkout alone has no commit.
 _JAX_WITH_COMMIT = _open_table(source = _open_table(commit = _COMMIT, generation = _one_of("current", "in-tree", "rocm-jax")))
 
+# A user's lock of libraries from conda-forge.
+
+_CONDA_PACKAGE = _table({"kind": _one_of("conda-system-library"), "name": _TEXT, "path": _PATH, "sha256": _SHA256, "unpacked_kib": _shape("int"), "version": _TEXT})
+_LIBRARIES = _table({"format": _shape("int"), "layers": _table(others = _list(_CONDA_PACKAGE, may_be_empty = False)), "requested": _table(others = _TEXT)})
+
+def _library_mistakes(lock):
+    return ["a key in layers " + _is_not(name, "a package's name") for name in lock["layers"] if not name or name.strip(_LOWER + "._-")]
+
 def find_mistakes(lock, stack, system):
     """Checks a lock, which may lack its SDK while that is being locked anew.
 
     Args:
       lock: decoded JSON, or None if it could not be decoded.
-      stack: the stack that it must be of, or "jax" for JAX's lock.
+      stack: the stack that it must be of, or else "jax" or "libraries" for those locks.
       system: the system that a lock of `therock` or `local` must be for.
 
     Returns:
@@ -228,6 +237,8 @@ def find_mistakes(lock, stack, system):
         return ["the lock's format is {}, and this rules_rocm reads format {}.".format(_shown(lock.get("format")), FORMAT)]
     if stack == "debian":
         return _shape_mistakes(lock, _DEBIAN) or _debian_mistakes(lock)
+    if stack == "libraries":
+        return _shape_mistakes(lock, _LIBRARIES) or _library_mistakes(lock)
     if stack == "jax":
         return _shape_mistakes(lock, _JAX) or (_shape_mistakes(lock, _JAX_WITH_COMMIT) if lock["source"]["commit"] else [])
     return _stack_mistakes(lock, stack, system)
@@ -247,4 +258,4 @@ def lock_error(lock, stack, system = "linux"):
     if not mistakes:
         return None
     advice = "Update rules_rocm" if type(lock) == "dict" and lock.get("format") != FORMAT else "Restore it from version control"
-    return "{} {}, or write it anew with `{}`.".format(mistakes[0], advice, "run //wheels:jax.lock -- --ref REF" if stack == "jax" else "rocm-wheels lock")
+    return "{} {}, or write it anew with `{}`.".format(mistakes[0], advice, _WRITERS.get(stack, "rocm-wheels lock"))

@@ -100,6 +100,9 @@ def _starting(words: Iterable[str]) -> set[str]:
 def _of_header(path: str) -> set[str]:
     """A header lies in its library's folder. Older projects put that folder on the search path, and leave it out."""
     folder, _, rest = path.partition("/")
+    if folder.partition(".")[0] in ("crypto", "ssl"):
+        # These name OpenSSL only as link flags. Many projects have such headers of their own.
+        return set()
     if folder == "roctracer":
         return _named([rest.partition(".")[0]])
     return _named([folder] if rest else [folder.partition(".")[0].removesuffix("_kernel")])

@@ -71,7 +71,7 @@ def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
     """Builds JAX's wheels from JAX's lock and your checkouts, as docs/guides/jax.md describes.
 
     `NAME` is a folder with all four wheels. `jaxlib`, `jax_plugin` and `jax_pjrt` give one each, so a package can use this
-    macro only once. It also declares `NAME.install`, `NAME.lock`, `NAME.python` and `NAME.stop`.
+    macro only once. Each has an `.install` target. It also declares `NAME.lock`, `NAME.python` and `NAME.stop`.
 
     Args:
       name: the set's name.
@@ -143,6 +143,8 @@ def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
     native.filegroup(name = name + ".members", srcs = members, **_PRIVATE)
     installed = select({_IS_DEVELOPING: name + ".members", _OTHERWISE: name})
     wheel_install(name = name + ".install", checked = checked, replaces = ["jax-rocm*-pjrt", "jax-rocm*-plugin"], wheel = installed, **_PUBLIC)
+    for wheel in ["jaxlib", "jax_pjrt", "jax_plugin"]:
+        wheel_install(name = wheel + ".install", checked = checked, wheel = wheel, **_PUBLIC)
     wheel_python(name = name + ".python", checked = checked, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), packages = packages, wheel = name, **_PUBLIC)
     jax_lock(name = name + ".lock", checked = settings_checked([HAS_ROOTFS]), layers = _layers(), **_PUBLIC)
     jax_stop(name = name + ".stop", **_PUBLIC)

@@ -1,7 +1,7 @@
 """Declares the repositories of the stacks that bring an SDK of AMD's: `therock`, for either system, and `local`."""
 
-load("//drivers:rocm_wheels/stacks/library_table.bzl", "ROCM_LIBRARIES")
 load("//rules_rocm/private:amd_sdk.bzl", "amd_sdk", "windows_sdk")
+load("//rules_rocm/private:names.bzl", "MATH_LAYERS")
 load("//rules_rocm/private/rules:sources.bzl", "locked_info")
 load(":debian_stack.bzl", "SYSTEM_LAYER")
 load(":local.bzl", "local_rocm")
@@ -12,7 +12,7 @@ _NOTHING = "//:nothing"
 
 def _layers(math):
     # AMD ships its libraries as one piece. With the base, that holds all that torch and torchvision need too.
-    return {name: math for name in ["math", "torch", "vision"] + list(ROCM_LIBRARIES)}
+    return {name: math for name in MATH_LAYERS}
 
 def _declare_sources(prefix, lock):
     sources = {}

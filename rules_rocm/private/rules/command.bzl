@@ -1,11 +1,11 @@
 """Targets for `bazel run`."""
 
 load("@bazel_skylib//lib:shell.bzl", "shell")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmWheelInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmRunInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "driver_argv", "driver_files", "step_flags", "windows_argv")
-load(":requests.bzl", "PYTHON_ATTRS", "ROOTFS_ATTRS", "describe_rootfs")
-load(":toolchain.bzl", "TOOLCHAIN_TYPE")
+load(":requests.bzl", "PYTHON_ATTRS", "ROOTFS_ATTRS", "describe_rootfs", "layers_of")
+load(":toolchain.bzl", "TOOLCHAIN_TYPE", "joined_layers")
 
 # The script looks for its runfiles as Bazel specifies. As another target's data or tool, it uses that target's.
 _SCRIPT = """\
@@ -75,36 +75,63 @@ rocm_s3_command = rule(
     },
 )
 
-def _wheel_python_impl(ctx):
-    rootfs, rootfs_files = describe_rootfs(ctx, [ctx.attr.wheel], lambda file: file.short_path, [ctx.attr.devices] if ctx.attr.devices else [])
-    wheels = depset(ctx.files.packages, transitive = [ctx.attr.wheel[RocmWheelInfo].finished])
+def short_paths(files):
+    return [file.short_path for file in files.to_list()]
+
+def python_request(ctx, *, dependencies, tools, wheels, gfx):
+    """Describes a Python with wheels installed.
+
+    Args:
+      ctx: of a rule with IN_ROOTFS_ATTRS and the ROCm toolchain.
+      dependencies: see describe_rootfs.
+      tools: likewise.
+      wheels: a depset of the wheels, or their folders.
+      gfx: the GPU targets that they were built for.
+
+    Returns:
+      The fields of rocm_wheels.base.requests.PythonRequest, and a depset of the files that they name.
+    """
+    rootfs, rootfs_files = describe_rootfs(ctx, dependencies, lambda file: file.short_path, tools)
+    return {"gfx": gfx, "label": str(ctx.label), "rootfs": rootfs, "wheels": short_paths(wheels)}, depset(transitive = [rootfs_files, wheels])
+
+def run_step(ctx, function, fields, files):
+    """Returns the providers of a rule with IN_ROOTFS_ATTRS whose program hands a request and its arguments to a driver."""
     request = ctx.actions.declare_file(ctx.label.name + ".json")
-    ctx.actions.write(request, json.encode_indent({
-        "gfx": ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else [],
-        "label": str(ctx.label),
-        "rootfs": rootfs,
-        "wheels": [file.short_path for file in wheels.to_list()],
-    }))
+    ctx.actions.write(request, json.encode_indent(fields))
     return run_script(
         ctx,
         module = STEP_PROGRAM,
-        arguments = step_flags("sandbox.interpreter.run_python", request.short_path, ctx.file._host.short_path) + ["--"],
+        arguments = step_flags(function, request.short_path, ctx.file._host.short_path) + ["--"],
         code = ctx.attr._code,
-        files = [rootfs_files, wheels, depset([request, ctx.file._host])],
+        files = files + [depset([request, ctx.file._host])],
     )
+
+IN_ROOTFS_ATTRS = DRIVER_ATTRS | ROOTFS_ATTRS | PYTHON_ATTRS | {
+    "checked": attr.string_list(doc = "See settings_checked."),
+    "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
+}
+
+def _wheel_python_impl(ctx):
+    wheel = ctx.attr.wheel[RocmWheelInfo]
+    tools = [ctx.attr.devices] if ctx.attr.devices else []
+    wheels = depset(ctx.files.packages, transitive = [wheel.finished])
+    gfx = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else []
+    request, files = python_request(ctx, dependencies = [ctx.attr.wheel], tools = tools, wheels = wheels, gfx = gfx)
+    return run_step(ctx, "sandbox.interpreter.run_python", request, [files]) + [
+        joined_layers(layers_of(ctx.attr.layers + tools, [ctx.attr.wheel])),
+        RocmRunInfo(for_imports = wheel.for_imports, gfx = gfx, wheels = wheels),
+    ]
 
 wheel_python = rule(
     doc = "Python in the locked build environment, with a wheel and its dependencies installed.",
     implementation = _wheel_python_impl,
     executable = True,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = DRIVER_ATTRS | ROOTFS_ATTRS | PYTHON_ATTRS | {
-        "checked": attr.string_list(doc = "See settings_checked."),
+    attrs = IN_ROOTFS_ATTRS | {
         "devices": attr.label(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "packages": attr.label_list(allow_files = [".whl"], doc = "Further wheels to install."),
         "wheel": attr.label(mandatory = True),
         "_code": attr.label(default = Label("//drivers:sandbox.interpreter")),
-        "_host": attr.label(default = HOST_ANCHOR, allow_single_file = True),
     },
 )

@@ -4,12 +4,15 @@ load("//rules_rocm/private:providers.bzl", "RocmLayerInfo", "RocmToolchainInfo")
 
 TOOLCHAIN_TYPE = Label("//rules_rocm:toolchain_type")
 
+def joined_layers(below, archives = [], manifests = []):
+    """Returns the RocmLayerInfo of some files on top of a list of others."""
+    return RocmLayerInfo(
+        archives = depset(archives, transitive = [layer.archives for layer in below]),
+        manifests = depset(manifests, transitive = [layer.manifests for layer in below], order = "postorder"),
+    )
+
 def _rocm_layer_impl(ctx):
-    below = [layer[RocmLayerInfo] for layer in ctx.attr.needs]
-    return [RocmLayerInfo(
-        archives = depset(ctx.files.archives, transitive = [layer.archives for layer in below]),
-        manifests = depset(ctx.files.manifest, transitive = [layer.manifests for layer in below], order = "postorder"),
-    )]
+    return [joined_layers([layer[RocmLayerInfo] for layer in ctx.attr.needs], ctx.files.archives, ctx.files.manifest)]
 
 rocm_layer = rule(
     doc = "A set of locked packages that the drivers unpack into a rootfs.",

@@ -114,12 +114,12 @@ def test_a_missing_build_dependency_or_layer_names_the_attribute(builder):
     ("script", "hint"),
     [
         ("cmake -GNinja -Bbuild", 'add layers = ["hipblas"]'),
-        ("cc -c a.c", "If openssl/ssl.h is the project's own"),
+        ("cc -c a.c", "If fftw3.h is the project's own"),
         ("cc -shared -xc /dev/null -lrccl -lhipfft", 'add layers = ["hipfft", "rccl"]'),
     ],
 )
 def test_a_missing_package_header_or_library_gets_a_hint(builder, script, hint):
-    files = {"CMakeLists.txt": "project(a NONE)\nfind_package(hipblas REQUIRED)", "a.c": "#include <openssl/ssl.h>"}
+    files = {"CMakeLists.txt": "project(a NONE)\nfind_package(hipblas REQUIRED)", "a.c": "#include <fftw3.h>"}
     assert hint in failure_of(builder, script, files)
 
 

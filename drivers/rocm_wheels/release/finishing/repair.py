@@ -20,6 +20,7 @@ from rocm_wheels.release.finishing import search_paths
 from rocm_wheels.release.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_other_soname, needs_math_package
 from rocm_wheels.release.finishing.build_rootfs import SYSTEM_LIBRARY_FOLDERS, BuildRootfs, describe
 from rocm_wheels.release.finishing.copies import Library, forwarders
+from rocm_wheels.release.finishing.cxx_backport import BACKPORT, CXX_LIBRARY, build_backport, cxx_archive
 from rocm_wheels.release.finishing.dependencies import defined_by_dependencies, read_dependency
 from rocm_wheels.release.finishing.dlls import imports_rocm
 from rocm_wheels.release.finishing.finder import finder_content, finder_name
@@ -28,10 +29,11 @@ from rocm_wheels.release.finishing.manylinux import HostFile, oldest_policy
 from rocm_wheels.release.finishing.policy import system_libraries, tag_of_glibc
 from rocm_wheels.release.finishing.requests import FinishRequest, RepairRequest
 from rocm_wheels.release.finishing.search_paths import expanded, folder_of, part_of
-from rocm_wheels.release.finishing.summary import Bundled, Libraries, Summary
-from rocm_wheels.release.finishing.symbols import Symbols, read_symbols
+from rocm_wheels.release.finishing.summary import FROM_CONDA_FORGE, Bundled, Libraries, Summary
+from rocm_wheels.release.finishing.symbols import Import, Symbols, read_symbols
 from rocm_wheels.release.finishing.system_runtime import SystemRuntime
 from rocm_wheels.release.finishing.unversioning import drop_versions
+from rocm_wheels.sandbox import layout
 from rocm_wheels.wheel.audit.supplied import is_rocm_library
 from rocm_wheels.wheel.draft import Draft, Member, Unchanged
 from rocm_wheels.wheel.metadata import SITE, installed_path, name_and_version
@@ -70,6 +72,8 @@ class _File:
     suppliers: list[str] = field(default_factory=list)
     # The needed libraries that lie in a ROCm's own folders.
     from_rocm: list[str] = field(default_factory=list)
+    # The name of the wheel's C++ backport, if this file needs it.
+    backport: str = ""
 
     @property
     def name(self) -> str:
@@ -106,12 +110,14 @@ class _Repair:
         self._from_dependencies: dict[str, str] = {}
         self._from_rocm: set[str] = set()
         self._external: set[str] = set()
+        self._runtime = SystemRuntime(rootfs)
 
     def run(self) -> Repaired:
         files = []
         while self._pending:
             files.append(file := self._pending.popleft())
             self._supply_all(file)
+        files += self._backport(files)
         runtime_symbols = self._set_tag(files) if files or not self._draft.name.endswith("-any.whl") else []
         forwarding = self._forwarders(files)
         for file in files:
@@ -128,6 +134,33 @@ class _Repair:
         )
         return Repaired(libraries, any(file.from_rocm for file in files), runtime_symbols)
 
+    def _backport(self, files: Sequence[_File]) -> list[_File]:
+        """Adds the library that cxx_backport.py describes, if one from conda-forge needs it, and returns its file."""
+        sources = {it.member: it.package.source for it in self._bundled.values() if it.package}
+        candidates = (file for file in files if sources.get(file.member) == FROM_CONDA_FORGE and not file.from_rocm)
+        needs = [(file, late) for file in candidates if (late := self._late_cxx_imports(file))]
+        if not needs:
+            return []
+        wanted = {it.symbol for _, late in needs for it in late if it.symbol}
+        library, supplied = build_backport(wanted, self._rootfs, self._scratch / "backport")
+        self._bundled[BACKPORT] = bundled = self._add_library(BACKPORT, library, cxx_archive(self._rootfs), "")
+        for file, late in needs:
+            # A version with a symbol that cannot be had stays, so that the check of the tag refuses it.
+            lacking = {it.version for it in late if it.symbol in wanted - supplied}
+            drop_versions(
+                file.copy, file.member, {(it.library, it.version) for it in late if it.version not in lacking}
+            )
+            del file.symbols
+            file.backport = posixpath.basename(bundled.member)
+            file.suppliers.append(bundled.member)
+        self._supply_all(backport := self._pending.pop())
+        return [backport]
+
+    def _late_cxx_imports(self, file: _File) -> list[Import]:
+        limit = self._request.manylinux
+        of_cxx = (it for it in file.symbols.imports if it.library == CXX_LIBRARY)
+        return [it for it in of_cxx if limit and self._runtime.oldest_with(it.version) > limit]
+
     def _forwarders(self, files: Sequence[_File]) -> dict[str, bytes]:
         libraries = [
             Library(file.member, file.copy, file.linking.soname, content.sha256, file.suppliers)
@@ -139,7 +172,7 @@ class _Repair:
 
     def _set_tag(self, files: Sequence[_File]) -> list[str]:
         """Sets the manylinux tag, and returns the recent glibc and libstdc++ symbols that the wheel defines."""
-        runtime = SystemRuntime(self._rootfs)
+        runtime = self._runtime
         bundled = {library.member: library for library in self._bundled.values()}
         host_files = [HostFile(it.member, [*it.needed.values()], it.symbols, bundled.get(it.member)) for it in files]
         minor = oldest_policy(host_files, runtime, self._defined_by_others, self._request.manylinux)
@@ -159,7 +192,7 @@ class _Repair:
         # Drop a bundled library's own search path, which was meant for its place in the build environment.
         entries = [] if file.path_in_rootfs else search_paths.relative_entries(file.linking.search_path)
         entries = search_paths.leading_to(file.suppliers, file.member, entries)
-        change = Change(file.name if file.path_in_rootfs else file.linking.soname, file.needed)
+        change = Change(file.name if file.path_in_rootfs else file.linking.soname, file.needed, added=file.backport)
         if not file.from_rocm:
             return replace(change, rpath=entries)
         with_math = needs_math_package(self._from_rocm)
@@ -186,7 +219,8 @@ class _Repair:
         return bool(file.suppliers) or not searched.isdisjoint(map(folder_of, libraries))
 
     def _rewrite(self, file: _File, change: Change) -> None:
-        versioned = {it.library for it in file.symbols.imports} & UNVERSIONED_LIBRARIES.intersection(file.from_rocm)
+        unversioned = UNVERSIONED_LIBRARIES.intersection(file.from_rocm)
+        versioned = {(it.library, it.version) for it in file.symbols.imports if it.library in unversioned}
         is_changed = apply_change(file.copy, file.member, file.linking, change)
         if versioned:
             drop_versions(file.copy, file.member, versioned)
@@ -304,27 +338,31 @@ class _Repair:
     def _find_in_rootfs(self, file: _File, needed: str) -> str | None:
         folder, name = posixpath.split(needed)
         searched = [expanded(entry, posixpath.dirname(file.path_in_rootfs)) for entry in file.linking.search_path]
-        # The compiler's folder is last, as it may have a libgomp.so.1 that is not GCC's.
-        folders = (folder, *searched, *SYSTEM_LIBRARY_FOLDERS, *self._rootfs.compiler_library_folders)
+        # Debian may have a newer glibc's build of a library in /usr/local. The compiler's folder is last, as it may
+        # have a libgomp.so.1 that is not GCC's.
+        local = f"{layout.LOCAL}/lib"
+        folders = (folder, *searched, local, *SYSTEM_LIBRARY_FOLDERS, *self._rootfs.compiler_library_folders)
         return self._rootfs.find(name, [it for it in folders if it.startswith("/")])
 
     def _bundle(self, file: _File, name: str, path: str | None) -> Bundled:
-        linking = read_linking(self._rootfs.sandbox.on_host(path)) if path else None
-        if not path or not linking:
+        if not path or not read_linking(self._rootfs.sandbox.on_host(path)):
             through = f", through {file.path_in_rootfs}," if file.path_in_rootfs else ""
             raise UserError(
                 f"{printable(file.wanted_by or file.member)} needs{through} {printable(name)}, which is not in the "
                 "wheel, its dependencies or the stack. Have the build install it in the wheel, or leave it to the "
                 f'user\'s system with external_libraries = ["{printable(name)}"].'
             )
+        return self._add_library(name, self._rootfs.sandbox.on_host(path), path, file.wanted_by or file.member)
+
+    def _add_library(self, name: str, source: Path, path: str, wanted_by: str) -> Bundled:
+        """`path` is the file in the build environment that `source` is, or was made from."""
         # Put a hash in the name, as auditwheel does, so that no other version of the library is loaded in its place.
-        source = self._rootfs.sandbox.on_host(path)
-        stem, dot, rest = posixpath.basename(path).partition(".")
+        stem, dot, rest = source.name.partition(".")
         member = f"{self._draft.project}.libs/{stem}-{(digest := sha256_of(source))[:8]}{dot}{rest}"
-        if member not in self._draft.members:
+        if member not in self._draft.members and (linking := read_linking(source)):
             copy = Path(shutil.copyfile(source, self._scratch / f"bundled-{len(self._bundled)}"))
             self._draft.members[member] = Member(copy, executable=True)
-            self._pending.append(_File(member, copy, linking, path, file.wanted_by or file.member))
+            self._pending.append(_File(member, copy, linking, path, wanted_by))
         if owner := self._rootfs.owner(path):
             for licence, text in self._rootfs.licences(owner).items():
                 self._draft.members[f"{self._draft.dist_info}/licenses/bundled/{licence}"] = Member(text)

@@ -15,23 +15,27 @@ from rocm_wheels.wheel import elf
 _SHT_VERNEED, _SHT_VERSYM = 0x6FFFFFFE, 0x6FFFFFFF
 
 
-def drop_versions(path: Path, name: str, libraries: Collection[str]) -> None:
-    """Changes the file in place. Nothing in it moves, as the tables only shrink."""
+def drop_versions(path: Path, name: str, versions: Collection[tuple[str, str]]) -> None:
+    """Drops each (library, version), and changes the file in place. Nothing in it moves, as the tables only shrink."""
     before = read_symbols(path, name)
     with open_tables(path, name, writable=True) as tables:
         old = list(tables.needed_versions())
-        kept = [library for library in old if library.name not in libraries]
-        dropped = {version.number for library in old if library not in kept for version in library.versions}
+        dropped = {it.number for library in old for it in library.versions if (library.name, it.name) in versions}
+        rest = (
+            library._replace(versions=[it for it in library.versions if it.number not in dropped]) for library in old
+        )
+        kept = [library for library in rest if library.versions]
         entries = [UNVERSIONED if it & VERSION_NUMBER in dropped else it for it in tables.symbol_versions()]
         struct.pack_into(f"<{len(entries)}H", tables.content, tables.locate(elf.DT_VERSYM)[0], *entries)
         _write_records(tables, old, kept)
 
     after = read_symbols(path, name)
-    others = {it for it in before.imports if it.library not in libraries}
-    loosened = {Import(it.symbol) for it in before.imports if it.library in libraries}
+    others = {it for it in before.imports if (it.library, it.version) not in versions}
+    loosened = {Import(it.symbol) for it in before.imports if (it.library, it.version) in versions}
     if not others <= set(after.imports) <= others | loosened:
+        libraries = sorted({library for library, _ in versions})
         raise UserError(
-            f"the symbol versions of {', '.join(sorted(libraries))} could not be removed from {printable(name)}. "
+            f"the symbol versions of {', '.join(libraries)} could not be removed from {printable(name)}. "
             "Link it with lld or GNU ld."
         )
 

@@ -18,8 +18,12 @@ from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import shown
 
 CHANNEL_VARIABLE = "ROCM_WHEELS_CONDA_CHANNEL"
+# A wheel's users may have nothing newer than the oldest baseline.
+OLDEST_GLIBC = "2.28"
 
 _CLIENTS = ("micromamba", "mamba", "conda")
+# The channel's index gives only a package's compressed size, and the disk check needs no more than an estimate.
+_EXPANSION = 6
 
 
 class UnsolvableError(UserError):
@@ -34,6 +38,18 @@ class Package:
     version: str
     sha256: str
     size: int
+    # The names of the packages that it needs.
+    depends: tuple[str, ...]
+
+    def lock_entry(self, kind: str) -> dict[str, object]:
+        return {
+            "name": self.name,
+            "version": self.version,
+            "kind": kind,
+            "path": self.path,
+            "sha256": self.sha256,
+            "unpacked_kib": self.size * _EXPANSION >> 10,
+        }
 
 
 @functools.cache
@@ -64,7 +80,7 @@ def _channel_of_client() -> str:
 def solve(specs: Sequence[str], *, glibc: str, cache: Path | None = None) -> list[Package]:
     """Returns the packages for an x86-64 Linux with that glibc. `cache` keeps the channel's index."""
     import rattler  # noqa: PLC0415
-    from rattler.exceptions import GatewayError, SolverError  # noqa: PLC0415
+    from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError  # noqa: PLC0415
 
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
@@ -74,13 +90,20 @@ def solve(specs: Sequence[str], *, glibc: str, cache: Path | None = None) -> lis
     platforms = [rattler.Platform("linux-64"), rattler.Platform("noarch")]
     try:
         records = asyncio.run(rattler.solve([channel()], specs, gateway, platforms, virtual_packages=system))
-    except SolverError as error:
+    except (InvalidMatchSpecError, SolverError) as error:
         raise UnsolvableError(f"conda-forge cannot supply {', '.join(specs)}: {shown(str(error))}") from None
     except GatewayError as error:
         reason = shown(str(error)).partition("\n")[0]
         raise UserError(f"cannot read conda-forge's index: {reason}. Name a mirror in {CHANNEL_VARIABLE}.") from None
     return sorted(
-        Package(f"{it.subdir}/{it.file_name}", it.name.normalized, str(it.version), it.sha256.hex(), it.size or 0)
+        Package(
+            path=f"{it.subdir}/{it.file_name}",
+            name=it.name.normalized,
+            version=str(it.version),
+            sha256=it.sha256.hex(),
+            size=it.size or 0,
+            depends=tuple(re.split(r"[^\w.-]", spec)[0] for spec in it.depends),
+        )
         for it in records
         if it.sha256
     )
