@@ -17,7 +17,7 @@ from rocm_wheels.base.files import remove_tree, sha256_of, write_atomically
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.requests import BuildRequest, PrepareRequest
 from rocm_wheels.building.changes import Prepared, listing_of, preparation_of, prepare_changes, read_manifest
-from rocm_wheels.building.checks import check_torch_has_rocm
+from rocm_wheels.building.checks import check_torch
 from rocm_wheels.building.leftovers import clear_after_stop, clear_extensions, clearing_after_failure
 from rocm_wheels.building.linux.build_site import LinuxBuildSite
 from rocm_wheels.building.placeholders.guard import MisuseError, openings
@@ -55,7 +55,7 @@ class _Kept:
 
 def develop_wheel(request: DevelopRequest, host: Host, output: Path) -> None:
     label, cache = request.build.label, request.build.compile_cache
-    check_torch_has_rocm(request.build)
+    check_torch(request.build)
     with (
         reopen_workspace(host.builds, label, output) as workspace,
         shared_compiles(host, cache, workspace.folder / "shared", label=label, read_only=True) as shared,

@@ -8,14 +8,14 @@ from rocm_wheels.base.build_record import BuildRecord, build_record_file, withou
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.records import to_json
 from rocm_wheels.base.requests import BuildRequest, name_file, real_name
-from rocm_wheels.building.checks import check_torch_has_rocm, only_wheel
+from rocm_wheels.building.checks import check_torch, only_wheel
 from rocm_wheels.building.site import BuildSite, site_for_building
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox.archives import pack
 
 
 def build_wheel(request: BuildRequest, host: Host, output: Path) -> None:
-    check_torch_has_rocm(request)
+    check_torch(request)
     with site_for_building(request, host, output) as build:
         lay_out_inputs(request, build)
         run_build(request, build, build.plan(), output)

@@ -27,11 +27,11 @@ def test_a_build_that_falls_back_to_the_cpu_fails_the_audit(builder, capsys):
 
 def test_a_torch_without_rocm_is_refused_before_anything_compiles(builder, tmp_path):
     torch = write_wheel(tmp_path, "torch", {"torch/version.py": "hip = None\n"})
-    with pytest.raises(UserError, match=r"depends on torch-1.0-py3-none-any.whl, which was built without ROCm"):
+    with pytest.raises(UserError, match=r"//:tiny: torch-1.0-py3-none-any.whl was built without ROCm"):
         builder.build(LIBRARY, wheels=[torch])
     assert not (builder.host.cache / "ccache").exists()
 
-    torch = write_wheel(tmp_path, "torch", {"torch/version.py": "hip: Optional[str] = '6.4.43484'\n"})
+    torch = write_wheel(tmp_path, "torch", {"torch/version.py": "hip: Optional[str] = '7.0.51831'\n"})
     assert builder.build(LIBRARY, wheels=[torch]).gpu_code() == {"gpu.so": {"gfx942": 1}}
 
 

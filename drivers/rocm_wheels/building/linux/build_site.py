@@ -12,7 +12,7 @@ from packaging.utils import parse_wheel_filename
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.requests import BuildRequest
-from rocm_wheels.building.checks import check_sdk_serves_targets
+from rocm_wheels.building.checks import check_sdk_serves_targets, check_torch_loads
 from rocm_wheels.building.failure import where_to_look
 from rocm_wheels.building.linux.site import LinuxSite, carry_out
 from rocm_wheels.building.placeholders.copies import watching_copies
@@ -59,6 +59,7 @@ class LinuxBuildSite:
 
     def install_wheels(self) -> None:
         make_venv(self._sandbox, self._request.rootfs.sdk, self._request.wheels, with_build_tools=True)
+        check_torch_loads(self._request, self._sandbox)
 
     def plan(self, placeholders: Sequence[str] | None = None) -> Plan:
         """A tree that an earlier build ran in also holds copies of the placeholders, so its owner must name them."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
-from rocm_wheels.building.checks import check_torch_has_rocm
+from rocm_wheels.building.checks import check_torch
 from rocm_wheels.building.linux.build_site import LinuxBuildSite
 from rocm_wheels.building.linux.site import carry_out
 from rocm_wheels.building.sharding.requests import HOST, PASSES_MEMBER, SETTINGS_MEMBER, ConfigureRequest
@@ -30,7 +30,7 @@ _UNSTEADY_VARIABLES = ("MAKEFLAGS", "MFLAGS", "OLDPWD", "_")
 
 def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
     label = request.build.label
-    check_torch_has_rocm(request.build)
+    check_torch(request.build)
     with open_workspace(host.builds, label, common) as workspace:
         (recording := workspace.work / _RECORDING).mkdir()
         build = LinuxBuildSite(request.build, host, workspace)

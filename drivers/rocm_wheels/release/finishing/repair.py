@@ -21,7 +21,7 @@ from rocm_wheels.release.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_o
 from rocm_wheels.release.finishing.build_rootfs import SYSTEM_LIBRARY_FOLDERS, BuildRootfs, describe
 from rocm_wheels.release.finishing.copies import Library, forwarders
 from rocm_wheels.release.finishing.cxx_backport import BACKPORT, CXX_LIBRARY, build_backport, cxx_archive
-from rocm_wheels.release.finishing.dependencies import defined_by_dependencies, read_dependency
+from rocm_wheels.release.finishing.dependencies import defined_by_dependencies, held_by_prebuilt_torch, read_dependency
 from rocm_wheels.release.finishing.dlls import imports_rocm
 from rocm_wheels.release.finishing.finder import finder_content, finder_name
 from rocm_wheels.release.finishing.linking import Change, Linking, apply_change, read_linking
@@ -34,7 +34,7 @@ from rocm_wheels.release.finishing.symbols import Import, Symbols, read_symbols
 from rocm_wheels.release.finishing.system_runtime import SystemRuntime
 from rocm_wheels.release.finishing.unversioning import drop_versions
 from rocm_wheels.sandbox import layout
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.audit.supplied import is_rocm_library, is_torch_library
 from rocm_wheels.wheel.draft import Draft, Member, Unchanged
 from rocm_wheels.wheel.metadata import SITE, installed_path, name_and_version
 
@@ -111,6 +111,7 @@ class _Repair:
         self._from_rocm: set[str] = set()
         self._external: set[str] = set()
         self._runtime = SystemRuntime(rootfs)
+        self._held_by_torch = functools.cache(lambda name: held_by_prebuilt_torch(name, request.dependencies, scratch))
 
     def run(self) -> Repaired:
         files = []
@@ -247,6 +248,10 @@ class _Repair:
         if _LIBPYTHON.fullmatch(name) and not is_external:
             # Drop libpython except from executables: the interpreter has its symbols, and many Pythons lack the file.
             return name if file.linking.is_program else "", ""
+        # Ask for torch's copy by its file name. By its soname, the system's ROCm could be loaded beside torch's own.
+        if not is_external and not is_torch_library(name) and (path := self._held_by_torch(name)):
+            self._from_dependencies[posixpath.basename(path)] = "torch"
+            return posixpath.basename(path), path
         if self._is_rocms(name):
             if not is_external:
                 self._check_soname(file, name)
