@@ -5,6 +5,7 @@ load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "DEFAULT_IMPORTS", "finished_wheel")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load("//rules_rocm/private/rules:install.bzl", "wheel_install")
+load("//rules_rocm/private/rules:supported_gpus.bzl", "supported_gpus_condition")
 load(":names.bzl", "MATH_LAYERS")
 load(":settings.bzl", "variables_error")
 load(":steps.bzl", "BUILT_WHEEL", "build_step", "develop_step", "label_text", "layer_labels", "of_source", "prepare_step", "private_step", "settings_checked")
@@ -104,6 +105,7 @@ def rocm_wheel(
         name,
         *,
         gpu_libraries = None,
+        supported_gpus = None,
         srcs = [],
         copy_only = [],
         archive = None,
@@ -130,6 +132,8 @@ def rocm_wheel(
       gpu_libraries: by default, the wheel must hold GPU code, and each library that holds any must serve exactly the
         requested GPU targets. To say which members those must be, give patterns, in which `*` matches `/` too.
         Give `[]` for a wheel with no GPU code.
+      supported_gpus: for a project that builds only for some GPU targets, those targets, such as `["gfx90a", "gfx942"]`.
+        A GPU list with any other is refused before the source is downloaded.
       srcs: the project's files. Its top is the shallowest folder with a `pyproject.toml` or `setup.py`.
         Scripts with `#!` and ELF files are executable, whatever their mode. `glob` finds no empty folder,
         so name one that the build needs. A named folder is taken with all that it holds.
@@ -170,6 +174,7 @@ def rocm_wheel(
         gpu_libraries = gpu_libraries,
         layers = layers,
         deps = deps,
+        conditions = [] if supported_gpus == None else [supported_gpus_condition(name + ".gpus", wheel = label_text(name), supported_gpus = supported_gpus)],
         build = {"build_deps": build_deps, "config_settings": config_settings, "env": env},
         finish = {
             "external_libraries": external_libraries,
