@@ -34,7 +34,7 @@ KNOWN_PACKAGES = {
                 "cupy/cuda/thrust.*.so",
                 "cupy/random/_generator_api.*.so",
             ],
-            "layers": ["math"],
+            "layers": ["hipblas", "hipcub", "hipfft", "hiprand", "hipsparse", "rccl", "rocthrust"],
         },
         "patches": ["optional-roctracer.patch"],
         "sha256": "cfed725e612178cfbdbf62f4a3a598b60edecbbca718c0d4580c21a16ae4a62c",
@@ -51,6 +51,8 @@ KNOWN_PACKAGES = {
             },
             "gpu_libraries": ["flash_attn_2_cuda.*.so"],
             "layers": ["math"],
+            # Its kernels are composable_kernel's, and setup.py allows only these.
+            "supported_gpus": ["gfx90a", "gfx942", "gfx950"],
         },
         # It has no pyproject.toml, and names these in `setup_requires`.
         "build_requires": ["ninja", "packaging", "psutil"],
@@ -62,7 +64,7 @@ KNOWN_PACKAGES = {
         "attributes": {
             "config_settings": {"cmake.define.USE_ROCM": "ON"},
             "gpu_libraries": ["lightgbm/lib/lib_lightgbm.so"],
-            "layers": ["math"],
+            "layers": ["rccl"],
         },
         "sha256": "f8e20f682c9aabd000bcf4a7ed8aa6f473c1adfecccae34ec24e823d156f4af0",
         "version": "4.7.0",
@@ -81,7 +83,7 @@ KNOWN_PACKAGES = {
                 "cmake.define.GGML_SSE42": "ON",
             },
             "gpu_libraries": ["*/libggml-hip.so*"],
-            "layers": ["math"],
+            "layers": ["hipblas"],
         },
         "sha256": "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f",
         "version": "0.3.38",

@@ -28,8 +28,9 @@ def _torch_deps_impl(ctx):
     for file in ctx.files.packages:
         by_project.setdefault(_project(file), file)
     others = [file for file in by_project.values() if file]
-    return [RocmWheelInfo(
-        finished = depset(others, transitive = [torch.finished]),
+    finished = depset(others, transitive = [torch.finished])
+    return [DefaultInfo(files = finished), RocmWheelInfo(
+        finished = finished,
         for_imports = torch.for_imports,
         layers = layers_of(ctx.attr.layers, [ctx.attr.torch]),
         stamped = torch.stamped,
