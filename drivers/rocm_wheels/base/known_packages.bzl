@@ -57,6 +57,7 @@ KNOWN_PACKAGES = {
         # It has no pyproject.toml, and names these in `setup_requires`.
         "build_requires": ["ninja", "packaging", "psutil"],
         "needs_torch": True,
+        "patches": ["no-early-inlining.patch"],
         "sha256": "d0f9f0b08a986cdeadbffcf5ec8b3a8f514366c68ad1853d3ab061bc83cc340b",
         "version": "2.8.3.post2",
     },
