@@ -46,7 +46,7 @@ def test_bazelw_takes_bazel_from_the_path(tmp_path, names):
 def test_bazelw_passes_over_an_old_bazel_and_says_how_to_get_one(tmp_path):
     result = bazelw_with(tmp_path, {"bazel": stub("bazel", "4.2.3")})
     assert (result.returncode, result.stdout) == (1, "")
-    assert "Install micromamba" in result.stderr
+    assert "no Python 3.10 or later, and no micromamba" in result.stderr
     assert "Bazelisk" in result.stderr
     assert not (tmp_path / "home").exists()
 
