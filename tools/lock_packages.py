@@ -19,7 +19,7 @@ from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import Client
 from rocm_wheels.stacks.locking.downloads import Downloads
 from rocm_wheels.stacks.locking.index import Pages
-from rocm_wheels.stacks.locking.pip_indexes import pip_indexes, project_links
+from rocm_wheels.stacks.locking.pip_indexes import pip_places, project_links
 from rocm_wheels.wheel.metadata import fields_of, values_of
 
 REPOSITORY = Path(__file__).parents[1]
@@ -46,7 +46,7 @@ def declared_requirements(sdist: Path) -> tuple[list[str], list[str]]:
 
 def _sdist(package: KnownPackage, client: Client) -> Path:
     pages = Pages(client)
-    for index in pip_indexes(sysconfig.get_path("purelib")):
+    for index in pip_places(sysconfig.get_path("purelib")).all:
         for link in project_links(pages, index, package.name):
             if link.sha256 == package.sha256:
                 return Downloads(client, Host.from_environment(os.environ)).get(link)

@@ -27,8 +27,8 @@ From another module, write `--@rules_rocm//config:NAME`. A boolean flag takes `=
 _EXTENSION = """```starlark
 rocm = use_extension("@rules_rocm//rules_rocm:extensions.bzl", "rocm")
 ```"""
-_COMMANDS = """Run a command as `./bazelw run //:NAME -- ARGUMENTS`, or as `rocm-wheels NAME ARGUMENTS` after
-`pip install .`. `--help` lists its options."""
+_COMMANDS = """Run a command as `rocm-wheels NAME ARGUMENTS` after `pip install .`. All but `add`, `build` and `init`
+also run as `./bazelw run //:NAME -- ARGUMENTS`. `--help` lists its options."""
 
 
 class UndocumentedError(Exception):

@@ -13,6 +13,7 @@ load("//rules_rocm/private/repositories:logins.bzl", "hide_saved_logins")
 load("//rules_rocm/private/repositories:python_packages.bzl", "python_packages", "sdist")
 load("//rules_rocm/private/repositories:runtimes.bzl", "DRIVERS_PYTHON", "declare_runtimes")
 load("//rules_rocm/private/repositories:sources.bzl", "source_choice")
+load("//rules_rocm/private/repositories:therock.bzl", "git_source")
 load("//rules_rocm/private/repositories:toolchains.bzl", "toolchains_repository")
 load("//rules_rocm/private/repositories:windows.bzl", "declare_windows")
 load(":names.bzl", "SOURCES")
@@ -92,6 +93,14 @@ def _with_libraries(stack, libraries):
     """Adds conda-forge's libraries to a Linux stack. A layer of the stack's own keeps its name."""
     return stack if "error" in stack else stack | {"layers": libraries | stack["layers"]}
 
+def _declare_git_source(tag):
+    pins = {"": "{}@{}".format(tag.repository, tag.commit)} | tag.submodules
+    rows = [{"commit": pin.rpartition("@")[2], "path": path, "repository": pin.rpartition("@")[0]} for path, pin in pins.items()]
+    for row in rows:
+        if len(row["commit"]) != 40 or row["commit"].strip("0123456789abcdef") or not row["repository"]:
+            fail("rocm.git_source {}: \"{}\" is not a repository and a commit. Give all 40 digits of the commit.".format(tag.name, pins[row["path"]]))
+    git_source(name = tag.name, source = json.encode(rows[0] | {"submodules": rows[1:]}))
+
 def _rocm_impl(ctx):
     hide_saved_logins(ctx)
     tag = _root_tag(ctx, "debian")
@@ -129,6 +138,8 @@ def _rocm_impl(ctx):
             python_packages(tag.name, tag.requirements, pythons)
         for tag in module.tags.sdist:
             sdist(name = tag.name, python = DRIVERS_PYTHON, requirement = tag.requirement, sha256 = tag.sha256)
+        for tag in module.tags.git_source:
+            _declare_git_source(tag)
     return ctx.extension_metadata(reproducible = True)
 
 def _lock_tag(stack):
@@ -163,12 +174,23 @@ _sdist = tag_class(
     },
 )
 
+_git_source = tag_class(
+    doc = "Makes a repository of one git commit with its submodules, for the `archive` of rocm_wheel. `rocm-wheels add` writes it.",
+    attrs = {
+        "commit": attr.string(mandatory = True, doc = "The commit's whole ID."),
+        "name": attr.string(mandatory = True, doc = "The repository's name; `@NAME` stands for the source."),
+        "repository": attr.string(mandatory = True, doc = "A URL, or OWNER/NAME on the git host."),
+        "submodules": attr.string_dict(doc = "REPOSITORY@COMMIT for each submodule's path, those of submodules included."),
+    },
+)
+
 rocm = module_extension(
     doc = "The ROCm toolchains, the sources of the PyTorch packages, and locked Python packages.",
     implementation = _rocm_impl,
     tag_classes = {
         "debian": _lock_tag("debian"),
         "family_requirements": _family_requirements,
+        "git_source": _git_source,
         "jax": tag_class(
             doc = "Names JAX's lock. Only the root module's choice counts.",
             attrs = {"lock": attr.label(mandatory = True, doc = "A lock that //wheels:jax.lock wrote.")},

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import time
+import tomllib
 import venv
 import zipfile
 from xml.etree import ElementTree
@@ -16,13 +17,14 @@ import pytest
 
 from rocm_wheels.building.workspace import Workspace
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
-from tests.support.files import tar_bytes, write_tree, write_wheel
+from tests.support.files import REPOSITORY, tar_bytes, write_tree, write_wheel
 from tests.support.git import commit_all
 from tests.support.gpus import CPU, rocm_files, rocminfo_script
 from tests.support.index import tiny_release
 from tests.support.installers import install
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
 from tests.support.servers import serve
+from tools.registry_entry import add_entry
 
 GFX = "--@rules_rocm//config:gfx=gfx90a gfx1100"
 LOAD = 'load("@rules_rocm//rules_rocm:defs.bzl", "rocm_release", "rocm_wheel")\n'
@@ -168,7 +170,7 @@ rocm_torch_set(name = "set", torch = ":torch", packages = {"vision": ":vision"})
     write_tree(outside.workspace / "own", {"BUILD": ""})
 
 
-def test_a_module_elsewhere_takes_the_rules_from_git_and_from_a_release_archive(outside, tmp_path):
+def test_a_module_elsewhere_takes_the_rules_from_git_a_release_archive_and_a_registry(outside, tmp_path):
     rules = copy_repository(tmp_path / "rules")
     commit = commit_all(rules)
     subprocess.run(["git", "tag", "v1.2"], cwd=rules, check=True)
@@ -197,6 +199,12 @@ git_override(module_name = "rules_rocm", remote = "{rules.as_uri()}", commit = "
             write_tree(module, {"MODULE.bazel": by_archive.replace('"URL/', f'"{site.url}/')})
             bazel.run("clean")
             assert build(bazel) == from_git
+
+            add_entry(*site.files.values(), f"{site.url}/rules_rocm-v1.2.tar.gz", registry := tmp_path / "registry")
+            # The command and the module have one version.
+            version = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]["version"]
+            write_tree(module, {"MODULE.bazel": f'bazel_dep(name = "rules_rocm", version = "{version}")'})
+            assert json.loads(bazel.run("run", "//:release.matrix", f"--registry={registry.as_uri()}").stdout) == matrix
 
 
 def declare_siblings(outside, *, attributes_of_c="", pythons=None):

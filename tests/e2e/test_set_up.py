@@ -1,4 +1,4 @@
-"""bazelw, Bazelisk, pip, and the lists of each driver's code."""
+"""bazelw, Bazelisk, and the lists of each driver's code."""
 
 import hashlib
 import os
@@ -7,7 +7,6 @@ import runpy
 import shlex
 import shutil
 import subprocess
-import sys
 import tarfile
 from pathlib import Path
 
@@ -101,24 +100,6 @@ def test_under_bazelisk_a_new_server_does_not_ask_the_registry_again(bazelisk, t
         registry.requests.clear()
         subprocess.run(command, cwd=workspace, env=environment, check=True)
         assert registry.requests == []
-
-
-def test_pip_installs_a_working_command(tmp_path):
-    source = copy_repository(tmp_path / "source")
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation"]
-    subprocess.run([*pip, f"--target={tmp_path}/site", source], check=True)
-    shutil.rmtree(source)
-    environment = os.environ | {"PYTHONPATH": f"{tmp_path}/site", "ROCM_WHEELS_CACHE": str(tmp_path)}
-    command = [tmp_path / "site/bin/rocm-wheels", "progress", "--once"]
-    output = subprocess.check_output(command, env=environment, text=True, timeout=120)
-    assert output == "No build is running.\n"
-    for data in (
-        "base/gpu_table.bzl",
-        "compiling/launcher/observer.c",
-        "wheel/audit/stable_abi.txt",
-        "stacks/debian/mirrors.sh",
-    ):
-        assert (tmp_path / "site/rocm_wheels" / data).is_file()
 
 
 def test_each_module_declares_all_the_code_that_it_imports_and_no_build_step_declares_the_audit(checkout):

@@ -55,8 +55,12 @@ def serve(pages):
             is_file = isinstance(content, Path)
             self.send_header("Content-Length", str(content.stat().st_size if is_file else content[1]))
             self.end_headers()
+            if self.command == "HEAD":
+                return
             with content.open("rb") if is_file else io.BytesIO(content[0]) as body:
                 shutil.copyfileobj(body, self.wfile)
+
+        do_HEAD = do_GET
 
         def log_message(self, *_):
             pass

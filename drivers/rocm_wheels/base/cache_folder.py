@@ -29,13 +29,16 @@ class Part(NamedTuple):
 
 # The subfolders of the cache whose entries are listed and removed one by one.
 PARTS = {
+    "answers": Part("the versions and locks that `build` chose", r"[0-9a-f]{64}"),
     "builds": Part("logs, and the trees of failed builds and of the development mode", r".*-[0-9a-f]{8}"),
-    "downloads": Part("what `lock` downloaded", r"[0-9a-f]{64}|partial-\w{8}"),
+    "downloads": Part("what `lock` and `build` downloaded", r"[0-9a-f]{64}|partial-\w{8}"),
     "environments": Part("wheels that `.python` targets installed", r"([0-9a-f]{8}-)?[0-9a-f]{32}"),
     "held": Part("Python files that builds only copy", r"[0-9a-f]{16}"),
     "packages": Part("unpacked packages", r"[0-9a-f]{64}(-[\w-]+)?"),
     "roots": Part("the build environments", r"[0-9a-f]{32}"),
+    "rules": Part("the rules of the installed command", r"[0-9a-f]{16}"),
     "scratch": Part("temporary files", r"[0-9a-f]{16}"),
+    "workspaces": Part("the Bazel workspace of `build`, with its outputs", r"[0-9a-f]{16}"),
 }
 _ACTION_NAME = re.compile(r"[0-9a-f]{64}")
 # The disk cache of JAX's Bazel is locked as one entry, but its files expire one by one.

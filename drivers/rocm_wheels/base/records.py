@@ -11,7 +11,14 @@ from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 from rocm_wheels.base.errors import UserError, did_you_mean
 
 MAX_TEXT_BYTES = 16 << 20
-_KINDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+_KINDS: dict[type, str] = {
+    str: "text",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    dict: "a table",
+    list: "a list",
+}
 
 Record = TypeVar("Record")
 

@@ -5,15 +5,32 @@ import os
 import sys
 
 from rocm_wheels.base.errors import report_failures
-from rocm_wheels.cli.commands import audit, cache_env, clean, detect, diff, doctor, lock, progress, publish, reproduce
+from rocm_wheels.cli.commands import (
+    add,
+    audit,
+    build,
+    cache_env,
+    clean,
+    detect,
+    diff,
+    doctor,
+    init,
+    lock,
+    progress,
+    publish,
+    reproduce,
+)
 
 COMMANDS = {
+    "add": add,
     "audit": audit,
+    "build": build,
     "cache-env": cache_env,
     "clean": clean,
     "detect": detect,
     "diff": diff,
     "doctor": doctor,
+    "init": init,
     "lock": lock,
     "progress": progress,
     "publish": publish,

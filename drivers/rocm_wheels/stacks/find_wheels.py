@@ -25,9 +25,10 @@ def _download_command() -> Any:
     return importlib.import_module("pip._internal.commands").create_command("download")
 
 
-def _places() -> list[str]:
+def _places() -> dict[str, list[str]]:
     options, _ = _download_command().parse_args([])
-    return [*([] if options.no_index else [options.index_url, *options.extra_index_urls]), *options.find_links]
+    indexes = [] if options.no_index else [options.index_url, *options.extra_index_urls]
+    return {"indexes": indexes, "find_links": options.find_links}
 
 
 def find_wheels(requirements: str, python: str, kind: str, system: str = "Linux") -> list[dict[str, object]]:

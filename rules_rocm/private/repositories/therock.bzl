@@ -92,11 +92,12 @@ def _git_source_impl(ctx):
     source = json.decode(ctx.attr.source)
     ctx.watch(Label("//drivers:rocm_wheels/stacks/locking/export.py"))
     ctx.report_progress("Fetching {} and {} submodules".format(source["repository"], len(source["submodules"])))
-    ctx.file("BUILD.bazel", _FILEGROUP.format("archives", _ask_helper(ctx, "export", source)))
+    alias = 'alias(name = {}, actual = "archives", visibility = ["//visibility:public"])\n'.format(repr(ctx.original_name))
+    ctx.file("BUILD.bazel", _FILEGROUP.format("archives", _ask_helper(ctx, "export", source)) + alias)
     return ctx.repo_metadata(reproducible = True)
 
 git_source = repository_rule(
-    doc = "A commit as `//:archives`: a tar file of the project in one top folder, then one of each submodule at its path.",
+    doc = "A commit as `//:archives` and as `@NAME`: a tar file of the project in one top folder, then one of each submodule at its path.",
     implementation = _git_source_impl,
     attrs = {"source": attr.string(mandatory = True, doc = "A source of the lock, as JSON.")},
 )

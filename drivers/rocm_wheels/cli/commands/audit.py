@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     return refusing_bad_input(lambda: _audit(arguments))
 
 
-def _product_names(text: str) -> Names:
+def product_names(text: str) -> Names:
     """Maps each target to the product names that the user typed for it, so that the report can use them."""
     names = processors_by_name() | {processor: [processor] for processor in every_processor()}
     items = split_list(text, {lookup_key(name): found for name, found in names.items()})
@@ -58,7 +58,7 @@ def _product_names(text: str) -> Names:
 
 def _audit(arguments: argparse.Namespace) -> int:
     gfx = in_order(read_targets(",".join(arguments.gfx))) if arguments.gfx else []
-    names = _product_names(",".join(arguments.gfx)) if arguments.gfx else {}
+    names = product_names(",".join(arguments.gfx)) if arguments.gfx else {}
     allowed = allowed_codes(arguments.allow)
     page = None if arguments.html is None else Path(os.path.expanduser(arguments.html))
     if page and (page.is_dir() or not page.parent.is_dir() or page.suffix.lower() == ".whl"):

@@ -20,6 +20,7 @@ _KEPT = {
     "reproduce": "the builds that `reproduce` was told to keep",
     "sccache": "compiles; ROCM_WHEELS_COMPILE_CACHE_GIB limits it",
     "test": "the cache folder of tools/test",
+    "uv": "what uv read of pip's indexes",
 }
 _DESCRIPTIONS = {name: part.description for name, part in PARTS.items()}
 _DESCRIPTIONS |= {ACTIONS: "the disk cache of JAX's Bazel", **_KEPT}

@@ -5,7 +5,9 @@ import hashlib
 import os
 import re
 import shutil
+import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from rocm_wheels.base.cache_folder import use
@@ -34,6 +36,15 @@ def downloads_folder(host: Host) -> Path:
     return host.cache / "downloads"
 
 
+@contextlib.contextmanager
+def scratch_in_downloads(host: Host) -> Iterator[Path]:
+    """Yields a temporary folder, from which a file can be renamed into the downloads."""
+    (folder := downloads_folder(host)).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="partial-", dir=folder) as scratch:
+        use(Path(scratch))
+        yield Path(scratch)
+
+
 class Downloads:
     def __init__(self, client: Client, host: Host) -> None:
         self._client = client
@@ -52,11 +63,8 @@ class Downloads:
         return path if re.fullmatch("[0-9a-f]{64}", sha256) and path.is_file() and sha256_of(path) == sha256 else None
 
     def _download(self, link: Link) -> Path:
-        folder = downloads_folder(self._host)
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="partial-", dir=folder) as scratch:
-            use(Path(scratch))
-            partial = Path(scratch, "file")
+        with scratch_in_downloads(self._host) as scratch:
+            partial = scratch / "file"
             source = local_path(link.url)
             sha256 = _copy(source, partial) if source else self._stream(link, partial)
             if link.sha256 and link.sha256 != sha256:
@@ -64,13 +72,14 @@ class Downloads:
                     f"{shown(link.url)} has the SHA-256 {sha256}, but its publisher says {link.sha256}. "
                     "Try again, or use another copy."
                 )
-            return partial.replace(folder / sha256)
+            return partial.replace(downloads_folder(self._host) / sha256)
 
     def _stream(self, link: Link, partial: Path) -> str:
         digest = hashlib.sha256()
         with self._client.open(link.url) as response, partial.open("wb") as file:
             expected = response.length
-            print(f"Downloading {link.name}" + (f" ({expected / (1 << 20):.1f} MiB)" if expected else ""), flush=True)
+            size = f" ({expected / (1 << 20):.1f} MiB)" if expected else ""
+            print(f"Downloading {link.name}{size}", file=sys.stderr)
             self._host.require_disk(expected or 0, link.name)
             while chunk := response.read(1 << 20):
                 digest.update(chunk)

@@ -10,7 +10,7 @@ from rocm_wheels.base.web import Client, shown
 from rocm_wheels.stacks.locking.conda import CHANNEL_VARIABLE, channel
 from rocm_wheels.stacks.locking.downloads import base_of
 from rocm_wheels.stacks.locking.index import Pages, as_url, below, last_part, local_path, project_of
-from rocm_wheels.stacks.locking.pip_indexes import pip_indexes, project_links
+from rocm_wheels.stacks.locking.pip_indexes import pip_places, project_links
 
 INDEX_VARIABLE = "ROCM_WHEELS_INDEX"
 MIRROR_VARIABLE = "ROCM_WHEELS_JAX_MIRROR"
@@ -34,7 +34,7 @@ def places_of(file: Mapping[str, str], workspace: Path) -> tuple[str, list[str]]
         case kind if kind.startswith("conda"):
             variable, setting = CHANNEL_VARIABLE, channel()
         case "python":
-            return "PIP_INDEX_URL", [as_url(index, "pip's index") for index in pip_indexes(file["pip"])]
+            return "PIP_INDEX_URL", [as_url(index, "pip's index") for index in pip_places(file["pip"]).all]
         case "url":
             variable, setting = MIRROR_VARIABLE, os.environ.get(MIRROR_VARIABLE, "")
             if not setting.strip():

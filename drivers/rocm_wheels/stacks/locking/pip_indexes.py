@@ -3,6 +3,7 @@
 import functools
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
@@ -12,16 +13,27 @@ from rocm_wheels.stacks import find_wheels
 from rocm_wheels.stacks.locking.index import Link, Pages, below, project_of
 
 
+@dataclass(frozen=True)
+class PipPlaces:
+    indexes: list[str]
+    # Pages and folders of links.
+    find_links: list[str]
+
+    @property
+    def all(self) -> list[str]:
+        return [*self.indexes, *self.find_links]
+
+
 @functools.cache
-def pip_indexes(pip: str) -> list[str]:
-    """Returns the indexes, and then the pages and folders of links. `pip` is the folder that holds that package."""
+def pip_places(pip: str) -> PipPlaces:
+    """`pip` is the folder that holds that package."""
     starter = Path(sys.prefix).resolve().parent / "start_program"
     python = [str(starter), "python3"] if starter.is_file() else [sys.executable]
     result = run([*python, "-I", "-S", "-B", find_wheels.__file__, pip])
     if result.status:
         reason = shown(result.last_error or result.output.strip().rpartition("\n")[2])
         raise UserError(f"cannot read pip's settings: {reason}. Check `pip config list`.")
-    return list(json.loads(result.output))
+    return PipPlaces(**json.loads(result.output))
 
 
 def project_links(pages: Pages, place: str, project: str) -> list[Link]:

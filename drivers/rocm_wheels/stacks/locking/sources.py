@@ -59,7 +59,7 @@ def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads, system: Sys
         print(f"This {name} {obstacle['obstacle']}. torch will have no flash attention.")
     # On Windows only AOTriton's library is built, and that needs no Triton.
     is_library_alone = name == "aotriton" and system == WINDOWS
-    submodules = _submodules(tree, "", without=_AOTRITONS_TRITON if is_library_alone else "")
+    submodules = list_submodules(tree, "", without=_AOTRITONS_TRITON if is_library_alone else "")
     files: dict[str, dict[str, str]] = {}
     if name == "triton":
         files = _downloads(name, tree, downloads, system)
@@ -83,14 +83,14 @@ def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads, system: Sys
     }
 
 
-def _submodules(tree: Commit, prefix: str, without: str = "") -> list[dict[str, str]]:
+def list_submodules(tree: Commit, prefix: str = "", without: str = "") -> list[dict[str, str]]:
     def with_its_own(submodule: tuple[Entry, str]) -> list[dict[str, str]]:
         entry, repository = submodule
         path = prefix + entry.path
         try:
             with open_commit(repository, entry.object) as inner:
                 row = {"path": path, "repository": for_the_lock(repository), "commit": inner.id}
-                return [row, *_submodules(inner, f"{path}/")]
+                return [row, *list_submodules(inner, f"{path}/")]
         except UserError as error:
             raise UserError(f"the submodule {entry.path}: {error}") from error
 

@@ -59,13 +59,16 @@ def verdict_text(report: Report) -> str:
     return ", ".join([counted(faults, "fault") if faults else report.verdict, *[counted(notes, "note")] * bool(notes)])
 
 
+def fit_lines(report: Report, width: int, names: Names | None) -> Iterator[str]:
+    """Yields the lines that say where the wheel runs."""
+    asked = [(gpu_text(it.target, names), answer_text(it)) for it in report.fit.answers]
+    further = [("Also for", ", ".join(report.further_targets))] * bool(report.further_targets)
+    return _rows([*(asked if report.requested else found_gpus(report)), *report.fit.needs(), *further], width)
+
+
 def as_text(report: Report, width: int = 120, names: Names | None = None) -> str:
     """The first line is the wheel's name, and the last its verdict."""
-    lines = [report.name]
-    if not report.error:
-        asked = [(gpu_text(it.target, names), answer_text(it)) for it in report.fit.answers]
-        further = [("Also for", ", ".join(report.further_targets))] * bool(report.further_targets)
-        lines += _rows([*(asked if report.requested else found_gpus(report)), *report.fit.needs(), *further], width)
+    lines = [report.name, *([] if report.error else fit_lines(report, width, names))]
     lines += [_GAP + line for line in report.provenance]
     if report.libraries:
         lines += _table(report, width)
