@@ -10,6 +10,7 @@ import re
 import sys
 import tarfile
 from pathlib import Path
+from typing import Any
 
 from rocm_wheels.base.errors import UserError, report_failures
 from rocm_wheels.base.files import sha256_of
@@ -59,7 +60,7 @@ def add_entry(archive: Path, url: str, registry: Path) -> None:
     print(f"Wrote {folder}." + f" Name the maintainers in {metadata_file}." * (not metadata["maintainers"]))
 
 
-def _first_metadata(url: str) -> dict[str, object]:
+def _first_metadata(url: str) -> dict[str, Any]:
     on_github = re.match(r"https://github\.com/([^/]+/[^/]+)", url)
     return {
         "homepage": on_github[0] if on_github else url.rpartition("/")[0],

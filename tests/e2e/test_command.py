@@ -118,7 +118,7 @@ def test_a_setup_py_from_git_gets_what_it_asks_for_late_and_builds_again_with_no
 
     (tmp_path / path).unlink()
     installed.stop_bazel()
-    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--proc", "/proc"]
+    offline = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--unshare-pid", "--as-pid-1", "--proc", "/proc"]
     again = installed.run(*arguments, cwd=tmp_path, env=environment, under=offline)
     assert (again.stdout, "compiles" in again.stderr) == (first.stdout, False)
     assert (tmp_path / path).is_file()

@@ -1,6 +1,7 @@
 """What `init` and `add` write. The back end is not asked here, since that takes Bazel."""
 
 import ast
+import json
 import shutil
 import subprocess
 
@@ -8,11 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rocm_wheels.base.files import sha256_of
 from rocm_wheels.cli.declaring.repository import Changes
 from rocm_wheels.cli.declaring.settling import Settler
 from rocm_wheels.cli.declaring.starlark import literal
-from tests.support.files import write_tree
+from rocm_wheels.stacks.locking.conda import Package
+from tests.support.files import write_tree, write_wheel
 from tests.support.package_index import package_index, pyproject
+from tests.support.servers import serve
 
 
 @pytest.fixture
@@ -122,6 +126,9 @@ def test_a_project_at_the_top_takes_its_own_files_and_not_those_of_init(command,
     assert "./bazelw build //:tiny" in command("add", ".")
     assert target_in(repository / "BUILD.bazel")["srcs"] == [".gitignore", "pyproject.toml", "src/**"]
 
+    write_tree(repository, {"BUILD.bazel": "", "config/defaults.toml": ""})
+    assert "config/BUILD.bazel makes its folder a Bazel package" in command("add", ".", fails=True)
+
 
 def test_a_folder_that_bazel_could_not_take_whole_is_refused(command, repository, tmp_path):
     write_tree(repository / "tiny", {"pyproject.toml": pyproject(), "vendor/BUILD": "", "vendor/a.h": ""})
@@ -147,7 +154,34 @@ def test_torch_and_its_companions_come_from_its_index_and_never_from_pips(comman
     assert (target["deps"], target["requires"]) == (["@tiny_run", "@tiny_torch"], ["torch"])
 
 
+def test_a_page_of_links_without_hashes_serves_as_torchs_index(command, repository, tmp_path):
+    """AMD's repo.radeon.com publishes its wheels in this way."""
+    write_tree(repository / "tiny", {"setup.py": "import torch"})
+    torch = write_wheel(tmp_path, "torch", {"torch/version.py": "hip = '7.2.0'"}, "2.9.0+rocm7.2", ["triton"])
+    tritons = [write_wheel(tmp_path, "triton", {}, "3.5", tag=f"{it}-{it}-linux_x86_64") for it in ("cp312", "cp313")]
+    files = {f"/{wheel.name}": wheel for wheel in (torch, *tritons)}
+    with serve({**files, "/": "".join(f'<a href="{it}">{it[1:]}</a>' for it in files).encode()}) as site:
+        command("add", "./tiny", "--torch-index", f"{site.url}/")
+    lock = (repository / "tiny/wheel-locks/requirements.txt").read_text()
+    assert lock.startswith(f"--find-links {site.url}/\ntriton==3.5 \\\n    --hash=sha256:{sha256_of(tritons[1])}\n")
+
+
 @given(st.text())
 def test_any_text_stays_text_in_starlark(text):
     assert ast.literal_eval(literal({text: [text, text]})) == {text: [text, text]}
     assert "\\u" not in literal(text.replace("\\", ""))
+
+
+def test_system_libraries_of_several_projects_share_one_lock(command, repository, monkeypatch):
+    def solve(specs, **_):
+        names = [spec.split()[0] for spec in specs]
+        return [Package(f"linux-64/{name}-1-0.conda", name, "1", "0" * 64, 1, ()) for name in names]
+
+    monkeypatch.setattr("rocm_wheels.stacks.locking.libraries.solve", solve)
+    for name, library in {"a": "fftw >=1,<2", "b": "gsl, openssl"}.items():
+        command("add", write_tree(repository / name, {"pyproject.toml": pyproject(name)}), "--with", library)
+    lock = json.loads((repository / "third_party/libraries/lock.json").read_text())
+    assert lock["requested"] == {"fftw": "fftw >=1,<2", "gsl": "gsl"}
+    assert target_in(repository / "b/BUILD.bazel")["layers"] == ["gsl", "openssl"]
+    assert (repository / "MODULE.bazel").read_text().count('(lock = "//third_party/libraries:lock.json")') == 1
+    assert (repository / "third_party/libraries/BUILD.bazel").exists()

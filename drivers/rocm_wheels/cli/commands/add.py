@@ -7,7 +7,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import find_workspace
 from rocm_wheels.base.host import Host
-from rocm_wheels.cli.declaring.adding import own_files, plan_addition
+from rocm_wheels.cli.declaring.adding import libraries_lock, own_files, plan_addition
 from rocm_wheels.cli.declaring.options import add_options, read_options
 from rocm_wheels.cli.declaring.repository import uses_the_rules
 from rocm_wheels.cli.declaring.rules import find_rules
@@ -33,7 +33,7 @@ def run(arguments: argparse.Namespace) -> None:
     options = read_options(arguments, rules, python_default=_PYTHON)
     source = fetch_source(options.spec, host, left_out=own_files(top))
     with open_bazel_workspace(rules, host, options.python, options.bazel_flags) as workspace:
-        settler = Settler(source, options, rules, host, workspace, for_keeps=True)
+        settler = Settler(source, options, rules, host, workspace, libraries_lock=libraries_lock(top))
         # Find out early whether it is declared already.
         plan_addition(top, source, settler.declaration(), settler.torch, host)
         if options.torch == FROM_SOURCE:

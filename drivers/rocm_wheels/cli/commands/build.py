@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     source = fetch_source(options.spec, host, left_out=list(output.resolve().glob("*.whl")))
     flags = [f"--@rules_rocm//config:gfx={','.join(targets)}", *options.bazel_flags]
     with open_bazel_workspace(rules, host, options.python, flags) as workspace:
-        settler = Settler(source, options, rules, host, workspace, for_keeps=False)
+        settler = Settler(source, options, rules, host, workspace)
         settler.ask_back_end()
         built, report = settler.build()
         wheel = _deliver(built, output)

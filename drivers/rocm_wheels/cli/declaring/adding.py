@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.host import Host
-from rocm_wheels.cli.declaring.declaration import Declaration, repository
+from rocm_wheels.cli.declaring.declaration import Declaration, libraries_tag, repository
 from rocm_wheels.cli.declaring.repository import Changes, build_file, text_of
 from rocm_wheels.cli.declaring.sources import Source, project_files
 from rocm_wheels.cli.declaring.starlark import Code, call, literal
@@ -19,6 +19,8 @@ from rocm_wheels.stacks.locking.index import local_path
 
 # Where a project in the repository has its locks, apart from any requirements.txt of its own.
 _LOCKS = "wheel-locks/"
+_LIBRARIES_LOCK = "//third_party/libraries:lock.json"
+_LIBRARIES_TAG = re.compile(r"""^\w+\.libraries\(\s*lock\s*=\s*["']([^"']+)""", re.M)
 _BUILD_FILES = ("BUILD", "BUILD.bazel")
 _TEST_FILE = re.compile(r"(tests?)/(.*/)?(test_[^/]*|[^/]*_test)\.py")
 
@@ -27,7 +29,18 @@ def own_files(top: Path) -> list[Path]:
     """Returns what `init` and `add` write, which is no part of a project at the repository's top."""
     names = ".bazelignore .bazelrc .bazelversion MODULE.bazel MODULE.bazel.lock bazelw user.bazelrc config/BUILD.bazel"
     declared = (file.parent for file in top.glob("wheels/*/*.MODULE.bazel"))
-    return [*(top / name for name in names.split()), top / "third_party/rules_rocm", *declared]
+    return [
+        *(top / name for name in names.split()),
+        top / "third_party/rules_rocm",
+        top / "third_party/libraries",
+        *declared,
+    ]
+
+
+def libraries_lock(top: Path) -> Path:
+    """Returns the repository's lock of system libraries, or where it would be."""
+    named = _LIBRARIES_TAG.search(text_of(top / "MODULE.bazel"))
+    return top / (named[1] if named else _LIBRARIES_LOCK).replace(":", "/").lstrip("/")
 
 
 def plan_addition(
@@ -59,10 +72,22 @@ def plan_addition(
     changes.append(build_file(folder), load + call("rocm_wheel", attributes) + tests)
     for file, text in declaration.lock_files().items():
         changes.create_text(folder / locks_in / file, text)
+    for_the_module = _add_libraries(changes, declaration.libraries)
     if part := declaration.module_part(package, locks_in=locks_in, source_tag=tag):
         changes.create_text(folder / (file := f"{locks_in}{name}.MODULE.bazel"), part)
-        changes.append(top / "MODULE.bazel", f"include({literal(f'//{package}:{file}')})\n")
+        for_the_module += f"include({literal(f'//{package}:{file}')})\n"
+    changes.append(top / "MODULE.bazel", for_the_module)
     return label, changes
+
+
+def _add_libraries(changes: Changes, lock: str) -> str:
+    """Returns the lines that MODULE.bazel still needs for the lock."""
+    if lock != text_of(file := libraries_lock(changes.top)):
+        changes.extend(file, lock)
+    if not lock or _LIBRARIES_TAG.search(text_of(changes.top / "MODULE.bazel")):
+        return ""
+    changes.append(build_file(file.parent), "")
+    return libraries_tag(_LIBRARIES_LOCK)
 
 
 def _with_torch(declaration: Declaration, torch: PrebuiltTorch, top: Path, locks_folder: Path) -> Declaration:
@@ -88,7 +113,8 @@ def _source_tag(name: str, source: Source) -> str:
 
 def _glob(folder: Path, files: list[str]) -> Code:
     """Takes whole folders, so that new files count, but none of what lies beside them: it may be ignored or huge."""
-    if inner := [name for name in files if PurePosixPath(name).name in _BUILD_FILES]:
+    folders = {parent for name in files for parent in PurePosixPath(name).parents[:-1]}
+    if inner := sorted(it / name for it in folders for name in _BUILD_FILES if (folder / it / name).is_file()):
         raise UserError(
             f"{folder / inner[0]} makes its folder a Bazel package, whose files the project's target cannot take. "
             "Remove that file, or give the project's sdist or git URL."

@@ -18,6 +18,8 @@ class Declaration:
     attributes: Mapping[str, Any]
     # The text of each lock that names anything, by its key in _LOCK_FILES.
     locks: Mapping[str, str]
+    # The text of the lock of system libraries, if any is needed. A module has only one.
+    libraries: str = ""
 
     def lock_files(self) -> dict[str, str]:
         return {_LOCK_FILES[use]: text for use, text in self.locks.items()}
@@ -36,6 +38,10 @@ class Declaration:
 def repository(project: str, use: str) -> str:
     # A repository's name must start with a letter.
     return f"{'' if project[0].isalpha() else 'py_'}{project.replace('-', '_')}_{use}"
+
+
+def libraries_tag(label: str) -> str:
+    return f"{EXTENSION}rocm.libraries(lock = {literal(label)})\n"
 
 
 def module_head(rules: str) -> str:

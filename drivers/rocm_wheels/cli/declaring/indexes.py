@@ -2,13 +2,15 @@
 
 import functools
 import importlib.util
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging import tags
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from rocm_wheels.base.errors import UserError, did_you_mean
@@ -76,6 +78,21 @@ def matching(requirement: Requirement, found: Iterable[Release]) -> list[Release
 
 def is_pinned(requirement: Requirement) -> bool:
     return any(it.operator in ("==", "===") and not it.version.endswith("*") for it in requirement.specifier)
+
+
+def installs_on(file_name: str, python: str) -> bool:
+    """Tells whether the file is a wheel for this Python on any x86-64 Linux with glibc."""
+    try:
+        offered = parse_wheel_filename(file_name)[3]
+    except InvalidWheelFilename:
+        return False
+    version = tuple(map(int, python.removesuffix("t").split(".")))
+    platforms = [it.platform for it in offered if re.fullmatch("(many)?linux.*x86_64", it.platform)] or ["none"]
+    supported = {
+        *tags.cpython_tags(version, [f"cp{python.replace('.', '')}"], platforms),
+        *tags.compatible_tags(version, platforms=platforms),
+    }
+    return bool(offered & supported)
 
 
 def find_sdist(client: Client, requirement: Requirement) -> Release:

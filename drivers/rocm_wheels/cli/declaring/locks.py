@@ -15,12 +15,15 @@ from packaging.utils import canonicalize_name
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.processes import run
-from rocm_wheels.base.web import shown
+from rocm_wheels.base.web import Client, shown
 from rocm_wheels.cli.declaring.answers import recall, remember
-from rocm_wheels.cli.declaring.indexes import places
+from rocm_wheels.cli.declaring.indexes import installs_on, matching, places, releases
+from rocm_wheels.stacks.locking.downloads import Downloads
 
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.M)
+_UNHASHED = re.compile(r"^([\w.-]+==\S+)( ; .*)?(?<!\\)$", re.M)
 _NO_WHEEL = re.compile(r"no (usable )?wheels")
+_CHECK_THE_NETWORK = "Check the network and `pip config list`."
 
 
 class NoWheelError(UserError):
@@ -71,7 +74,9 @@ class Locker:
         question = (wanted, replace(self, host=Host(Path())), places())
         if not (answer := recall(_Locked, question, self.host)):
             print(f"Locking {subject}", file=sys.stderr)
-            answer = remember(_Locked(self._compile(wanted, subject)), question, self.host)
+            answer = remember(
+                _Locked(_UNHASHED.sub(self._with_hash, self._compile(wanted, subject))), question, self.host
+            )
         text = answer.text
         return (self.place.option if self.place else "") + text if pins_of(text) else ""
 
@@ -104,6 +109,15 @@ class Locker:
                 return Path(folder, "output-file").read_text(encoding="utf-8").replace("-r project", "the project")
         raise _failure(subject, self.python, result.errors)
 
+    def _with_hash(self, pin: re.Match[str]) -> str:
+        """uv gives no hash for a wheel on a server's page of links."""
+        requirement, client = Requirement(pin[1]), Client()
+        urls = [*([self.place.url] if self.place else []), *places().all]
+        found = matching(requirement, releases(client, requirement.name, urls, _CHECK_THE_NETWORK))
+        if not (links := [it.link for it in found if installs_on(it.link.name, self.python)]):
+            raise NoWheelError(f"{requirement} has no wheel for Python {self.python} on Linux. Try another --python.")
+        return f"{pin[0]} \\\n    --hash=sha256:{links[0].sha256 or Downloads(client, self.host).get(links[0]).name}"
+
     def _environment(self) -> dict[str, str]:
         """Passes the addresses here, since other users can read a command line, and an address may hold a login."""
         indexes, links = list(places().indexes), list(places().find_links)
@@ -123,7 +137,7 @@ class Locker:
 def _failure(subject: str, python: str, errors: str) -> UserError:
     reason = printable(" ".join(re.sub(r"[×╰├│─▶]|\b(error|cause):", " ", shown(errors)).split()))  # noqa: RUF001
     if "No solution found" not in reason:
-        return UserError(f"cannot lock {subject}: {reason}\nCheck the network and `pip config list`.")
+        return UserError(f"cannot lock {subject}: {reason}\n{_CHECK_THE_NETWORK}")
     reason = reason.partition("Because")[2].partition(" hint:")[0] or reason
     if _NO_WHEEL.search(reason):
         way_out = (

@@ -1,6 +1,7 @@
 """The options that `build` and `add` share."""
 
 import argparse
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ def read_options(arguments: argparse.Namespace, rules: Rules, *, python_default:
         python=rules.read_python(arguments.python.strip() or python_default),
         env=env,
         config_settings=_pairs(arguments.config_settings, "-C"),
-        libraries=[name for text in arguments.libraries for name in text.lower().replace(",", " ").split()],
+        libraries=[name for text in arguments.libraries for name in re.split(r",\s*(?=[A-Za-z])", text)],
         build_requires=arguments.build_requires,
         torch=arguments.torch.strip(),
         torch_index=arguments.torch_index.strip(),

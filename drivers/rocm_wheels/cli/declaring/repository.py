@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,11 +31,12 @@ def build_file(folder: Path) -> Path:
 
 @dataclass
 class Changes:
-    """Creates files and adds to the ends of others. It never replaces or removes what was there."""
+    """Creates files and adds to others. It never removes what was there."""
 
     top: Path
     _new: dict[Path, Callable[[Path], object]] = field(default_factory=dict)
-    _added: dict[Path, str] = field(default_factory=dict)
+    # The whole new content of each file that grows.
+    _added: dict[Path, bytes] = field(default_factory=dict)
 
     def create(self, path: Path, write: Callable[[Path], object]) -> None:
         if path.exists() or path.is_symlink():
@@ -52,7 +54,16 @@ class Changes:
             self.create_text(path, text)
         elif text:
             before = text_of(path)
-            self._added[path] = ("\n" * (not before.endswith("\n")) + "\n" * gap if before else "") + text
+            text = ("\n" * (not before.endswith("\n")) + "\n" * gap if before else "") + text
+            content = path.read_bytes()
+            self._added[path] = content + text.replace("\n", "\r\n" if b"\r\n" in content else "\n").encode()
+
+    def extend(self, path: Path, text: str) -> None:
+        """For a generated file, whose new text holds all the entries of the old."""
+        if path.exists():
+            self._added[path] = text.encode()
+        else:
+            self.create_text(path, text)
 
     def append_missing(self, path: Path, lines: list[str]) -> None:
         present = [line.strip() for line in text_of(path).splitlines()]
@@ -67,11 +78,9 @@ class Changes:
                     undo.callback(folder.rmdir)
                 undo.callback(_remove, path)
                 write(path)
-            for path, text in self._added.items():
-                content = path.read_bytes()
-                with path.open("ab") as file:
-                    undo.callback(_truncate, path, len(content))
-                    file.write(text.replace("\n", "\r\n" if b"\r\n" in content else "\n").encode())
+            for path, content in self._added.items():
+                undo.callback(_replace, path, path.read_bytes())
+                _replace(path, content)
             undo.pop_all()
         written = [f"Wrote {path.relative_to(self.top)}" for path in self._new]
         return [*written, *(f"Added to {path.relative_to(self.top)}" for path in self._added)]
@@ -83,6 +92,9 @@ def _remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-def _truncate(path: Path, size: int) -> None:
-    with path.open("r+b") as file:
-        file.truncate(size)
+def _replace(path: Path, content: bytes) -> None:
+    """Swaps the file in one step, so that a full disk or a kill cannot leave half of it. A link stays a link."""
+    with tempfile.TemporaryDirectory(dir=(path := path.resolve()).parent) as scratch:
+        (partial := Path(scratch, path.name)).write_bytes(content)
+        shutil.copymode(path, partial)
+        partial.replace(path)

@@ -26,7 +26,7 @@ _OF_BAZEL = re.compile(
     r"(INFO|ERROR|WARNING|DEBUG|FAILED|Loading|Analyzing|Computing main repo mapping): ?|\[[\d,]+ / [\d,]+\]"
     r"|Target //|Use --verbose_failures|Starting local Bazel|\s+(Fetching|currently loading)"
 )
-_OWN_LABEL = re.compile(r"//wheels/([\w-]+)(:asked)?")
+_OWN_LABEL = re.compile(r"@*//wheels/([\w-]+)(:asked)?")
 _ACTION = re.compile(r"^\[[\d,]+ / [\d,]+\] ([A-Z][^;]*)")
 
 

@@ -19,6 +19,7 @@ from rocm_wheels.building.checks import check_torch_wheel
 from rocm_wheels.cli.declaring.advice import for_the_command
 from rocm_wheels.cli.declaring.answers import recall, remember
 from rocm_wheels.cli.declaring.declaration import Declaration, repository
+from rocm_wheels.cli.declaring.libraries import choose_libraries
 from rocm_wheels.cli.declaring.locks import Locker, NoWheelError, pins_of, project_of
 from rocm_wheels.cli.declaring.options import Options
 from rocm_wheels.cli.declaring.project import Project, read_project
@@ -49,9 +50,17 @@ class Learned:
 
 class Settler:
     def __init__(
-        self, source: Source, options: Options, rules: Rules, host: Host, workspace: BazelWorkspace, *, for_keeps: bool
+        self,
+        source: Source,
+        options: Options,
+        rules: Rules,
+        host: Host,
+        workspace: BazelWorkspace,
+        *,
+        libraries_lock: Path | None = None,
     ) -> None:
-        """With `for_keeps`, the locks are for a repository: they are made anew, and serve later Pythons too."""
+        """`libraries_lock` is given for a repository, whose locks are made anew and serve later Pythons too."""
+        for_keeps = libraries_lock is not None
         self._source, self._options, self._host, self._workspace = source, options, host, workspace
         question = ("project", source.sha256, source.file_name, rules.folder)
         self.project = recall(Project, question, host) or remember(read_project(source, host), question, host)
@@ -64,6 +73,7 @@ class Settler:
         if self.torch and not any(":stack" in flag for flag in options.bazel_flags):
             placed = workspace.place(self.project.name, self.torch.file, self.torch.file_name)
             check_torch_wheel(placed, rules.default_rocm())
+        self._libraries = choose_libraries(options.libraries, host, libraries_lock)
         shipped = rules.folder / self._known.folder / "requirements.txt"
         self._locker = Locker(
             host,
@@ -120,11 +130,7 @@ class Settler:
         lists = {
             "build_deps": [f"@{repository(name, 'build')}"] * bool(build),
             "deps" if agree else "import_deps": [f"@{repository(name, 'run')}"] * bool(run),
-            "layers": [
-                *options.libraries,
-                *self._learned.libraries,
-                *([] if known.version else self.project.libraries),
-            ],
+            "layers": [*self._libraries.layers, *self._learned.libraries, *self._estimated_layers()],
             "requires": ["torch"] * (has_torch and "torch" not in map(project_of, to_run)),
         }
         if options.torch == FROM_SOURCE:
@@ -138,7 +144,18 @@ class Settler:
         attributes["env"] = {**env, **attributes.get("env", {}), **options.env}
         attributes["config_settings"] = {**attributes.get("config_settings", {}), **options.config_settings}
         locks = {use: text for use, text in {"build": build, "run": run}.items() if text}
-        return Declaration(name, {key: it for key, it in attributes.items() if it or key in known.attributes}, locks)
+        return Declaration(
+            name,
+            {key: it for key, it in attributes.items() if it or key in known.attributes},
+            locks,
+            self._libraries.lock,
+        )
+
+    def _estimated_layers(self) -> Sequence[str]:
+        # torch's headers include those of most libraries. The torch from source brings them itself.
+        if self.torch or self._options.torch:
+            return ["math"] if self.torch else []
+        return [] if self._known.version else self.project.libraries
 
     def _in_workspace(self) -> Declaration:
         declaration, name = self.declaration(), self.project.name

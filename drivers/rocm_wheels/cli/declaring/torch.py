@@ -4,19 +4,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from packaging import tags
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from rocm_wheels.base.cache_folder import use
 from rocm_wheels.base.errors import UserError, without_login
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.web import Client, shown
 from rocm_wheels.cli.declaring.answers import recall, remember
-from rocm_wheels.cli.declaring.indexes import Release, UnreachableError, is_pinned, matching, places, releases
+from rocm_wheels.cli.declaring.indexes import (
+    Release,
+    UnreachableError,
+    installs_on,
+    is_pinned,
+    matching,
+    places,
+    releases,
+)
 from rocm_wheels.cli.declaring.locks import Place
 from rocm_wheels.cli.declaring.options import Options, read_requirement
 from rocm_wheels.stacks.locking.downloads import Downloads
-from rocm_wheels.stacks.locking.index import Pages, as_url, below
+from rocm_wheels.stacks.locking.index import Pages, as_url, below, project_of
 from rocm_wheels.wheel.reader import open_wheel
 
 FROM_SOURCE = "source"
@@ -61,7 +68,7 @@ def find_torch(options: Options, host: Host) -> PrebuiltTorch | None:
 def _from_file(file: Path, index: str, python: str) -> PrebuiltTorch:
     if not file.is_file():
         raise UserError(f"--torch: there is no file at {file}. Check the path.")
-    if not _serves(file.name, python):
+    if not (project_of(file.name) == "torch" and installs_on(file.name, python)):
         raise UserError(f"--torch: {file.name} is not a wheel of torch for Python {python} on Linux. Check --python.")
     # Its companions often lie beside it.
     place = _place(index) if index else Place(file.parent.as_uri(), is_index=False)
@@ -83,9 +90,9 @@ def _from_index(text: str, index: str, python: str, host: Host) -> PrebuiltTorch
         found = list(releases(client := Client(), "torch", urls, "Check the network and --torch-index."))
     except UnreachableError as error:
         return error.fall_back_on(last)
-    usable = [it for it in found if _serves(it.link.name, python) and "rocm" in (it.version.local or "")]
+    usable = [it for it in found if installs_on(it.link.name, python) and "rocm" in (it.version.local or "")]
     # A torch that was built here carries no label until it is released.
-    usable = usable or [it for it in found if index and _serves(it.link.name, python) and not it.version.local]
+    usable = usable or [it for it in found if index and installs_on(it.link.name, python) and not it.version.local]
     if not (wanted := matching(requirement, usable)):
         raise _not_found(str(requirement), index, python, usable)
     link = wanted[0].link
@@ -103,17 +110,3 @@ def _not_found(requirement: str, index: str, python: str, usable: Sequence[Relea
     way_out = f"Its newest are {versions}." if versions else "Name an index of ROCm wheels with --torch-index."
     where = f"{shown(index)} has" if index else "pip's indexes have"
     return UserError(f"{where} no ROCm build of {requirement} for Python {python} on Linux. {way_out}")
-
-
-def _serves(file_name: str, python: str) -> bool:
-    try:
-        name, _, _, offered = parse_wheel_filename(file_name)
-    except InvalidWheelFilename:
-        return False
-    version = tuple(map(int, python.removesuffix("t").split(".")))
-    platforms = [it.platform for it in offered if "linux" in it.platform and it.platform.endswith("x86_64")] or ["none"]
-    supported = {
-        *tags.cpython_tags(version, [f"cp{python.replace('.', '')}"], platforms),
-        *tags.compatible_tags(version, platforms=platforms),
-    }
-    return name == "torch" and bool(offered & supported)

@@ -13,7 +13,7 @@ from pathlib import Path
 from rocm_wheels.base.cache_folder import use
 from rocm_wheels.base.files import locked, write_atomically
 from rocm_wheels.base.host import Host
-from rocm_wheels.cli.declaring.declaration import Declaration, module_head
+from rocm_wheels.cli.declaring.declaration import Declaration, libraries_tag, module_head
 from rocm_wheels.cli.declaring.rules import Rules
 from rocm_wheels.cli.declaring.running import run_bazel, running_steps
 from rocm_wheels.cli.declaring.starlark import call
@@ -79,7 +79,11 @@ class BazelWorkspace:
 
     def _write(self, declaration: Declaration, target: str) -> None:
         module = module_head(str(self._rules.folder)) + declaration.module_part(package_of(declaration.name))
-        _update(self._package(declaration.name), {"BUILD.bazel": _LOADS + target, **declaration.lock_files()})
+        files = {"BUILD.bazel": _LOADS + target, **declaration.lock_files()}
+        if declaration.libraries:
+            files["libraries.json"] = declaration.libraries
+            module += libraries_tag(f"//{package_of(declaration.name)}:libraries.json")
+        _update(self._package(declaration.name), files)
         _update(self._top, {"MODULE.bazel": module, ".bazelrc": _RC})
         shutil.copyfile(self._rules.folder / ".bazelversion", self._top / ".bazelversion")
 
