@@ -85,7 +85,7 @@ def with_compilers(
     if program == "sccache":
         environment |= settings["sccache_environment"]
         hidden.append("sccache")
-    python = f"{_PYTHON} -I -S -X pycache_prefix={layout.BASE_ENVIRONMENT['PYTHONPYCACHEPREFIX']}"
+    python = f"{_PYTHON} -I -S -X pycache_prefix={layout.BYTECODE}"
     for name, tool in wrappers.items():
         _write_script(tools / name, f'exec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
     for name in hidden:

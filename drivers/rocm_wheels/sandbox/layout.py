@@ -13,6 +13,7 @@ VENV = f"{WORK}/venv"
 PYTHON = f"{VENV}/bin/python"
 PREFIX = f"{WORK}/prefix"
 UNPACKED = f"{WORK}/unpacked"
+BYTECODE = f"{WORK}/pycache"
 # The journal of building/placeholders/guard.py.
 OPENINGS = f"{WORK}/openings"
 INPUTS = "/inputs"
@@ -51,7 +52,7 @@ BASE_ENVIRONMENT = {
     "PATH": f"{VENV}/bin:/usr/bin",
     "TZ": "UTC",
     # The system's folders are read-only and hold no bytecode, and source trees must stay free of it.
-    "PYTHONPYCACHEPREFIX": f"{WORK}/pycache",
+    "PYTHONPYCACHEPREFIX": BYTECODE,
 }
 
 

@@ -28,6 +28,8 @@ from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked, Wheel, load_recipe
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.bytecode import seed_bytecode
+from rocm_wheels.sandbox.store import Store
 from rocm_wheels.sandbox.venv import make_venv, wheel_mounts
 
 # Build the wheel uncompressed. The finish step compresses it later, on every core.
@@ -58,6 +60,7 @@ class LinuxBuildSite:
         self._set_up = 0.0
 
     def install_wheels(self) -> None:
+        seed_bytecode(self._sandbox, self._request.rootfs.sdk, Store(self._host.cache).packages)
         make_venv(self._sandbox, self._request.rootfs.sdk, self._request.wheels, with_build_tools=True)
         check_torch_loads(self._request, self._sandbox)
 

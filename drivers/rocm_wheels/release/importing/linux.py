@@ -21,6 +21,7 @@ from rocm_wheels.release.importing.needs import Installable, Needs
 from rocm_wheels.release.importing.symbols import defined_nowhere, libraries_in
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.sandbox.bytecode import seed_bytecode
 from rocm_wheels.sandbox.venv import make_venv
 
 TIMEOUT_SECONDS = 900
@@ -56,6 +57,7 @@ def try_imports(
         layout.on_host(work, layout.BASE_ENVIRONMENT["HOME"]).mkdir(parents=True)
         empty.mkdir()
         full = rootfs.sandbox.plus(writable={layout.WORK: work})
+        seed_bytecode(full, sdk, rootfs.store.packages)
         installed = beside.submit(make_venv, full, sdk, [wheel.path for wheel in needs.wheels])
         bare, folders = clean_rootfs(rootfs, external, empty)
         installed.result()
@@ -143,7 +145,8 @@ def _symbol_faults(sandbox: Sandbox, files: Sequence[str], definers: Iterable[Pa
 
 
 def _python_faults(sandbox: Sandbox, subject: str, arguments: Sequence[str]) -> list[str]:
-    status, lines = _run(sandbox, [layout.PYTHON, "-I", "-B", "-X", "faulthandler", *arguments])
+    options = ["-I", "-B", "-X", "faulthandler", "-X", f"pycache_prefix={layout.BYTECODE}"]
+    status, lines = _run(sandbox, [layout.PYTHON, *options, *arguments])
     if status is None:
         ending = f"did not finish in {TIMEOUT_SECONDS} s"
     elif status - 128 in signal.valid_signals():
