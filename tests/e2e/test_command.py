@@ -12,6 +12,7 @@ import pytest
 from rocm_wheels.base.files import remove_tree
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 from tests.support.files import REPOSITORY, write_tree
+from tests.support.finishing import members_of
 from tests.support.git import GitHost, Submodule
 from tests.support.package_index import package_index, pyproject
 from tests.support.projects import KERNEL
@@ -29,7 +30,8 @@ class WithHipcc(build_ext):
         self.spawn(["c++", "-shared", "kernel.o", "-L/opt/rocm/lib", "-lamdhip64", "-l" + "rocrand", "-o", output])
 
 setuptools.setup(
-    name="dynamic", version="1.0", packages=["dynamic"], setup_requires=["generator"], install_requires=["helper"],
+    name="dynamic", packages=["dynamic"], setup_requires=["generator", "setuptools_scm"], install_requires=["helper"],
+    use_scm_version=True, include_package_data=True,
     ext_modules=[setuptools.Extension("dynamic.gpu", [])], cmdclass={"build_ext": WithHipcc},
 )
 """
@@ -101,7 +103,8 @@ def test_the_package_has_the_data_files_of_its_commands(installed):
 def test_a_setup_py_from_git_gets_what_it_asks_for_late_and_builds_again_with_no_network(installed, tmp_path):
     git = GitHost(tmp_path / "git")
     vendor = Submodule("../kernels", git.commit("kernels", {"kernel.hip": KERNEL}))
-    git.commit("dynamic", {"setup.py": SETUP, "dynamic/__init__.py": "import helper", "vendor": vendor})
+    files = {"setup.py": SETUP, "dynamic/__init__.py": "import helper", "dynamic/tuning.json": "", "vendor": vendor}
+    git.git("dynamic", "tag", "v1.5", git.commit("dynamic", files))
     arguments = ["build", f"git+{git.url}/dynamic@main", "--gfx", "RX 9070 XT"]
     with package_index(tmp_path / "index") as index:
         for name in ("generator", "helper"):
@@ -115,6 +118,8 @@ def test_a_setup_py_from_git_gets_what_it_asks_for_late_and_builds_again_with_no
     path, gpu, *_ = first.stdout.splitlines()
     assert gpu.split() == ["RX", "9070", "XT", "(gfx1201)", "yes"]
     assert gpu_code_in(tmp_path / path) == ["gfx1201"]
+    assert path.startswith("dist/dynamic-1.5-")
+    assert "dynamic/tuning.json" in members_of(tmp_path / path)
 
     (tmp_path / path).unlink()
     installed.stop_bazel()
@@ -156,11 +161,12 @@ def test_in_an_empty_repository_init_and_add_lead_to_a_build_and_a_test(installe
 
     write_tree(top, {"user.bazelrc": "common --//config:gfx=MI300X"})
     with bazel_in(top, installed.cache) as bazel:
-        bazel.run("build", "//saxpy", "//wheels/other:other.prepare", "--config=ci")
+        bazel.run("build", "//saxpy", "//packages/other:other.prepare", "--config=ci")
         assert gpu_code_in(*bazel.wheels("saxpy/saxpy")) == ["gfx942"]
         assert "./other/a.py" in subprocess.check_output(
-            ["tar", "tf", top / "bazel-bin/wheels/other/other.source.tar"], text=True
+            ["tar", "tf", top / "bazel-bin/packages/other/other.source.tar"], text=True
         )
         assert "1 passed" in bazel.run("test", "//saxpy/...", "--test_output=all").stdout
+        assert "//saxpy" in bazel.run("cquery", "//:progress + //saxpy").stdout
         overridden = bazel.run("build", "//saxpy", "--//config:gfx=gfx9999", "--no//config:import_check", fails=True)
         assert "gfx9999" in overridden.stderr

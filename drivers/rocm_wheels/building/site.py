@@ -67,13 +67,13 @@ class BuildSite(Protocol):
 
 def write_files(files: Mapping[str, str], folder: Path) -> None:
     for name, text in files.items():
-        path = folder / name
+        path, content = folder / name, text.encode(errors="surrogateescape")
         # Leave an unchanged file alone: in a kept tree, a new mtime would rebuild all that depends on it.
-        if path.is_file() and path.read_bytes() == text.encode():
+        if path.is_file() and path.read_bytes() == content:
             continue
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)
-        path.write_bytes(text.encode())
+        path.write_bytes(content)
 
 
 # A step's inputs hold only its own system's modules, so that editing those of Windows rebuilds nothing on Linux.

@@ -15,6 +15,8 @@ from rocm_wheels.sandbox import layout
 
 FINISHED = "finished"
 FAILED = "failed"
+# The script that opens a shell holds the values of `env`, which may be secrets.
+_PRIVATE = 0o700
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ def open_workspace(builds: Path, label: str, output: Path) -> Iterator[Workspace
     os.umask(0o022)
     with locked(workspace.lock):
         remove_tree(workspace.folder)
+        workspace.folder.mkdir(mode=_PRIVATE)
         workspace.empty_tree()
         with _reporting(workspace, label):
             yield workspace
@@ -92,7 +95,7 @@ def reopen_workspace(builds: Path, label: str, output: Path) -> Iterator[Workspa
     workspace = _workspace_for(builds, label, output)
     os.umask(0o022)
     with locked(workspace.lock):
-        workspace.folder.mkdir(exist_ok=True)
+        workspace.folder.mkdir(mode=_PRIVATE, exist_ok=True)
         for file in (workspace.log, workspace.record):
             file.unlink(missing_ok=True)
         with _reporting(workspace, label):

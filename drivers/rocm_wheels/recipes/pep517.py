@@ -4,13 +4,16 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
+from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
 DISK_GIB = 1
 
+PRETENDED_VERSION = "SETUPTOOLS_SCM_PRETEND_VERSION"
 TARGET_LIST = "gpu-targets.lst"
+_EVERY_FILE = "graft .\n"
 # The user's value for one of these variables is appended to ours. For any other variable, it replaces ours.
 _ADDED_TO = ("CMAKE_ARGS", "CPPFLAGS", "CXXFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
 
@@ -35,7 +38,7 @@ def build(
         command.append(f"--config-setting={name}={value}")
     command += [] if check_requirements else ["--skip-dependency-check"]
     command.append(str(PurePosixPath(layout.SOURCE, folder)))
-    return Plan([command], merged, target_list_file(project))
+    return Plan([command], merged, target_list_file(project) | _tracked_files(project, folder))
 
 
 def merge_environments(*environments: Mapping[str, str]) -> dict[str, str]:
@@ -48,6 +51,15 @@ def merge_environments(*environments: Mapping[str, str]) -> dict[str, str]:
 
 def target_list_file(project: Project) -> dict[str, str]:
     return {TARGET_LIST: "".join(f"{target}\n" for target in project.gfx)}
+
+
+def _tracked_files(project: Project, folder: str) -> dict[str, str]:
+    """Stands in for setuptools-scm, which would ask git for the data files. A tree here holds only such files."""
+    top = project.source / folder
+    if PRETENDED_VERSION not in project.env or (top / "PKG-INFO").exists():
+        return {}
+    manifest = PurePosixPath(layout.SOURCE, folder, "MANIFEST.in").relative_to(layout.WORK)
+    return {str(manifest): _EVERY_FILE + read_code(top / manifest.name).removeprefix(_EVERY_FILE)}
 
 
 def _fixed_folder(project: Project, folder: str) -> dict[str, str]:

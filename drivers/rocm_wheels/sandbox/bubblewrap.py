@@ -74,7 +74,7 @@ class Sandbox:
     def on_host(self, inside: str) -> Path:
         """Returns where a path of the sandbox lies, seen from outside."""
         for point, folder in sorted({**self.writable, **self.read_only}.items(), reverse=True):
-            if Path(inside).is_relative_to(point):
+            if f"{inside}/".startswith(f"{point}/"):
                 return folder / Path(inside).relative_to(point)
         return self.rootfs / inside.lstrip("/")
 

@@ -45,6 +45,7 @@ def torch_files(hip):
         ("./extension --torch torch", "pip's indexes have no ROCm build of torch for Python 3.12"),
         ("./extension --torch-index https://me:secret@127.0.0.1/", "Put the login in ~/.netrc"),
         ("a --env GPU_TARGETS=gfx90a", "--env sets GPU_TARGETS, but --gfx alone decides"),
+        ("a --//config:gfx=gfx90a", "cannot be passed on to Bazel. Use --gfx."),
         ("a -C debug", "-C: 'debug' has no name or no value"),
         ("a --gfx 9070XTX", "is not a known GPU"),
         ("a -o file/dist", "cannot write the wheel to file/dist"),

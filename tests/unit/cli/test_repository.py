@@ -10,13 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocm_wheels.base.files import sha256_of
+from rocm_wheels.cli.declaring.folders import ignored_by_git
 from rocm_wheels.cli.declaring.repository import Changes
 from rocm_wheels.cli.declaring.settling import Settler
 from rocm_wheels.cli.declaring.starlark import literal
 from rocm_wheels.stacks.locking.conda import Package
 from tests.support.files import write_tree, write_wheel
+from tests.support.git import commit_all
 from tests.support.package_index import package_index, pyproject
 from tests.support.servers import serve
+
+REQUIREMENTS = ["helper", "unbuilt", "inhouse", "a @ git+ssh://127.0.0.1/a", "torch; sys_platform == 'darwin'"]
 
 
 @pytest.fixture
@@ -85,11 +89,11 @@ def test_add_needs_init_first(command):
 def test_add_declares_a_requirement_once_in_files_that_buildifier_accepts(command, repository, index):
     index.add_wheel("helper")
     index.add_sdist("unbuilt", "1.0")
-    index.add_sdist("tiny", "1.0", {"pyproject.toml": pyproject(project='dependencies = ["helper", "unbuilt"]')})
+    index.add_sdist("tiny", "1.0", {"pyproject.toml": pyproject(project=f"dependencies = {REQUIREMENTS}")})
     printed = command("add", "tiny", "--env", 'A=say "hi" $(x)', "-C", "b=1", "--with=rocblas,rocfft")
-    assert "./bazelw build //wheels/tiny:tiny" in printed
-    assert "goes without unbuilt" in printed
-    assert target_in(repository / "wheels/tiny/BUILD.bazel") == {
+    assert "./bazelw build //packages/tiny:tiny" in printed
+    assert "goes without unbuilt, inhouse, a" in printed
+    assert target_in(repository / "packages/tiny/BUILD.bazel") == {
         "name": "tiny",
         "archive": "@tiny_source",
         "build_deps": ["@tiny_build"],
@@ -99,11 +103,11 @@ def test_add_declares_a_requirement_once_in_files_that_buildifier_accepts(comman
         "deps": ["@tiny_run"],
     }
     written = contents(repository)
-    assert written["wheels/tiny/requirements.txt"].startswith(b"helper==1.0 \\\n    --hash=sha256:")
+    assert written["packages/tiny/requirements.txt"].startswith(b"helper==1.0 \\\n    --hash=sha256:")
     assert not [name for name, content in written.items() if b"127.0.0.1" in content]
     subprocess.run(["buildifier", "-mode=diff", "-r", repository], check=True)
 
-    assert "//wheels/tiny:tiny is declared already" in command("add", "tiny", fails=True)
+    assert "//packages/tiny:tiny is declared already" in command("add", "tiny", fails=True)
     assert contents(repository) == written
 
 
@@ -128,6 +132,19 @@ def test_a_project_at_the_top_takes_its_own_files_and_not_those_of_init(command,
 
     write_tree(repository, {"BUILD.bazel": "", "config/defaults.toml": ""})
     assert "config/BUILD.bazel makes its folder a Bazel package" in command("add", ".", fails=True)
+
+
+def test_a_clone_has_all_that_was_written_and_nothing_that_git_ignores_is_declared(command, repository, index):
+    ignored = "wheels/\nbuild/\nlib/\n.env\n*.log\n"
+    project = {"tiny/pyproject.toml": pyproject(), "tiny/src/a.py": "", "tiny/.env": "", "tiny/src/run.log": ""}
+    commit_all(write_tree(repository, {"MODULE.bazel": "", ".gitignore": ignored, **project}))
+    index.add_sdist("other", "1.0", {"pyproject.toml": pyproject("other")})
+    for arguments in (["init"], ["add", "./tiny"], ["add", "other"]):
+        assert "warning" not in command(*arguments)
+    assert ignored_by_git(repository) == ["tiny/.env", "tiny/src/run.log"]
+    declared = (repository / "tiny/BUILD.bazel").read_text()
+    assert ".env" not in declared
+    assert '"src/run.log"' in declared.partition("exclude")[2]
 
 
 def test_a_folder_that_bazel_could_not_take_whole_is_refused(command, repository, tmp_path):

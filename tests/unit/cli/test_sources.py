@@ -6,11 +6,13 @@ import tarfile
 import pytest
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.cli.declaring.indexes import places
 from rocm_wheels.cli.declaring.project import read_project
 from rocm_wheels.cli.declaring.sources import fetch_source
+from rocm_wheels.stacks.locking.pip_indexes import PipPlaces
 from tests.support.files import write_tree
 from tests.support.git import GitHost, Submodule, commit_all
-from tests.support.package_index import pyproject
+from tests.support.package_index import package_index, pyproject
 
 
 def members(source, host):
@@ -80,10 +82,49 @@ def test_a_folder_goes_without_environments_and_the_output_of_builds(tmp_path, h
 def test_git_describes_a_folders_version(tmp_path, host):
     commit = commit_all(folder := write_tree(tmp_path / "tiny", {"setup.py": ""}))
     assert fetch_source(str(folder), host).described == f"0+g{commit[:7]}"
-    subprocess.run(["git", "tag", "v1.2"], cwd=folder, check=True)
+    subprocess.run(["git", "tag", "tiny-v1.2"], cwd=folder, check=True)
     assert fetch_source(str(folder), host).described == "1.2"
+    write_tree(folder, {"setup.py": "# edited"})
+    assert fetch_source(folder.as_uri(), host).described == f"1.2+0.g{commit[:7]}.dirty"
     later = commit_all(write_tree(folder, {"a.py": ""}))
     assert fetch_source(str(folder), host).described == f"1.2+1.g{later[:7]}"
+
+
+def test_only_a_tag_gives_a_git_urls_version(tmp_path, host):
+    git = GitHost(tmp_path / "git")
+    commit = git.commit("tiny", {"setup.py": ""}, "2.0")
+    assert fetch_source(f"git+{git.url}/tiny@2.0", host).described == f"0+g{commit[:9]}"
+    git.git("tiny", "tag", "v1.3", commit)
+    assert fetch_source(f"git+{git.url}/tiny@2.0", host).described == "1.3"
+
+
+def test_a_subfolder_goes_without_what_git_ignores_unless_all_of_it_is_ignored(tmp_path, host):
+    files = {f"{folder}/{name}": "" for folder in ("python", "scratch/a") for name in ("setup.py", ".env")}
+    commit_all(top := write_tree(tmp_path / "top", {**files, ".gitignore": ".env\nscratch/"}))
+    assert members(fetch_source(f"{top}/python", host), host) == {"setup.py"}
+    assert members(fetch_source(f"{top}/scratch/a", host), host) == {"setup.py", ".env"}
+
+
+def test_a_pin_is_looked_up_again_in_another_index(index, host, tmp_path, monkeypatch):
+    index.add_sdist("tiny", "1.0")
+    first = fetch_source("tiny==1.0", host)
+    with package_index(tmp_path / "other") as other:
+        other.add_sdist("tiny", "1.0", {"setup.py": "# patched"})
+        monkeypatch.setattr("rocm_wheels.cli.declaring.indexes.pip_places", lambda _: PipPlaces([other.url], []))
+        places.cache_clear()
+        assert fetch_source("tiny==1.0", host).sha256 != first.sha256
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"setup.py": "setup()", "setup.cfg": "[options]\nname = no\n[metadata]\nversion = 1\nname = flash_attn"},
+        {"setup.py": 'PACKAGE_NAME = "flash_attn"\nsetup(\n    name=PACKAGE_NAME,\n)'},
+        {"pyproject.toml": '[tool.poetry]\nname = "flash_attn"'},
+    ],
+)
+def test_the_name_is_the_projects_and_not_its_folders(tmp_path, host, files):
+    assert read_project(fetch_source(str(write_tree(tmp_path / "clone", files)), host), host).name == "flash-attn"
 
 
 def test_a_pyproject_that_windows_saved_reads_as_a_clean_one(tmp_path, host):
@@ -98,6 +139,7 @@ def test_a_pyproject_that_windows_saved_reads_as_a_clean_one(tmp_path, host):
     ("text", "message"),
     [
         ("[project", "is not valid TOML"),
+        ("[project]\ndynamic = true", "project.dynamic must be a list"),
         ("project = 1", "project must be a table"),
         ('[build-system]\nrequires = "numpy"', "build-system.requires must be a list"),
         ('[build-system]\nrequires = ["--index-url x"]', "is not a requirement"),

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
@@ -32,6 +33,8 @@ def run(arguments: argparse.Namespace) -> None:
     rules = find_rules(host)
     options = read_options(arguments, rules, python_default=_PYTHON)
     source = fetch_source(options.spec, host, left_out=own_files(top))
+    # A folder will change, and a target cannot ask git for its version.
+    source = replace(source, described="") if source.folder else source
     with open_bazel_workspace(rules, host, options.python, options.bazel_flags) as workspace:
         settler = Settler(source, options, rules, host, workspace, libraries_lock=libraries_lock(top))
         # Find out early whether it is declared already.
@@ -44,3 +47,4 @@ def run(arguments: argparse.Namespace) -> None:
     print(*changes.apply(), sep="\n")
     python = f" --//config:python={options.python}" * (options.python != _PYTHON)
     print(f"Build it with: ./bazelw build {label} --//config:gfx=GPU{python}")
+    print(f"The wheel lands in bazel-bin/{label.strip('/:').replace(':', '/')}/.")

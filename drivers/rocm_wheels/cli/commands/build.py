@@ -47,6 +47,8 @@ def run(arguments: argparse.Namespace) -> None:
     with open_bazel_workspace(rules, host, options.python, flags) as workspace:
         settler = Settler(source, options, rules, host, workspace)
         settler.ask_back_end()
+        if layers := settler.declaration().attributes.get("layers"):
+            print(f"Building with the libraries {', '.join(layers)}", file=sys.stderr)
         built, report = settler.build()
         wheel = _deliver(built, output)
     sys.stderr.writelines(f"{line}\n" for line in report)

@@ -23,16 +23,18 @@ _BAZELW = f"""\
 # Runs Bazel, and installs it first if this machine has none.
 exec "$(dirname "$(readlink -f "${{BASH_SOURCE[0]}}")")/{RULES_FOLDER}/bazelw" "$@"
 """
+# Those that the rules' messages tell a user to run.
+_COMMANDS = ["clean", "detect", "doctor", "progress"]
 _RC = f"import %workspace%/{RULES_FOLDER}/.bazelrc"
 _ALIASES = """\
-# With these, --//config:gfx stands for --@rules_rocm//config:gfx, and so on.
+# With these, //{package}:NAME stands for @rules_rocm//{package}:NAME, as in the manual.
 [
     alias(
-        name = flag,
-        actual = "@rules_rocm//config:" + flag,
+        name = name,
+        actual = "@rules_rocm//{package}:" + name,
         tags = ["manual"],
     )
-    for flag in {}
+    for name in {names}
 ]
 """
 
@@ -56,10 +58,13 @@ def run(arguments: argparse.Namespace) -> None:
         changes.copy(top / ".bazelversion", rules.folder / ".bazelversion")
     if not uses_the_rules(top):
         changes.append(top / "MODULE.bazel", module_head(RULES_FOLDER))
-    _add_flags(changes, rules)
+    _add_aliases(
+        changes, "config", re.findall(r'_flag\(\n    name = "(\w+)"', text_of(rules.folder / "config/BUILD.bazel"))
+    )
+    _add_aliases(changes, "", _COMMANDS)
     changes.append_missing(top / ".bazelrc", [_RC])
     changes.append_missing(top / ".bazelignore", [RULES_FOLDER])
-    changes.append_missing(top / ".gitignore", ["/bazel-*", "/user.bazelrc"])
+    changes.append_missing(top / ".gitignore", ["/bazel-*", "/user.bazelrc", f"!/{RULES_FOLDER}/**"])
     print(*changes.apply() or ["Everything is in place already."], sep="\n")
     print("Next, declare a project with `rocm-wheels add SPEC`.")
 
@@ -78,11 +83,10 @@ def _write_bazelw(file: Path) -> None:
     file.chmod(0o755)
 
 
-def _add_flags(changes: Changes, rules: Rules) -> None:
-    file = build_file(changes.top / "config")
-    if "@rules_rocm//config:" in (present := text_of(file)):
+def _add_aliases(changes: Changes, package: str, names: list[str]) -> None:
+    file = build_file(changes.top / package)
+    if f'"@rules_rocm//{package}:"' in (present := text_of(file)):
         return
-    flags = re.findall(r'_flag\(\n    name = "(\w+)"', text_of(rules.folder / "config/BUILD.bazel"))
-    if own := [flag for flag in flags if re.search(rf"""\bname\s*=\s*["']{flag}["']""", present)]:
-        print(f"{file} has its own {', '.join(own)}. Write those flags as --@rules_rocm//config:NAME.")
-    changes.append(file, _ALIASES.format(literal(sorted(set(flags) - set(own)), "    ")))
+    if own := [name for name in names if re.search(rf"""\bname\s*=\s*["']{name}["']""", present)]:
+        print(f"{file} has its own {', '.join(own)}. For those of the rules, write @rules_rocm//{package}:NAME.")
+    changes.append(file, _ALIASES.format(package=package, names=literal(sorted({*names} - {*own}), "    ")))

@@ -1,4 +1,4 @@
-"""Lays a declaration out in a user's repository: beside the project if it is a folder there, and else under wheels/."""
+"""Lays a declaration out in a user's repository: beside the project if it is a folder there, and else in packages/."""
 
 import os
 import re
@@ -10,8 +10,9 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.host import Host
 from rocm_wheels.cli.declaring.declaration import Declaration, libraries_tag, repository
+from rocm_wheels.cli.declaring.folders import ignored_by_git, project_files
 from rocm_wheels.cli.declaring.repository import Changes, build_file, text_of
-from rocm_wheels.cli.declaring.sources import Source, project_files
+from rocm_wheels.cli.declaring.sources import Source
 from rocm_wheels.cli.declaring.starlark import Code, call, literal
 from rocm_wheels.cli.declaring.torch import PrebuiltTorch
 from rocm_wheels.cli.declaring.workspace import label_safe, package_of
@@ -28,7 +29,7 @@ _TEST_FILE = re.compile(r"(tests?)/(.*/)?(test_[^/]*|[^/]*_test)\.py")
 def own_files(top: Path) -> list[Path]:
     """Returns what `init` and `add` write, which is no part of a project at the repository's top."""
     names = ".bazelignore .bazelrc .bazelversion MODULE.bazel MODULE.bazel.lock bazelw user.bazelrc config/BUILD.bazel"
-    declared = (file.parent for file in top.glob("wheels/*/*.MODULE.bazel"))
+    declared = (file.parent for file in top.glob("packages/*/*.MODULE.bazel"))
     return [
         *(top / name for name in names.split()),
         top / "third_party/rules_rocm",
@@ -117,10 +118,17 @@ def _glob(folder: Path, files: list[str]) -> Code:
     if inner := sorted(it / name for it in folders for name in _BUILD_FILES if (folder / it / name).is_file()):
         raise UserError(
             f"{folder / inner[0]} makes its folder a Bazel package, whose files the project's target cannot take. "
-            "Remove that file, or give the project's sdist or git URL."
+            "Remove that file, or give the project's sdist or git URL. Without the config/BUILD.bazel of `init`, "
+            "the flags are written --@rules_rocm//config:NAME."
         )
     patterns = sorted({name.partition("/")[0] + "/**" * ("/" in name) for name in files})
-    left_out = literal(["**/*.egg-info/**", "**/__pycache__/**"], "    ")
+    # A library that was built in place must not stand in for the one that this build makes.
+    built = [] if any(name.endswith(".so") for name in files) else ["**/*.so"]
+    ignored = [
+        it + "**" * it.endswith("/") for it in ignored_by_git(folder) if f"{it.partition('/')[0]}/**" in patterns
+    ]
+    ignored = [it for it in ignored if not re.search(r"__pycache__|\.egg-info|\.so$", it)]
+    left_out = literal(sorted(["**/*.egg-info/**", "**/__pycache__/**", *built, *ignored]), "    ")
     return Code(f"glob(\n    {literal(patterns, '    ')},\n    exclude = {left_out},\n)")
 
 

@@ -20,6 +20,8 @@ from rocm_wheels.cli.declaring.answers import Answer
 from rocm_wheels.stacks.locking.index import Link, Pages, as_url, local_path
 from rocm_wheels.stacks.locking.pip_indexes import PipPlaces, pip_places, project_links
 
+CHECK_THE_NETWORK = "Check the network and `pip config list`."
+
 # These have no sdist, and are built from a locked source.
 _OF_WHEELS_PACKAGE = ("jax", "jaxlib", "torch", "torchaudio", "torchvision", "triton")
 
@@ -54,13 +56,19 @@ def _existing(places: Iterable[str]) -> list[str]:
     return [url for url in urls if not (path := local_path(url)) or path.exists()]
 
 
+def way_out_of(reason: str, otherwise: str) -> str:
+    if "certificate" not in reason.lower():
+        return otherwise
+    return "Add the server's certificate authority to the system's store. Bazel's downloads cannot use pip's `cert`."
+
+
 def releases(client: Client, name: str, urls: Sequence[str], way_out: str) -> Iterator[Release]:
     """Yields the package's wheels and sdists."""
     pages = Pages(client)
     try:
         links = [link for url in urls for link in project_links(pages, url, canonicalize_name(name))]
     except UserError as error:
-        raise UnreachableError(f"cannot look up {name}: {error}. {way_out}") from error
+        raise UnreachableError(f"cannot look up {name}: {error}. {way_out_of(str(error), way_out)}") from error
     for link in links:
         try:
             version = (parse_wheel_filename if link.name.endswith(".whl") else parse_sdist_filename)(link.name)[1]
@@ -101,7 +109,7 @@ def find_sdist(client: Client, requirement: Requirement) -> Release:
         guide = "jax" if name.startswith("jax") else "pytorch"
         raise UserError(f"{name} is built by a target of //wheels, and not by name. See docs/guides/{guide}.md.")
     urls = places().all
-    found = list(releases(client, name, urls, "Check the network and `pip config list`."))
+    found = list(releases(client, name, urls, CHECK_THE_NETWORK))
     if not found:
         hint = did_you_mean(name, known_packages())
         hint = hint if hint.endswith("?") else "Check its name and `pip config list`."

@@ -17,17 +17,15 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.base.processes import run
 from rocm_wheels.base.web import Client, shown
 from rocm_wheels.cli.declaring.answers import recall, remember
-from rocm_wheels.cli.declaring.indexes import installs_on, matching, places, releases
+from rocm_wheels.cli.declaring.indexes import CHECK_THE_NETWORK, installs_on, matching, places, releases, way_out_of
 from rocm_wheels.stacks.locking.downloads import Downloads
 
 _PIN = re.compile(r"^([\w.-]+)==(\S+)", re.M)
 _UNHASHED = re.compile(r"^([\w.-]+==\S+)( ; .*)?(?<!\\)$", re.M)
-_NO_WHEEL = re.compile(r"no (usable )?wheels")
-_CHECK_THE_NETWORK = "Check the network and `pip config list`."
 
 
-class NoWheelError(UserError):
-    """A requirement is published only as source."""
+class UnsatisfiableError(UserError):
+    """The indexes have no wheels that meet the requirements."""
 
 
 @dataclass(frozen=True)
@@ -81,11 +79,8 @@ class Locker:
         return (self.place.option if self.place else "") + text if pins_of(text) else ""
 
     def _compile(self, requirements: Sequence[str], subject: str) -> str:
-        if direct := [it for it in requirements if Requirement(it).url]:
-            raise UserError(
-                f"cannot lock {subject}: {shown(direct[0])} is a URL, and only an index's wheels are locked. Put its "
-                f"wheel in a folder that PIP_FIND_LINKS names, and pass --build-requires {project_of(direct[0])}."
-            )
+        if direct := [it for it in requirements if Requirement(it).url and applies_to(it, self.python)]:
+            raise UnsatisfiableError(f"cannot lock {subject}: {shown(direct[0])} is a URL, and only wheels are locked.")
         options = ["--generate-hashes", "--no-header", "--only-binary=:all:", "--no-config", "--color=never", "--quiet"]
         options += [f"--python={sys.executable}", f"--python-version={self.python.removesuffix('t')}", "--system-certs"]
         options += ["--universal"] if self.is_universal else ["--python-platform=x86_64-manylinux_2_28"]
@@ -94,7 +89,7 @@ class Locker:
         options += [] if places().indexes or (self.place and self.place.is_index) else ["--no-index"]
         with tempfile.TemporaryDirectory() as folder:
             files = {
-                "project": "\n".join(requirements),
+                "project": "\n".join(it for it in requirements if not Requirement(it).url),
                 "excludes": "\n".join(self.excluded),
                 "constraints": "\n".join(f"{name}=={it}" for name, it in pins_of(self.constraints).items()),
                 # uv keeps the versions that its output file already has.
@@ -113,9 +108,11 @@ class Locker:
         """uv gives no hash for a wheel on a server's page of links."""
         requirement, client = Requirement(pin[1]), Client()
         urls = [*([self.place.url] if self.place else []), *places().all]
-        found = matching(requirement, releases(client, requirement.name, urls, _CHECK_THE_NETWORK))
+        found = matching(requirement, releases(client, requirement.name, urls, CHECK_THE_NETWORK))
         if not (links := [it.link for it in found if installs_on(it.link.name, self.python)]):
-            raise NoWheelError(f"{requirement} has no wheel for Python {self.python} on Linux. Try another --python.")
+            raise UnsatisfiableError(
+                f"{requirement} has no wheel for Python {self.python} on Linux. Try another --python."
+            )
         return f"{pin[0]} \\\n    --hash=sha256:{links[0].sha256 or Downloads(client, self.host).get(links[0]).name}"
 
     def _environment(self) -> dict[str, str]:
@@ -137,20 +134,22 @@ class Locker:
 def _failure(subject: str, python: str, errors: str) -> UserError:
     reason = printable(" ".join(re.sub(r"[×╰├│─▶]|\b(error|cause):", " ", shown(errors)).split()))  # noqa: RUF001
     if "No solution found" not in reason:
-        return UserError(f"cannot lock {subject}: {reason}\n{_CHECK_THE_NETWORK}")
+        return UserError(f"cannot lock {subject}: {reason}\n{way_out_of(reason, CHECK_THE_NETWORK)}")
     reason = reason.partition("Because")[2].partition(" hint:")[0] or reason
-    if _NO_WHEEL.search(reason):
-        way_out = (
-            "Only wheels are locked. Try another --python, or put that wheel in a folder that PIP_FIND_LINKS names."
-        )
-        return NoWheelError(f"cannot lock {subject} for Python {python}, because{reason}\n{way_out}")
-    way_out = "Try another --python or another release. --build-requires replaces a build requirement of the same name."
-    return UserError(f"cannot lock {subject} for Python {python}, because{reason}\n{way_out}")
+    return UnsatisfiableError(f"cannot lock {subject} for Python {python}, because{reason}")
 
 
 def pins_of(lock: str) -> dict[str, str]:
     """Returns each project's version. Of several, the first counts."""
     return dict(reversed(_PIN.findall(lock)))
+
+
+def applies_to(requirement: str, python: str) -> bool:
+    """Tells whether a requirement's marker holds on Linux with this Python."""
+    version, marker = python.removesuffix("t"), Requirement(requirement).marker
+    return not marker or marker.evaluate(
+        {"python_version": version, "python_full_version": f"{version}.0", "extra": ""}
+    )
 
 
 def project_of(requirement: str) -> str:

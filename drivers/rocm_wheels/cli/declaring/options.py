@@ -11,6 +11,8 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.web import shown
 from rocm_wheels.cli.declaring.rules import Rules
 
+_OWN_FLAGS = re.compile(r"--[@\w]*//config:(gfx|python)\b")
+
 
 @dataclass(frozen=True)
 class Options:
@@ -51,6 +53,10 @@ def read_options(arguments: argparse.Namespace, rules: Rules, *, python_default:
     for word in arguments.other_words:
         if not word.startswith("--"):
             raise UserError(f"{shown(word)!r} is one word too many. Name one project, and write flags as --FLAG=VALUE.")
+        if own := _OWN_FLAGS.match(word):
+            raise UserError(f"{shown(word)} cannot be passed on to Bazel. Use --{own[1]}.")
+        if re.fullmatch("--(nobuild|build=.*|output_groups=.*)", word):
+            raise UserError(f"with {word}, Bazel would leave no new wheel. Leave it out.")
     for text in arguments.build_requires:
         read_requirement(text, "--build-requires")
     env = _pairs(arguments.env, "--env")

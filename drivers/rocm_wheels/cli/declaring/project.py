@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from email.parser import HeaderParser
 from pathlib import Path
+from typing import Any
 
 from packaging.utils import canonicalize_name
 
@@ -21,7 +22,8 @@ from rocm_wheels.stacks.rocm_libraries import libraries_used_by
 # What PEP 518 assumes of a project that declares nothing.
 _SETUPTOOLS = ["setuptools>=40.8.0"]
 _IMPORTS_TORCH = re.compile(r"^(import|from) torch\b", re.M)
-_NAME_IN_SETUP = re.compile(r"""\bsetup\(\s*name\s*=\s*["']([\w.-]+)["']""")
+_NAME_IN_SETUP = re.compile(r"""\bsetup\(\s*name\s*=\s*(?:["']([\w.-]+)["']|(\w+))""")
+_NAME_IN_CONFIG = re.compile(r"^\[metadata\](?:(?!^\[).)*?^name\s*[=:]\s*([\w.-]+)", re.M | re.S)
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,15 @@ def _read_tree(tree: Path, file_name: str) -> Project:
         raise UserError(f"{file} is not valid TOML: {error}. Correct it.") from error
     project, system = (from_plain(dict, declared.get(it, {}), f"{file}: {it}") for it in ("project", "build-system"))
     setup, metadata = read_code(tree / "setup.py"), HeaderParser().parsestr(read_code(tree / "PKG-INFO"))
-    in_setup = _NAME_IN_SETUP.search(setup)
     name = (
-        project.get("name") or metadata["Name"] or (in_setup[1] if in_setup else re.split(r"-\d|\.tar", file_name)[0])
+        project.get("name")
+        or metadata["Name"]
+        or _name_elsewhere(tree, declared)
+        or re.split(r"-\d|\.tar", file_name)[0]
     )
-    is_static = project and "dependencies" not in project.get("dynamic", [])
+    is_static = project and "dependencies" not in from_plain(
+        list, project.get("dynamic", []), f"{file}: project.dynamic"
+    )
     return Project(
         name=canonicalize_name(re.sub(r"[^A-Za-z0-9]+", "-", str(name)).strip("-") or "project"),
         version=str(project.get("version") or metadata["Version"] or ""),
@@ -74,6 +80,18 @@ def _read_tree(tree: Path, file_name: str) -> Project:
         is_sdist=bool(metadata["Version"]),
         libraries=libraries_used_by(tree),
     )
+
+
+def _name_elsewhere(tree: Path, declared: Mapping[str, Any]) -> object:
+    """Looks in setup.cfg, setup.py and Poetry's table."""
+    setup = read_code(tree / "setup.py")
+    found = _NAME_IN_CONFIG.search(read_code(tree / "setup.cfg")) or _NAME_IN_SETUP.search(setup)
+    if found and not found[1]:
+        found = re.search(rf"""^{found[2]}\s*=\s*["']([\w.-]+)["']""", setup, re.M)
+    match declared:
+        case {"tool": {"poetry": {"name": name}}}:
+            return name
+    return found and found[1]
 
 
 def _requirements(table: Mapping[str, object], key: str, default: list[str], where: str) -> list[str]:

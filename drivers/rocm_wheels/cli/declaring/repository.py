@@ -11,6 +11,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import remove_tree
 from rocm_wheels.base.records import read_user_text
+from rocm_wheels.cli.declaring.folders import ask_git
 
 _DEPENDENCY = re.compile(r"""^bazel_dep\([^)]*["']rules_rocm["']""", re.M)
 
@@ -83,7 +84,9 @@ class Changes:
                 _replace(path, content)
             undo.pop_all()
         written = [f"Wrote {path.relative_to(self.top)}" for path in self._new]
-        return [*written, *(f"Added to {path.relative_to(self.top)}" for path in self._added)]
+        ignored = ask_git(self.top, "check-ignore", "--", *map(str, self._new)).splitlines() if self._new else []
+        warnings = [f"warning: git ignores {path}, which a clone will need. Change .gitignore." for path in ignored]
+        return [*written, *(f"Added to {path.relative_to(self.top)}" for path in self._added), *warnings]
 
 
 def _remove(path: Path) -> None:

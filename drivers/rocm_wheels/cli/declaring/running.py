@@ -26,7 +26,7 @@ _OF_BAZEL = re.compile(
     r"(INFO|ERROR|WARNING|DEBUG|FAILED|Loading|Analyzing|Computing main repo mapping): ?|\[[\d,]+ / [\d,]+\]"
     r"|Target //|Use --verbose_failures|Starting local Bazel|\s+(Fetching|currently loading)"
 )
-_OWN_LABEL = re.compile(r"@*//wheels/([\w-]+)(:asked)?")
+_OWN_LABEL = re.compile(r"@*//packages/([\w-]+)(:asked)?")
 _ACTION = re.compile(r"^\[[\d,]+ / [\d,]+\] ([A-Z][^;]*)")
 
 
@@ -56,7 +56,7 @@ def run_bazel(
     lines = _lines_of(log)
     if bazel.returncode:
         raise BuildError("\n".join([*map(_plain, _cause(lines)[:_MAX_LINES]), f"Bazel's log: {log}"]))
-    return [_plain(line) for line in lines if re.match(r"//wheels/[\w-]+[: ](?!asked)|warning: ", line)]
+    return [_plain(line) for line in lines if re.match(r"//packages/[\w-]+[: ](?!asked)|warning: ", line)]
 
 
 def _show_progress(

@@ -15,12 +15,13 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.known_packages import KnownPackage, known_package
 from rocm_wheels.base.requests import real_name
+from rocm_wheels.base.web import shown
 from rocm_wheels.building.checks import check_torch_wheel
 from rocm_wheels.cli.declaring.advice import for_the_command
 from rocm_wheels.cli.declaring.answers import recall, remember
 from rocm_wheels.cli.declaring.declaration import Declaration, repository
 from rocm_wheels.cli.declaring.libraries import choose_libraries
-from rocm_wheels.cli.declaring.locks import Locker, NoWheelError, pins_of, project_of
+from rocm_wheels.cli.declaring.locks import Locker, UnsatisfiableError, applies_to, pins_of, project_of
 from rocm_wheels.cli.declaring.options import Options
 from rocm_wheels.cli.declaring.project import Project, read_project
 from rocm_wheels.cli.declaring.rules import Rules
@@ -28,6 +29,7 @@ from rocm_wheels.cli.declaring.running import BuildError
 from rocm_wheels.cli.declaring.sources import Source
 from rocm_wheels.cli.declaring.torch import FROM_SOURCE, WAYS_TO_NAME, find_torch
 from rocm_wheels.cli.declaring.workspace import TORCH_TARGET, BazelWorkspace
+from rocm_wheels.recipes.pep517 import PRETENDED_VERSION
 from rocm_wheels.stacks.rocm_libraries import missing_libraries
 from rocm_wheels.wheel.reader import open_wheel
 
@@ -35,6 +37,10 @@ from rocm_wheels.wheel.reader import open_wheel
 _NEVER_LOCKED = ("rocm", "torch")
 _ASK_GIT = ("hatch-vcs", "setuptools-scm")
 _MAX_QUESTIONS = 5
+_WAYS_TO_BUILD = (
+    "Only wheels are locked, from pip's indexes and the folders in PIP_FIND_LINKS. "
+    "Try another --python, or replace a requirement with --build-requires."
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ class Learned:
     build_requires: Sequence[str] = ()
     requires: Sequence[str] | None = None
     libraries: Sequence[str] = ()
+    # Requirements that could not be locked, and that the import check passed without.
+    dispensable: Sequence[str] = ()
 
 
 class Settler:
@@ -87,11 +95,18 @@ class Settler:
         )
         self._memory = ("learned", source.folder or source.sha256, replace(options, spec="", bazel_flags=()))
         self._learned = (None if for_keeps else recall(Learned, self._memory, host)) or Learned()
+        is_same = self._learned.asked_of == source.sha256
+        self._left_out = set(self._learned.dispensable if is_same else ())
 
     def ask_back_end(self) -> None:
         """Asks again after each answer that adds something, since a back end may then tell more."""
         if self._learned.asked_of == self._source.sha256:
             return
+        # Start from the last answers, whose locks need no network, unless they are what the edit corrected.
+        try:
+            self.declaration()
+        except UserError:
+            self._learned = Learned()
         for _ in range(_MAX_QUESTIONS):
             try:
                 asked = self._workspace.ask(self._in_workspace(), metadata=self.project.requires is None)
@@ -109,21 +124,29 @@ class Settler:
         while True:
             declaration = self._in_workspace()
             try:
-                return self._workspace.build(declaration)
+                built = self._workspace.build(declaration)
             except BuildError as error:
                 if "the import check of" not in str(error) or not self._learn_requirements(declaration):
                     self._add_libraries_or_raise(error)
+            else:
+                self._learn(dispensable=sorted(self._left_out))
+                return built
 
     def declaration(self) -> Declaration:
         """The source and a prebuilt torch are left to the caller, since they depend on where the target is."""
         name, options, known = self.project.name, self._options, self._known
         for_build, to_run = self._requirements()
         has_torch = bool(self.torch or options.torch)
-        if not has_torch and "torch" in map(project_of, [*for_build, *to_run]):
+        if not has_torch and any(
+            project_of(it) == "torch" and applies_to(it, options.python) for it in [*for_build, *to_run]
+        ):
             raise self._needs_torch()
         of_torch = self.torch.requires(options.python) if self.torch else []
         run = self._lock_for_running([*to_run, *of_torch])
-        build = self._locker.preferring(run).lock([*for_build, *of_torch], f"the build requirements of {name}")
+        try:
+            build = self._locker.preferring(run).lock([*for_build, *of_torch], f"the build requirements of {name}")
+        except UnsatisfiableError as error:
+            raise UserError(f"{error}\n{_WAYS_TO_BUILD}") from error
         # `deps` are installed for the build too, and one environment cannot hold two versions of a package.
         agree = all(pins_of(run).get(it, version) == version for it, version in pins_of(build).items())
         attributes: dict[str, Any] = known.wheel_attributes()
@@ -139,8 +162,8 @@ class Settler:
             attributes[key] = sorted({*attributes.get(key, []), *values})
         # Without FORCE_CUDA, many extensions look for a GPU, and then build for the CPU alone.
         env = {"FORCE_CUDA": "1"} if has_torch and not known.version else {}
-        if self._source.described and not self.project.is_sdist and {*map(project_of, for_build)} & {*_ASK_GIT}:
-            env["SETUPTOOLS_SCM_PRETEND_VERSION"] = self._source.described
+        if not self.project.is_sdist and {*map(project_of, for_build)} & {*_ASK_GIT}:
+            env[PRETENDED_VERSION] = self._source.described or "0+unversioned"
         attributes["env"] = {**env, **attributes.get("env", {}), **options.env}
         attributes["config_settings"] = {**attributes.get("config_settings", {}), **options.config_settings}
         locks = {use: text for use, text in {"build": build, "run": run}.items() if text}
@@ -183,15 +206,23 @@ class Settler:
         """Leaves out what has no wheel. The import check then tells whether the package needs it to be imported."""
         subject = f"the requirements of {self.project.name}"
         try:
-            return self._locker.lock(requirements, subject)
-        except NoWheelError:
-            return self._locker.lock(filter(self._has_wheels, requirements), subject)
+            return self._locker.lock((it for it in requirements if it not in self._left_out), subject)
+        except UnsatisfiableError as error:
+            if not (lacking := [it for it in requirements if it not in self._left_out and not self._has_wheels(it)]):
+                raise UserError(
+                    f"{error}\nNobody could install that wheel. Try another --python or release."
+                ) from error
+        print(
+            f"note: the import check goes without {shown(', '.join(lacking))}: no index has the wheels.",
+            file=sys.stderr,
+        )
+        self._left_out.update(lacking)
+        return self._lock_for_running(requirements)
 
     def _has_wheels(self, requirement: str) -> bool:
         try:
-            self._locker.lock([requirement], requirement)
-        except NoWheelError:
-            print(f"note: the import check goes without {requirement}, which has no wheel.", file=sys.stderr)
+            self._locker.lock([requirement], project_of(requirement))
+        except UnsatisfiableError:
             return False
         return True
 

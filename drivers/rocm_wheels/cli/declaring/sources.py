@@ -1,17 +1,15 @@
 """Reads SPEC, and fetches the source that it names."""
 
-import os
 import re
 import shutil
-import tarfile
 import urllib.parse
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from rocm_wheels.base.cache_folder import use
 from rocm_wheels.base.errors import UserError
@@ -20,13 +18,14 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.base.known_packages import known_package
 from rocm_wheels.base.web import Client, shown
 from rocm_wheels.cli.declaring.answers import recall, remember
-from rocm_wheels.cli.declaring.indexes import UnreachableError, find_sdist, is_pinned
+from rocm_wheels.cli.declaring.folders import pack_folder, project_files
+from rocm_wheels.cli.declaring.git_versions import version_of_commit, version_of_folder
+from rocm_wheels.cli.declaring.indexes import UnreachableError, find_sdist, is_pinned, places
 from rocm_wheels.sandbox.archives import pack, unpack_together
-from rocm_wheels.stacks.checkouts.listing import git, list_files
 from rocm_wheels.stacks.locking.downloads import Downloads, downloads_folder, scratch_in_downloads
 from rocm_wheels.stacks.locking.export import export_source
 from rocm_wheels.stacks.locking.git import for_the_lock, open_commit, repository_name
-from rocm_wheels.stacks.locking.index import Link, as_url, last_part
+from rocm_wheels.stacks.locking.index import Link, as_url, last_part, local_path
 from rocm_wheels.stacks.locking.sources import list_submodules
 
 PROJECT_FILES = ("pyproject.toml", "setup.py")
@@ -34,10 +33,6 @@ PROJECT_FILES = ("pyproject.toml", "setup.py")
 _ARCHIVE = re.compile(r".*\.(tar(\.(gz|bz2|xz))?|tgz|zip)", re.I)
 _URL = re.compile(r"[\w+]+://|\w[\w.-]*@\w[\w.-]*:")
 _COMMIT = re.compile(r"[0-9a-f]{40}")
-# A folder with one of these holds a virtual environment or a build, and no source.
-_MARKS_OF_OUTPUT = ("CMakeCache.txt", "pyvenv.cfg", "conda-meta/history", "meson-info/meson-info.json")
-# setuptools would put what an earlier build left there into the wheel.
-_LEFT_BY_SETUPTOOLS = re.compile(r"build/(lib|(lib|temp|bdist)\.[^/]*)/|(.*/)?[^/]*\.egg-info/")
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,9 @@ def fetch_source(spec: str, host: Host, *, left_out: Collection[Path] = ()) -> S
         return _local(Path(spec).expanduser().resolve(), host, left_out)
     requirement = None if _URL.match(spec) else _requirement(spec)
     url = (requirement.url or "") if requirement else spec
-    last = recall(Source, question := ("source", str(requirement or url)), host)
+    if path := local_path(url.partition("#")[0]):
+        return _local(path.resolve(), host, left_out)
+    last = recall(Source, question := ("source", url or (str(requirement), places())), host)
     if last := last if last and last.archive(host).exists() else None:
         use(last.archive(host))
         if f"@{last.commit}#" in f"{url}#" or last.sha256 in url or (requirement and is_pinned(requirement)):
@@ -115,7 +112,10 @@ def _from_url(url: str, host: Host, last: Source | None) -> Source:
         raise UserError(f"#subdirectory is not supported. Clone {shown(url)}, and give the project's folder.")
     if not url.startswith("git+") and _ARCHIVE.fullmatch(last_part(url)):
         link = Link(as_url(url, "SPEC"), Path(last_part(url)).name, fields.get("sha256", ""))
-        return Source(link.name, Downloads(Client(), host).get(link).name)
+        try:
+            return Source(link.name, Downloads(Client(), host).get(link).name)
+        except UserError as error:
+            raise UnreachableError(str(error)) from error
     url = url.removeprefix("git+")
     # An @ in the server's part belongs to a login.
     server = re.match(r"\w+://[^/]*|[^:]*:|", url)
@@ -127,8 +127,9 @@ def _from_url(url: str, host: Host, last: Source | None) -> Source:
 def _from_git(repository: str, ref: str, host: Host, last: Source | None) -> Source:
     try:
         with open_commit(repository, ref) as commit:
+            described = version_of_commit(commit.id, commit.tags())
             if last and last.commit == commit.id:
-                return last
+                return replace(last, described=described)
             submodules = list_submodules(commit)
     except UserError as error:
         raise UnreachableError(str(error)) from error
@@ -139,8 +140,6 @@ def _from_git(repository: str, ref: str, host: Host, last: Source | None) -> Sou
         pack(tree, archive := scratch / "source.tar")
         sha256 = _keep(archive, host)
     project = last_part(repository).rpartition(":")[2].removesuffix(".git")
-    version = ref if ref != "HEAD" and not _COMMIT.fullmatch(ref) and "." in ref else ""
-    described = _as_version(version) or f"0+g{commit.id[:9]}"
     return Source(f"{project}.tar", sha256, "", for_the_lock(repository), commit.id, submodules, described=described)
 
 
@@ -154,54 +153,13 @@ def _local(path: Path, host: Host, left_out: Collection[Path]) -> Source:
     with scratch_in_downloads(host) as scratch:
         if not path.is_dir():
             return Source(path.name, _keep(Path(shutil.copyfile(path, scratch / "source")), host))
-        _pack_folder(path, project_files(path, left_out), archive := scratch / "source.tar")
-        return Source(f"{path.name}.tar", _keep(archive, host), folder=str(path), described=_describe(path))
-
-
-def project_files(folder: Path, left_out: Collection[Path]) -> dict[str, os.stat_result | str]:
-    """Returns a folder's files without what git ignores, virtual environments and the output of other builds."""
-    files = list_files(folder)
-    marked = (name.removesuffix(mark) for name in files for mark in _MARKS_OF_OUTPUT if name.endswith(f"/{mark}"))
-    named = (f"{path.relative_to(folder).as_posix()}/" for path in left_out if folder in path.parents)
-    starts = (*marked, *named)
-    return {
-        name: it
-        for name, it in files.items()
-        if not f"{name}/".startswith(starts) and not _LEFT_BY_SETUPTOOLS.match(name)
-    }
-
-
-def _pack_folder(folder: Path, files: Mapping[str, os.stat_result | str], archive: Path) -> None:
-    with tarfile.open(archive, "w") as tar:
-        for name, entry in files.items():
-            member = tarfile.TarInfo(f"source/{name}")
-            if isinstance(entry, str):
-                member.type, member.linkname = tarfile.SYMTYPE, entry
-                tar.addfile(member)
-                continue
-            member.size, member.mode = entry.st_size, 0o755 if entry.st_mode & 0o100 else 0o644
-            with (folder / name).open("rb") as file:
-                tar.addfile(member, file)
-
-
-def _describe(folder: Path) -> str:
-    if not any((place / ".git").exists() for place in (folder, *folder.parents)):
-        return ""
-    text = git(folder, "describe", "--tags", "--long", "--always", "--match=*[0-9]*", may_fail=True).strip()
-    tag, distance, commit = ["", "", *text.rsplit("-", 2)][-3:]
-    if not (version := _as_version(tag)):
-        return f"0+g{commit.removeprefix('g')}" if commit else ""
-    return version if distance == "0" else f"{Version(version).public}+{distance}.{commit}"
-
-
-def _as_version(text: str) -> str:
-    try:
-        return str(Version(text))
-    except InvalidVersion:
-        return ""
+        pack_folder(path, project_files(path, left_out), archive := scratch / "source.tar")
+        return Source(f"{path.name}.tar", _keep(archive, host), folder=str(path), described=version_of_folder(path))
 
 
 def _keep(archive: Path, host: Host) -> str:
     use(kept := downloads_folder(host) / sha256_of(archive))
+    # A folder may hold files that only its owner can read.
+    archive.chmod(0o600)
     archive.replace(kept)
     return kept.name

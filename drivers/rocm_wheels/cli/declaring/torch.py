@@ -61,17 +61,17 @@ def find_torch(options: Options, host: Host) -> PrebuiltTorch | None:
     if "://" in options.torch:
         raise UserError(f"--torch is the URL {shown(options.torch)}. Download that wheel, or use --torch-index.")
     if options.torch.endswith(".whl"):
-        return _from_file(Path(options.torch).expanduser().absolute(), index, options.python)
+        return _from_file(Path(options.torch).expanduser().absolute(), index, options.python, host)
     return _from_index(options.torch or "torch", index, options.python, host)
 
 
-def _from_file(file: Path, index: str, python: str) -> PrebuiltTorch:
+def _from_file(file: Path, index: str, python: str, host: Host) -> PrebuiltTorch:
     if not file.is_file():
         raise UserError(f"--torch: there is no file at {file}. Check the path.")
     if not (project_of(file.name) == "torch" and installs_on(file.name, python)):
         raise UserError(f"--torch: {file.name} is not a wheel of torch for Python {python} on Linux. Check --python.")
     # Its companions often lie beside it.
-    place = _place(index) if index else Place(file.parent.as_uri(), is_index=False)
+    place = _place(index, host) if index else Place(file.parent.as_uri(), is_index=False)
     return PrebuiltTorch(file, file.name, place)
 
 
@@ -79,7 +79,7 @@ def _from_index(text: str, index: str, python: str, host: Host) -> PrebuiltTorch
     requirement = read_requirement(f"torch=={text}" if text[0].isdigit() else text, "--torch")
     if canonicalize_name(requirement.name) != "torch":
         raise UserError(f"--torch is {text!r}. Give a wheel's path, a requirement such as torch==2.9.1, or `source`.")
-    question = ("torch", str(requirement), index, python)
+    question = ("torch", str(requirement), index or places(), python)
     last = recall(PrebuiltTorch, question, host)
     if last := last if last and last.file.exists() else None:
         use(last.file)
@@ -96,13 +96,15 @@ def _from_index(text: str, index: str, python: str, host: Host) -> PrebuiltTorch
     if not (wanted := matching(requirement, usable)):
         raise _not_found(str(requirement), index, python, usable)
     link = wanted[0].link
-    torch = PrebuiltTorch(Downloads(client, host).get(link), link.name, _place(index) if index else None)
+    torch = PrebuiltTorch(Downloads(client, host).get(link), link.name, _place(index, host) if index else None)
     return remember(torch, question, host)
 
 
-def _place(url: str) -> Place:
+def _place(url: str, host: Host) -> Place:
     """An index has a page for each project. Anything else is taken as one page of links."""
-    return Place(url, is_index=bool(Pages(Client()).links(below(url, "torch/"))))
+    if known := recall(Place, question := ("place", url), host):
+        return known
+    return remember(Place(url, is_index=bool(Pages(Client()).links(below(url, "torch/")))), question, host)
 
 
 def _not_found(requirement: str, index: str, python: str, usable: Sequence[Release]) -> UserError:

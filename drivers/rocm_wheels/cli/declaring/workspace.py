@@ -25,7 +25,10 @@ _LOADS = """\
 load("@rules_rocm//rules_rocm:defs.bzl", "rocm_wheel")
 load("@rules_rocm//rules_rocm/private:requirements.bzl", "asked_requirements")
 """
-_RC = "common --experimental_repository_cache_hardlinks\n"
+# The wheel is taken from bazel-bin, so no rc file may move that.
+_LAST_FLAGS = ("--symlink_prefix=bazel-", "--experimental_convenience_symlinks=normal")
+# The user never started this server, so it should not keep its memory for hours.
+_IDLE = "--max_idle_secs=900"
 _AFFECT_REQUIREMENTS = ("archive", "build_deps", "config_settings", "deps", "env", "layers", "patches")
 # Bazel takes only some characters in a file's label.
 _UNSAFE = re.compile(r"[^\w.+-]", re.ASCII)
@@ -84,14 +87,15 @@ class BazelWorkspace:
             files["libraries.json"] = declaration.libraries
             module += libraries_tag(f"//{package_of(declaration.name)}:libraries.json")
         _update(self._package(declaration.name), files)
-        _update(self._top, {"MODULE.bazel": module, ".bazelrc": _RC})
+        rc = (self._rules.folder / ".bazelrc").read_text(encoding="utf-8").replace("--//", "--@rules_rocm//")
+        _update(self._top, {"MODULE.bazel": module, ".bazelrc": rc})
         shutil.copyfile(self._rules.folder / ".bazelversion", self._top / ".bazelversion")
 
     def _build(self, declaration: Declaration, target: str, activity: str) -> list[str]:
-        command = [str(self._rules.folder / "bazelw"), f"--output_base={self._folder / 'bazel'}", "build"]
-        command += [f"//{package_of(declaration.name)}:{target}", *self._flags]
+        command = [str(self._rules.folder / "bazelw"), f"--output_base={self._folder / 'bazel'}", _IDLE, "build"]
+        command += [f"//{package_of(declaration.name)}:{target}", *self._flags, *_LAST_FLAGS]
         builds_torch = TORCH_TARGET in declaration.attributes.get("deps", [])
-        labels = ("//wheels/", *(("//wheels:torch", "the library ") if builds_torch else ()))
+        labels = (f"//{package_of(declaration.name)}", *(("//wheels:torch", "the library ") if builds_torch else ()))
         log = self._folder / f"{declaration.name}.log"
         return run_bazel(
             command, self._top, log=log, activity=activity, steps=lambda: running_steps(self._host, labels)
@@ -103,8 +107,8 @@ def label_safe(file_name: str) -> str:
 
 
 def package_of(project: str) -> str:
-    # Bazel reserves a few names, such as `external`, at the top.
-    return f"wheels/{project}"
+    # Not wheels/, which the usual .gitignore of a Python project leaves out.
+    return f"packages/{project}"
 
 
 def _update(folder: Path, files: Mapping[str, str]) -> None:

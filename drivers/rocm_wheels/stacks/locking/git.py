@@ -159,6 +159,11 @@ class Commit:
             return ""
         return self._run("cat-file", "blob", entry.object).removeprefix("\ufeff").strip()
 
+    def tags(self) -> list[str]:
+        """Returns the names of the server's tags that lead to this commit."""
+        rows = (row.split("\t") for row in self._run("ls-remote", "--tags", "origin").splitlines())
+        return [ref.removeprefix("refs/tags/").removesuffix("^{}") for id, ref in rows if id == self.id]
+
     def submodules(self) -> Iterator[tuple[Entry, str]]:
         """Yields each submodule with its repository. Like git, it skips those that .gitmodules omits."""
         links = [entry for entry in self.entries.values() if entry.is_submodule]
