@@ -26,12 +26,14 @@ _ERRORS = (
     re.compile(r"^CMake Error"),
 )
 _AFTERMATH = re.compile(r"^(\[\d+/\d+\] |ninja: build stopped|\d+ (warning|error)s? .*generated|-- )")
+# `python -m build` suggests options that our users cannot pass.
+_TIP_OF_BUILD = "TIP pass --"
 _OUT_OF_MEMORY = re.compile(r"unable to execute command: Killed|LLVM ERROR: out of memory|Cannot allocate memory")
 _HINTS = (
     (
         re.compile(
             r"Could(n't| not) (resolve host|connect to server)|Network is unreachable|Connection refused"
-            r"|Temporary failure in name resolution|Name or service not known",
+            r"|Temporary failure in name resolution|Name or service not known|remote helper 'https?' aborted",
             re.I,
         ),
         "The build tried to use the network, and it has none. Fetch the file with Bazel's http_file and a "
@@ -85,7 +87,7 @@ def _missing_hints(log: str, excerpt: Sequence[str]) -> list[str]:
 def explain_failure(workspace: Workspace, exit_status: int) -> str:
     status = workspace.status()
     log = _COLOUR.sub("", workspace.log.read_text(encoding="utf-8", errors="replace"))
-    excerpt = first_error([line for line in log.splitlines() if line.strip()])
+    excerpt = first_error([line for line in log.splitlines() if line.strip() and not line.startswith(_TIP_OF_BUILD)])
     hints = [hint for pattern, hint in _HINTS if pattern.search(log)] + _missing_hints(log, excerpt)
     compiler_was_killed = any(call.status in _KILLED for call in read_record(workspace.record))
     if compiler_was_killed or exit_status == _BY_SIGKILL or _OUT_OF_MEMORY.search(log):

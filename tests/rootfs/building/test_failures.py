@@ -60,6 +60,12 @@ def test_a_download_never_reaches_the_server_and_the_error_says_how_to_declare_i
     assert "`extra_files`" in message
 
 
+def test_a_git_clone_is_taken_for_a_download(builder):
+    message = failure_of(builder, "git clone https://127.0.0.1/pybind11")
+    assert "tried to use the network" in message
+    assert "TIP" not in message
+
+
 def test_a_build_sees_nothing_of_the_host_and_cannot_write_to_the_root(builder, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET", "1")
     script = f'test ! -e {tmp_path}; test -z "$SECRET"; if touch /usr/x || touch /x; then exit 1; fi; id -un >out/user'

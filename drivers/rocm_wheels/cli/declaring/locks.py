@@ -1,5 +1,6 @@
 """Locks requirements with uv, from the indexes of the user's pip settings."""
 
+import functools
 import importlib
 import os
 import re
@@ -71,7 +72,7 @@ class Locker:
             return ""
         question = (wanted, replace(self, host=Host(Path())), places())
         if not (answer := recall(_Locked, question, self.host)):
-            print(f"Locking {subject}", file=sys.stderr)
+            _announce(subject)
             answer = remember(
                 _Locked(_UNHASHED.sub(self._with_hash, self._compile(wanted, subject))), question, self.host
             )
@@ -129,6 +130,12 @@ class Locker:
         }
         inherited = {name: value for name, value in os.environ.items() if not re.match("UV_(?!HTTP_)", name)}
         return inherited | {name: value for name, value in ours.items() if value}
+
+
+@functools.cache
+def _announce(subject: str) -> None:
+    """Prints once, since a lock is made again whenever the back end names more."""
+    print(f"Locking {subject}", file=sys.stderr)
 
 
 def _failure(subject: str, python: str, errors: str) -> UserError:
