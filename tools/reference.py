@@ -23,7 +23,8 @@ The [glossary](concepts/how-it-works.md#glossary) defines the terms.
 """
 _FLAGS = """Flags are part of Bazel's cache keys, unlike the
 [environment variables](reference/settings.md#environment-variables).
-From another module, write `--@rules_rocm//config:NAME`. A boolean flag takes `=true` or `=false`."""
+In your own module, write `--@rules_rocm//config:NAME`, unless `rocm-wheels init` set the module up.
+A boolean flag accepts `=true` or `=false`."""
 _EXTENSION = """```starlark
 rocm = use_extension("@rules_rocm//rules_rocm:extensions.bzl", "rocm")
 ```"""

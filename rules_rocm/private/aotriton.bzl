@@ -12,10 +12,10 @@ _IS_USED = Label("//rules_rocm/private/pytorch:torch_uses_aotriton")
 _SERVES = str(Label("//rules_rocm/private/pytorch:aotriton_serves"))
 
 def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_wheel = None, cmake_args = [], **kwargs):
-    """Builds the stack's AOTriton, for those GPUs of the list that it serves.
+    """Builds the stack's AOTriton, for each requested GPU that AOTriton supports.
 
-    The default output is a folder that holds the install prefix. `NAME.images` is the archive of kernel
-    images that a Windows build takes from a Linux build.
+    The default output is a folder of headers, libraries and kernel images, as `cmake --install` lays them out.
+    `NAME.images` is an archive of the kernel images, which you build on Linux and give to a Windows build.
 
     Args:
       name: the target's name.
@@ -23,10 +23,11 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
         need torch.
       name_suffix: letters, digits and `_`, added to the library's name and its C++ namespace, so that it can be
         loaded beside torch's copy. torch cannot link against it.
-      triton_wheel: a wheel of the project `triton`, for the stack's default Python, that compiles the kernels.
+      triton_wheel: the `triton` wheel with which to compile the kernels. It must be for the stack's default Python.
         By default AOTriton's own `third_party/triton` is built, once for all targets.
-      cmake_args: further arguments for CMake, given to the library and the images alike. One that sets the
-        targets, the prefix, no-image mode or an attribute's own option is refused.
+      cmake_args: further CMake arguments, for both the library and the images. The rules refuse variables that they
+        set themselves, such as `AOTRITON_TARGET_ARCH`, `AOTRITON_NOIMAGE_MODE` and `CMAKE_INSTALL_PREFIX`, and
+        those that the attributes above control.
       **kwargs: attributes that all rules have, such as `visibility` and `tags`.
     """
     label = label_text(name)

@@ -136,7 +136,7 @@ RocmWheelInfo = provider(
         "for_imports": "depset of File: further wheels, or their folders, that dependants' import checks may install.",
         "layers": "list of RocmLayerInfo: what they and their dependencies need in order to load.",
         "stamped": "list of File: the summaries of those among the target's own wheels that are stamped.",
-        "summaries": "depset of File: the wheels' and their dependencies' names and libraries; see release/finishing/summary.py. A .whl file stands for its own.",
+        "summaries": "depset of File: the wheels' and their dependencies' names and libraries; see release/finishing/summary.py. A prebuilt wheel has no summary, so its .whl file is listed instead.",
         "wheels": "depset of File: the unstamped wheels and their dependencies, to build against, with the files that hold built wheels' names.",
     },
 )

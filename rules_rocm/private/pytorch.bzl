@@ -44,14 +44,15 @@ def _locked_wheel(name, *, source, prepare, build, finish, **kwargs):
 def rocm_torch(name, *, build_deps, deps, triton = None, copy_only_patterns = [], **kwargs):
     """Builds torch from the stack's source, or from the checkout that `--override_repository=pytorch=DIR` names.
 
-    Debian's source gets Debian's patches, the port to HIP 7 and the libraries that it leaves out. Upstream's source gets flash
-    attention from `--//config:aotriton`. `NAME.python` and `NAME.install` are as for `rocm_wheel`.
+    Debian's source is built with Debian's patches, with the rules' patches for HIP 7, and with separate builds of the
+    third-party libraries that Debian removes from it. Upstream's source gets flash attention from
+    `--//config:aotriton`. `NAME.python` and `NAME.install` are as for `rocm_wheel`.
 
     Args:
       name: the target's name.
       build_deps: the Python packages that its build needs, as for `rocm_wheel`.
       deps: the Python packages that it imports, as for `rocm_wheel`.
-      triton: the Triton that upstream's torch is built after and requires, if the stack has a source for Triton.
+      triton: the Triton target that upstream's torch depends on. It is used only if the stack has Triton's source.
       copy_only_patterns: as for `rocm_torch_package`.
       **kwargs: attributes that all rules have. By default the target is public, and has the tag `manual`.
     """
@@ -109,7 +110,7 @@ def rocm_torch_package(
 
     Args:
       name: the target's name.
-      source: the project, by the name that `--override_repository` takes for it, such as `"vision"`.
+      source: the project, by the name that `--override_repository` uses for it, such as `"vision"`.
       gpu_libraries: as for `rocm_wheel`.
       partial_gpu_libraries: patterns for the wheel's members that may hold GPU code for only some of the requested targets.
       deps: as for `rocm_wheel`.
@@ -140,8 +141,9 @@ def rocm_torch_package(
 def rocm_torch_set(name, *, torch, packages):
     """Gathers torch and its companion packages in one folder, and fails unless pip could install them together.
 
-    With Debian's torch, the folder also holds PyPI's Triton unless the stack has a source for Triton. `NAME.install` installs
-    the set in your environment, and `NAME.python` runs Python with it. The targets are public, and have the tag `manual`.
+    If torch is Debian's and there is no source for Triton, as by default, the folder also contains PyPI's Triton.
+    `NAME.install` installs the set in your environment, and `NAME.python` runs Python with it. The targets are public,
+    and have the tag `manual`.
 
     Args:
       name: the target's name.

@@ -64,12 +64,12 @@ def rocm_release(name, *, wheels, families, pythons = None, systems = ["linux"],
 
     Args:
       name: the target's name.
-      wheels: wheel targets, or sets of them. The built wheels among their `deps` come too, even if excluded,
-        since they are pinned. Prebuilt ones do not.
-      families: up to 64 names that `--//config:gfx` takes, each also the name of a folder. For a list or a
-        target ID, name the folder yourself: `{"rdna": "gfx110X,gfx120X"}`. A name has up to 64 letters, digits,
-        `-` and `_`, and is not `files`, `matrix` or `simple`.
-      pythons: versions that `--//config:python` takes. By default, the stack's default.
+      wheels: wheel targets, or sets of them. Any of their `deps` that these rules build is included too, even if
+        `exclude` matches it, because the wheels require its exact version. Prebuilt dependencies are not included.
+      families: a list of up to 64 names that `--//config:gfx` accepts. Each also names an output folder. To put several
+        names or a target ID in one folder, give a dict from folder name to GPU list: `{"rdna": "gfx110X,gfx120X"}`.
+        A folder's name has at most 64 letters, digits, `-` and `_`, and is not `files`, `matrix` or `simple`.
+      pythons: versions that `--//config:python` accepts. By default, the stack's default.
       systems: `"linux"`, `"windows"` or both.
       exclude: dicts that give a value, or a list, for some of `wheel`, `family`, `python`, `system` and `stack`.
         What matches all of a dict's keys is left out. A value that the release does not have is an error.

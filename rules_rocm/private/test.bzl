@@ -11,11 +11,11 @@ def rocm_wheel_test(name, *, wheel, srcs, data = [], deps = [], env = {}, **kwar
 
     Args:
       name: the target's name.
-      wheel: a wheel or a set of these rules, by its own label and not by an alias.
+      wheel: the label of a wheel target, or of a set such as `//wheels:pytorch`. An `alias` does not work.
       srcs: the Python files from which pytest collects tests, and any `conftest.py`.
       data: further files that the tests read or import, and pytest's configuration file.
-      deps: further wheels to install, as for `rocm_wheel`. pytest and the wheel's `import_deps` are there without
-        being named, and a project in `deps` takes the place of theirs.
+      deps: further wheels to install, as for `rocm_wheel`. pytest and the wheel's `import_deps` are always
+        installed. If `deps` has another version of one of those packages, that version is installed instead.
       env: variables for the tests.
       **kwargs: attributes that all tests have, such as `size`, `tags` and `args`, which go to pytest.
     """

@@ -4,7 +4,7 @@ load("//rules_rocm/private/rules:torch_deps.bzl", "torch_deps")
 load(":steps.bzl", "layer_labels")
 
 def rocm_torch_deps(name, *, torch = None, packages = [], **kwargs):
-    """Stands for a torch and all that an extension needs with it, in the `deps` of `rocm_wheel`.
+    """Groups a torch with all that an extension of it needs. Put this target in the `deps` of `rocm_wheel`.
 
     It adds the layers that torch's headers and libraries need, and the Python packages that torch imports if it does not
     bring them. See docs/guides/packages.md#extensions-of-torch.
@@ -13,7 +13,8 @@ def rocm_torch_deps(name, *, torch = None, packages = [], **kwargs):
       name: the target's name.
       torch: a `rocm_torch` target, a `.whl` file, or a `python_packages` repository that holds torch. By default, the one
         that `--//config:torch` names.
-      packages: further `.whl` files or `python_packages` repositories. A package that `torch` brings too is taken from there.
+      packages: further `.whl` files or `python_packages` repositories. If the attribute `torch` supplies the same
+        package, the version from `torch` is used.
       **kwargs: attributes that all rules have. By default the target has the tag `manual`.
     """
     torch_deps(

@@ -129,14 +129,14 @@ def rocm_wheel(
 
     Args:
       name: the target's name.
-      gpu_libraries: by default, the wheel must hold GPU code, and each library that holds any must serve exactly the
-        requested GPU targets. To say which members those must be, give patterns, in which `*` matches `/` too.
+      gpu_libraries: by default, the wheel must contain GPU code, and each library with GPU code must have it for
+        exactly the requested GPU targets. To name those libraries, give patterns, in which `*` matches `/` too.
         Give `[]` for a wheel with no GPU code.
       supported_gpus: for a project that builds only for some GPU targets, those targets, such as `["gfx90a", "gfx942"]`.
         A GPU list with any other is refused before the source is downloaded.
-      srcs: the project's files. Its top is the shallowest folder with a `pyproject.toml` or `setup.py`.
-        Scripts with `#!` and ELF files are executable, whatever their mode. `glob` finds no empty folder,
-        so name one that the build needs. A named folder is taken with all that it holds.
+      srcs: the project's files. The project's root is the shallowest folder with a `pyproject.toml` or `setup.py`.
+        Scripts with `#!` and ELF files are executable, whatever their mode. `glob` skips empty folders, so if the
+        build needs an empty folder, list it by name. Listing a folder includes everything in it.
       copy_only: those `.py` files of `srcs` that the build only copies into the wheel. An edit to one then
         runs no build, and a build that reads one fails; see docs/guides/editing.md#python-files.
       archive: in place of `srcs`, a tar archive such as an sdist, of at most a million members and 32 GiB.
@@ -148,12 +148,15 @@ def rocm_wheel(
       build_deps: like `deps`, for the build alone.
       layers: the libraries that the build needs besides the HIP runtime, such as `"hipblas"` or `"openssl"`; see
         docs/guides/own-project.md#layers. Layers of dependencies come too.
-      env: variables for the build. `CMAKE_ARGS` and C++ and HIP flags add to ours. The GPU list and the job
+      env: variables for the build. Values for `CMAKE_ARGS`, `CPPFLAGS`, `CXXFLAGS`, `HIPFLAGS` and
+        `HIPCC_COMPILE_FLAGS_APPEND` are appended to the rules' own values. The GPU list and the job
         count cannot be set. `$(GFX_COMMAS)`, `$(GFX_SEMICOLONS)` and `$(GFX_SPACES)` stand for the GPU list,
         and nothing else is expanded.
-      config_settings: settings for the back end, as with `python -m build -C`, with the same three names.
+      config_settings: settings for the back end, as with `python -m build -C`. `$(GFX_COMMAS)`,
+        `$(GFX_SEMICOLONS)` and `$(GFX_SPACES)` work here too.
       imports: the modules that must import in a clean environment, in this order. By default, the wheel's own
-        package. With `[]`, its libraries are only linked. See docs/concepts/portability.md#the-import-check.
+        package. With `[]`, nothing is imported, and the check only resolves the dependencies and symbols of the
+        wheel's libraries. See docs/concepts/portability.md#the-import-check.
       import_deps: like `deps`, for that check alone.
       requires: requirements to add to the wheel's metadata, such as `"torch"`.
       external_libraries: patterns for the sonames that the user's system supplies, such as `"libmpi.so*"`.

@@ -70,8 +70,9 @@ def _stock_or(project, built):
 def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
     """Builds JAX's wheels from JAX's lock and your checkouts, as docs/guides/jax.md describes.
 
-    `NAME` is a folder with all four wheels. `jaxlib`, `jax_plugin` and `jax_pjrt` give one each, so a package can use this
-    macro only once. Each has an `.install` target. It also declares `NAME.lock`, `NAME.python` and `NAME.stop`.
+    `NAME` is a folder with all four wheels. The targets `jaxlib`, `jax_plugin` and `jax_pjrt` build one wheel each.
+    Their names are fixed, so call this macro only once in a BUILD file. Each of them has an `.install` target.
+    The macro also declares `NAME.lock`, `NAME.python` and `NAME.stop`.
 
     Args:
       name: the set's name.
