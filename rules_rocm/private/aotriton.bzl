@@ -9,13 +9,15 @@ load(":windows.bzl", "HAS_ROOTFS", "by_system")
 
 _TARGETS = Label("//rules_rocm/private/pytorch:aotriton_targets")
 _IS_USED = Label("//rules_rocm/private/pytorch:torch_uses_aotriton")
-_SERVES = str(Label("//rules_rocm/private/pytorch:aotriton_serves"))
+_COMPILED = str(Label("//rules_rocm/private/pytorch:aotriton_compiled"))
+_ALL_COMPILED = str(Label("//rules_rocm/private/pytorch:aotriton_all_compiled"))
 
 def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_wheel = None, cmake_args = [], **kwargs):
     """Builds the stack's AOTriton, for each requested GPU that AOTriton supports.
 
     The default output is a folder of headers, libraries and kernel images, as `cmake --install` lays them out.
     `NAME.images` is an archive of the kernel images, which you build on Linux and give to a Windows build.
+    With `triton_wheel` or `cmake_args` the images are always compiled; otherwise `--//config:aotriton_images` decides.
 
     Args:
       name: the target's name.
@@ -82,25 +84,33 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
             wheel = "{}'s images for {}".format(label, processor),
             **(part | one_python)
         )
+
+    # Upstream's images were not made with these.
+    has_own_images = triton_wheel or cmake_args
+    compiled = _ALL_COMPILED if has_own_images else _COMPILED
+    released = [] if has_own_images else [Label("@rocm_source_aotriton//:images")]
     parts = name + ".image_parts"
-    shared_files(name = parts, srcs = for_each_processor(_SERVES, {processor: "{}.{}.build".format(name, processor) for processor in ALL_PROCESSORS}), **step)
+    shared_files(name = parts, srcs = for_each_processor(compiled, {processor: "{}.{}.build".format(name, processor) for processor in ALL_PROCESSORS}), **step)
     aotriton_images(
         name = name + ".images",
         aotriton = part["info"],
         checked = settings_checked([HAS_ROOTFS]),
         gpu_targets = select({_IS_USED: _TARGETS, "//conditions:default": None}),
         images = select({_IS_USED: [parts], "//conditions:default": []}),
+        released = select({_IS_USED: released, "//conditions:default": []}),
         wheel = label_text(name + ".images"),
         **(kwargs | {"tags": step["tags"]})
     )
     aotriton_prefix(
         name = name,
+        aotriton = part["info"],
         # The select() fails the analysis, before any download, if AOTriton cannot be built for the GPU list.
-        checked = settings_checked() + select({"{}_{}".format(_SERVES, ALL_PROCESSORS[0]): [], "//conditions:default": []}),
+        checked = settings_checked() + select({"{}_{}".format(compiled, ALL_PROCESSORS[0]): [], "//conditions:default": []}),
         gpu_targets = _TARGETS,
         images = by_system(linux = [parts], windows = [Label("@rocm_windows_images//:images")]),
         name_suffix = name_suffix,
         library = name + ".library.build",
+        released = released,
         shared_across = [] if python_bindings else ["python"],
         wheel = label,
         **kwargs

@@ -38,6 +38,11 @@ def _row(table, version):
     rows = [row for first, row in table.items() if first <= version]
     return rows[-1] if rows else None
 
+def packs_by_processor(aotriton_version):
+    """Returns the pack of each processor that this AOTriton has kernels for."""
+    packs = _row(PACKS, _numbers(aotriton_version) or (0, 0, 0)) or {}
+    return {processor: pack for pack, members in packs.items() for processor in members}
+
 def _processor(target):
     return target.partition(":")[0]
 

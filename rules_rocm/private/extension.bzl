@@ -30,7 +30,7 @@ _DEFAULT_REQUIREMENTS = {
 _PYTEST = Label("//third_party/python:pytest.txt")
 _STOCK_TRITON = Label("//third_party/python:triton.txt")
 _NO_THEROCK_LOCK = (
-    "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock {}--index-url URL`; " +
+    "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock{}`; " +
     "docs/reference/locks.md lists its options."
 )
 _NO_JAX_LOCK = "there is no lock of JAX at {}. Write one with `./bazelw run //wheels:jax.lock -- --ref REF`; docs/guides/jax.md tells more."
@@ -66,7 +66,7 @@ def _jax(ctx, pythons):
     error = lock_error(lock, "jax")
     declare_jax(None if error else lock, "{}: {}".format(place, error) if error else "", pythons)
 
-def _amd_stack(ctx, name, system, declare):
+def _amd_stack(ctx, name, system, declare, pythons):
     """A mistake in this stack's lock stops only the builds that use the stack."""
 
     # The lock for Windows has a tag and a folder of its own.
@@ -74,13 +74,13 @@ def _amd_stack(ctx, name, system, declare):
     tag, place, is_own, file = _users_lock(ctx, lock_name)
     if not file:
         if name == "local" and not tag:
-            return declare({})
+            return declare({}, pythons)
         if not is_own:
             return {"error": "name a lock in MODULE.bazel, with `rocm.{}(lock = ...)`.".format(lock_name)}
-        return {"error": _NO_THEROCK_LOCK.format(place, "" if system == "linux" else "--system {} ".format(system))}
+        return {"error": _NO_THEROCK_LOCK.format(place, "" if system == "linux" else " --system " + system)}
     lock = _read_json(ctx, file)
     error = lock_error(lock, name, system)
-    return {"error": "{}: {}".format(place, error)} if error else declare(lock)
+    return {"error": "{}: {}".format(place, error)} if error else declare(lock, pythons)
 
 def _checked_lock(ctx, label, kind):
     lock = _read_json(ctx, label)
@@ -111,12 +111,12 @@ def _rocm_impl(ctx):
     pythons = conda.pythons
     linux = {
         "debian": declare_debian_stack(lock),
-        "local": _amd_stack(ctx, "local", "linux", declare_local_stack),
-        "therock": _amd_stack(ctx, "therock", "linux", declare_therock_stack),
+        "local": _amd_stack(ctx, "local", "linux", declare_local_stack, pythons),
+        "therock": _amd_stack(ctx, "therock", "linux", declare_therock_stack, pythons),
     }
     stacks = {
         "linux": {name: _with_libraries(stack, conda.libraries) for name, stack in linux.items()},
-        "windows": {"therock": _amd_stack(ctx, "therock", "windows", declare_therock_stack)},
+        "windows": {"therock": _amd_stack(ctx, "therock", "windows", declare_therock_stack, pythons)},
     }
     toolchains_repository(name = "rocm_toolchains", glibcs = conda.glibcs, pythons = pythons, stacks = json.encode(stacks))
     declare_library_sources(lock)

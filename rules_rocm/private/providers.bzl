@@ -91,6 +91,7 @@ RocmSourceInfo = provider(
         "commit": "str: empty if the source is not from git.",
         "description": "str: the tree that is really used, for the audit's report.",
         "dirty": "bool: whether a checkout differs from its commit.",
+        "images": "dict: for AOTriton, the name of upstream's locked archive of kernel images, by processor.",
         "manifest": "File or None: the list of a checkout's files and their hashes.",
         "obstacle": "str: what keeps this AOTriton from being built, worded to follow its name; else empty.",
         "origin": "str: the description, with nothing of this machine in it, for the wheel's provenance.",

@@ -35,7 +35,7 @@ def _locked_wheel(name, *, source, prepare, build, finish, **kwargs):
     recipe_wheel(
         name,
         source = {"locked_source": source} | prepare,
-        build = {"info": info, "options_from_source": {"version": "release"}} | build,
+        build = {"info": info, "options_from_source": {"version": "release"}, "own_build_deps": [of_source(source, "wheels")]} | build,
         finish = {"shared_across": ["gfx"] if precedes_torch else [], "sources": [info], "stamp": Label("//rules_rocm/private:stamp")} | finish,
         conditions = [can_build(source) if PROJECTS[source].get("linux_only") else of_source(source, "is_present")] + ([] if precedes_torch else [_decision("settings_suit_torch")]),
         **(_COMMON | kwargs)

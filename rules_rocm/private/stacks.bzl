@@ -9,12 +9,13 @@ load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor", "proces
 load("//rules_rocm/private/rules:settings.bzl", "manylinux_setting", "passed", "python_version", "refusal", "rocm_python", "stack_info")
 load("//rules_rocm/private/rules:sources.bzl", "source_info")
 load("//rules_rocm/private/rules:toolchain.bzl", "TOOLCHAIN_TYPE", "rocm_layer", "rocm_toolchain")
-load(":names.bzl", "DOWNLOADS", "SOURCES", "STACKS")
+load(":names.bzl", "DOWNLOADS", "OPTIONAL_PARTS", "SOURCES", "STACKS")
 load(":settings.bzl", "flag_name")
 load(":windows.bzl", "by_system")
 
 _PLATFORM = [Label("@platforms//os:linux"), Label("@platforms//cpu:x86_64")]
 _WINDOWS = [Label("@platforms//os:windows"), Label("@platforms//cpu:x86_64")]
+_TAKES_RELEASED_IMAGES = str(Label("//rules_rocm/private/pytorch:aotriton_released"))
 
 def _is(stack):
     return Label("//rules_rocm/private:stack_is_" + stack)
@@ -24,7 +25,7 @@ def _by_system(name, linux, windows):
     native.alias(name = name, actual = by_system(linux = name + ".linux", windows = windows))
 
 def _source_targets(source):
-    return ["{}.{}".format(source, part) for part in ["archives", "info", "required"] + DOWNLOADS]
+    return ["{}.{}".format(source, part) for part in ["archives", "info", "required"] + DOWNLOADS + OPTIONAL_PARTS]
 
 # buildifier: disable=unnamed-macro
 def declare_choices(layers, pythons, glibcs):
@@ -99,7 +100,19 @@ def declare_stack(name, system, stack, layers):
     for source in SOURCES:
         _declare_source(source, stack["sources"].get(source), name, system)
 
+def _declare_optional_parts(name, source):
+    """Each holds only the files for the chosen Python or GPUs, so that no others are downloaded."""
+    wheels = {"//:python_is_" + python: labels for python, labels in source.get("wheels", {}).items()}
+    native.filegroup(name = name + ".wheels", srcs = select(wheels | {"//conditions:default": []}))
+
+    # The processors of a pack share a file, and a list may not name one label twice.
+    images = {processor: "{}.images.{}".format(name, processor) for processor in source.get("images", {})}
+    for processor, target in images.items():
+        native.filegroup(name = target, srcs = [source["images"][processor]])
+    native.filegroup(name = name + ".images", srcs = for_each_processor(_TAKES_RELEASED_IMAGES, images))
+
 def _declare_source(name, source, stack, system):
+    _declare_optional_parts(name, source or {})
     if source:
         source_info(name = name + ".info", project = name, **source["info"])
         passed(name = name + ".required")
@@ -116,7 +129,7 @@ def _absence(source, stack, system):
     if system == "windows":
         return "the lock for Windows has no {0}. Pin it with `rocm-wheels lock --stack therock --system windows --source {0}=REF`.".format(source)
     if stack == "debian":
-        way_out = "Debian has no source for it. Lock AMD's with `rocm-wheels lock --stack therock --torch-ref REF`, and build with {}=therock.".format(flag_name("stack"))
+        way_out = "Debian has no source for it. Lock AMD's with `rocm-wheels lock --stack therock`, and build with {}=therock.".format(flag_name("stack"))
     else:
         way_out = "Pin it with `rocm-wheels lock --stack {} --torch-ref REF` or `--source {}=REF`.".format(stack, source)
     if "triton" in source:

@@ -11,12 +11,13 @@ import pytest
 
 from rocm_wheels.base.aotriton_images import missing_images
 from rocm_wheels.building.aotriton.hand_over import describe
+from rocm_wheels.stacks.locking.amd_indexes import INDEXES
 from tests.stand_ins import torch, vision
 from tests.support.amd_tree import VERSION
 from tests.support.bazel import GFX942, bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree
-from tests.support.index import serve_index
-from tests.support.upstream import TORCH_BRANCH, published_family
+from tests.support.index import serve_index, tiny_wheel
+from tests.support.upstream import RELEASED_IMAGE, published_family
 
 SUFFIX = f"+rocm{VERSION}"
 TAGS = "cp313-cp313-manylinux.whl"
@@ -28,14 +29,18 @@ def therock(tmp_path_factory, amd_sdk):
     workspace = copy_repository(folder / "rules_rocm")
     with (
         published_family(folder / "git") as hosts,
-        serve_index(amd_sdk.multi_arch()) as index,
+        serve_index([*amd_sdk.multi_arch(), tiny_wheel(folder, "torch", f"2.9.1{SUFFIX}")]) as index,
         bazel_in(workspace, fresh_cache(folder / "cache")) as bazel,
     ):
-        lines = [f"common --repo_env={name}={url}" for name, url in (hosts | {"ROCM_WHEELS_INDEX": index.url}).items()]
+        # In this copy AMD's index is on loopback, so neither `lock` nor a build is told of one.
+        table = workspace / "drivers/rocm_wheels/stacks/locking/amd_indexes.py"
+        text, count = re.subn(r"https://[^\s\"]+", index.url, table.read_text())
+        assert count == len(INDEXES)
+        table.write_text(text)
+        lines = [f"common --repo_env={name}={url}" for name, url in (hosts | {"ROCM_WHEELS_INDEX": ""}).items()]
         lines += ["common --//config:stack=therock", f"common --disk_cache={folder}/actions"]
         write_tree(workspace, {"user.bazelrc": "\n".join(lines)})
-        options = ["--stack=therock", f"--index-url={index.url}", f"--torch-ref={TORCH_BRANCH}"]
-        bazel.lock(folder, *options, env=hosts)
+        bazel.lock(folder, "--stack=therock", env=hosts)
         yield bazel
 
 
@@ -68,20 +73,30 @@ def report(bazel, wheel):
 
 
 def test_the_set_is_built_stamped_pinned_and_imported(therock):
-    therock.run("build", "//wheels:pytorch", GFX942)
+    log = therock.run("build", "//wheels:pytorch", GFX942).stderr
+    assert [step for step in built(log) if "aotriton" in step] == ["wheels:aotriton"]
+    assert "CPU-hours" not in log
+    lock = (therock.workspace / "third_party/therock/lock.json").read_text()
     wheels = {wheel.name.partition("-")[0]: wheel for wheel in therock.wheels("wheels/pytorch")}
-    triton_version = f"3.5.1+git89abcdef.rocm{VERSION}"
+    triton_version = f"3.5.1+git{json.loads(lock)['sources']['triton']['commit'][:8]}.rocm{VERSION}"
     versions = {"apex": "1.9.0", "torch": "2.9.1", "torchaudio": "2.9.1", "torchvision": "0.24.1"}
     names = [f"{name}-{version}{SUFFIX}-{TAGS}" for name, version in versions.items()]
     assert [name_of(wheel) for wheel in wheels.values()] == [*names, f"triton-{triton_version}-{TAGS}"]
-    assert requirements(wheels["torch"]) == [f"rocm[libraries]=={VERSION}", f"triton=={triton_version}"]
+    assert requirements(wheels["torch"]) == [
+        f"rocm[libraries]=={VERSION}",
+        f"triton=={triton_version}",
+        f"rocm[device-gfx942]=={VERSION}",
+    ]
+    assert "Provides-Extra: device-gfx942" in read(wheels["torchvision"], "/METADATA$")
+    with zipfile.ZipFile(wheels["torch"]) as archive:
+        assert f"torch/{RELEASED_IMAGE}" in archive.namelist()
     for name in ("apex", "torchaudio", "torchvision"):
         assert f"torch==2.9.1{SUFFIX}" in requirements(wheels[name])
 
     script = "import torch, torchaudio, torchvision, triton; print(torch.__version__, torchvision.__version__)"
+    script += "; assert torchvision.image"
     result = therock.run("run", "//wheels:pytorch.python", GFX942, "--", "-c", script)
     assert result.stdout == f"2.9.1{SUFFIX} 0.24.1{SUFFIX}\n"
-    lock = (therock.workspace / "third_party/therock/lock.json").read_text()
     assert f"source: ROCm/pytorch at {json.loads(lock)['sources']['pytorch']['commit']}" in report(therock, "torch")
     record = provenance(therock, "torch")
     commits = {name: json.loads(lock)["sources"][name]["commit"] for name in ("pytorch", "aotriton")}
@@ -117,7 +132,7 @@ def test_the_set_replaces_an_older_torch_and_its_companions_in_the_active_enviro
     assert projects == ["apex", "torch", "torchaudio", "torchvision", "triton"]
     assert not list(site.rglob("old.*"))
     assert f"Installed torch 2.9.1{SUFFIX} in place of 1\n" in report
-    assert f"--index-url URL 'rocm[libraries]=={VERSION}'" in report
+    assert f"--index-url URL 'rocm[device-gfx942]=={VERSION}' 'rocm[libraries]=={VERSION}'" in report
 
 
 def test_a_suffix_and_a_build_number_reach_the_wheels_and_compile_nothing(therock):
@@ -130,10 +145,14 @@ def test_a_suffix_and_a_build_number_reach_the_wheels_and_compile_nothing(theroc
     assert "torch==2.9.1.post3+my.lab.7" in requirements(*therock.wheels("wheels/torchvision"))
 
 
-def test_another_gpu_builds_only_its_own_images_and_no_triton(therock):
+def test_a_gpu_without_released_images_has_its_own_compiled(therock):
     therock.run("build", "//wheels:torch", GFX942)
     log = therock.run("build", "//wheels:torch", "//wheels:aotriton", "--//config:gfx=gfx942,gfx1100").stderr
-    assert built(log) == ["wheels:aotriton", "wheels:aotriton's images for gfx1100", "wheels:torch"]
+    assert built(log) == [
+        *(f"wheels:aotriton{it}" for it in ("", "'s Triton", "'s images for gfx1100")),
+        "wheels:torch",
+    ]
+    assert "images for gfx1100 are compiled, at about 20 CPU-hours" in log
     images = therock.workspace / "bazel-bin/wheels/aotriton/lib/aotriton.images"
     assert sorted(pack.name for pack in images.iterdir()) == ["amd-gfx11xx", "amd-gfx942"]
     attention = provenance(therock, "torch")["features"][0]
@@ -141,21 +160,12 @@ def test_another_gpu_builds_only_its_own_images_and_no_triton(therock):
     assert attention["reason"].startswith("from AOTriton 0.11.2")
 
 
-def test_another_python_shares_the_images(therock):
-    therock.run("build", "//wheels:torch", GFX942)
-    log = therock.run("build", "//wheels:torch", GFX942, "--//config:python=3.11").stderr
-    assert built(log) == ["wheels:torch", "wheels:triton"]
-    assert [name_of(wheel) for wheel in therock.wheels("wheels/torch")] == [
-        f"torch-2.9.1{SUFFIX}-cp311-cp311-manylinux.whl"
-    ]
-
-
 def test_a_release_shares_sources_among_all_cells_triton_among_families_and_images_among_pythons(therock):
     declaration = """load("//rules_rocm:defs.bzl", "rocm_release")
 rocm_release(name = "matrix", wheels = ["//wheels:pytorch"], pythons = ["3.11", "3.13"],
     families = {"one": "gfx942", "both": "gfx942,gfx1100"})"""
     write_tree(therock.workspace / "matrix", {"BUILD": declaration})
-    copies = therock.copies("//matrix")
+    copies = therock.copies("//matrix", "--//config:aotriton_images=source")
     assert {count for name, count in copies.items() if name.endswith(".source.tar")} == {1}
     assert [copies[f"aotriton.{part}"] for part in ("triton.zip", "gfx942.tar", "gfx1100.tar")] == [1, 1, 1]
     assert [copies[name] for name in ("aotriton.library.tar", "triton.unaudited.zip", "triton")] == [2, 2, 2]
@@ -181,6 +191,19 @@ def test_attention_is_decided_per_target_before_anything_compiles(therock):
     assert (attention["target"], attention["enabled"]) == ("gfx10-3-generic", False)
     assert "no kernels for generic targets" in attention["reason"]
     assert attention["reason"] in report(therock, "torch")
+
+
+def test_an_aotriton_whose_images_cannot_be_compiled_serves_with_the_released_ones(therock):
+    file = therock.workspace / "third_party/therock/lock.json"
+    lock = json.loads(text := file.read_text())
+    lock["sources"]["aotriton"]["obstacle"] = "needs FlyDSL"
+    file.write_text(json.dumps(lock))
+    try:
+        command = ("build", "--nobuild", "//wheels:aotriton", GFX942)
+        therock.run(*command)
+        assert "needs FlyDSL" in therock.run(*command, "--//config:aotriton_images=source", fails=True).stderr
+    finally:
+        file.write_text(text)
 
 
 def test_aotritons_options_are_attributes(therock):

@@ -44,9 +44,11 @@ def bazel(tmp_path_factory):
             "third_party/python/build.txt": only("build.txt", "colorama"),
             "third_party/python/runtime.txt": only("runtime.txt", "markupsafe"),
         }
-        write_tree(workspace, files)
+        write_tree(workspace, {"user.bazelrc": files.pop("user.bazelrc")})
         options = [f"--find-links={folder}/sdk", f"--torch-ref={TORCH_BRANCH}", "--source=triton=main"]
         server.lock(folder, "--stack=therock", "--system=windows", *options, env=hosts)
+        # Only now, or `lock` would add what these lack.
+        write_tree(workspace, files)
         yield server
 
 

@@ -33,12 +33,13 @@ if "--cuda_ext" in flags:
     extensions.append(CUDAExtension("amp_C", ["csrc/scale.cu"]))
 """,
     "op_builder": """
+flags = ["-O1", "-std=c++17"]
 if os.environ.get("APEX_BUILD_CPP_OPS") == "1":
-    extensions.append(CppExtension("apex.apex_C", ["csrc/flatten.cpp"]))
+    extensions.append(CppExtension("apex.apex_C", ["csrc/flatten.cpp"], extra_compile_args={"cxx": flags}))
 if os.environ.get("APEX_BUILD_CUDA_OPS") == "1":
     if found := subprocess.getoutput("@ROCMINFO@ 2>/dev/null | grep -o -m 1 'gfx.*'"):
         os.environ["PYTORCH_ROCM_ARCH"] = found
-    extensions.append(CUDAExtension("apex.amp_C", ["csrc/scale.cu"]))
+    extensions.append(CUDAExtension("apex.amp_C", ["csrc/scale.cu"], extra_compile_args={"cxx": flags, "nvcc": flags}))
 """,
 }
 
@@ -60,8 +61,8 @@ def tree(generation="op_builder", *, version="1.9.0", visible_gpu=""):
     return {
         "apex/__init__.py": "",
         "checks.py": CHECKS,
-        "csrc/flatten.cpp": "int flatten() { return 1; }\n",
-        "csrc/scale.cu": KERNEL,
+        "csrc/flatten.cpp": "#include <extension.h>\nint flatten() { return 1; }\n",
+        "csrc/scale.cu": f"#include <extension.h>\n{KERNEL}",
         "setup.py": _START + _OPERATORS[generation].replace("@ROCMINFO@", rocminfo) + _END,
         "version.txt": f"{version}\n",
     }

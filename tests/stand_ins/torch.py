@@ -14,10 +14,12 @@ if(NOT DEFINED PYTHON_SIX_SOURCE_DIR)
 endif()
 """
 }
+MSLK_HEADER = "third_party/mslk/include/mslk/utils/tuning_cache.cuh"
 
-_HIPIFY = """
+_HIPIFY = f"""
 import pathlib
 
+pathlib.Path("{MSLK_HEADER}").read_text()
 source = pathlib.Path("aten/src/ATen/native/cuda/kernel.cu")
 output = pathlib.Path("aten/src/ATen/native/hip/kernel.hip")
 output.parent.mkdir(exist_ok=True)
@@ -146,7 +148,7 @@ setup(
     version=version(),
     install_requires=dependencies(),
     packages=["torch", "torch.utils"],
-    package_data={"torch": ["*.json", "lib/**/*"]},
+    package_data={"torch": ["*.json", "include/*", "lib/**/*"]},
     distclass=Binary,
 )
 """,
@@ -196,8 +198,8 @@ CUDA_HOME = None
 ROCM_HOME = os.environ.get("ROCM_HOME")
 CppExtension = Extension
 
-def CUDAExtension(name, sources):
-    return Extension(name, sources, libraries=["amdhip64"], library_dirs=[ROCM_HOME + "/lib"])
+def CUDAExtension(name, sources, libraries=(), **options):
+    return Extension(name, sources, libraries=["amdhip64", *libraries], library_dirs=[ROCM_HOME + "/lib"], **options)
 
 class BuildExtension(build_ext):
     no_python_abi_suffix = False
@@ -216,13 +218,27 @@ class BuildExtension(build_ext):
                 compiler = [ROCM_HOME + "/bin/hipcc", "-nogpuinc", "-xhip", *(f"--offload-arch={it}" for it in targets)]
             else:
                 compiler = [os.environ["CXX"], *shlex.split(os.environ.get("CXXFLAGS", ""))]
+            flags = extension.extra_compile_args
+            flags = flags["nvcc" if source.endswith(".cu") else "cxx"] if isinstance(flags, dict) else flags
+            # As upstream does, this gives torch's standard only to a project that names none.
+            compiler += flags if any(it.startswith("-std=") for it in flags) else [*flags, "-std=c++20"]
+            compiler.append("-I" + os.path.dirname(__file__) + "/../include")
             subprocess.check_call([*compiler, "-fPIC", "-c", source, "-o", source + ".o"])
         output = self.get_ext_fullpath(extension.name)
         os.makedirs(os.path.dirname(output), exist_ok=True)
-        inputs = [source + ".o" for source in extension.sources]
+        inputs = [source + ".o" for source in extension.sources] + extension.extra_link_args
         inputs += ["-L" + it for it in extension.library_dirs] + ["-l" + it for it in extension.libraries]
         subprocess.check_call([os.environ["CXX"], "-shared", *inputs, "-o", output])
 """
+
+
+def aotriton_cmake(version, commit, images):
+    packs = "".join(f'    "amd-{pack}"\n' for pack in images)
+    hashes = "".join(f'    "{sha256}" # amd-{pack} (released)\n' for pack, sha256 in images.items())
+    return (
+        f'set(__AOTRITON_VER "{version}")\nset(__AOTRITON_CI_COMMIT "{commit}")\n'
+        f"set(__AOTRITON_IMAGE_LIST\n{packs})\nset(__AOTRITON_IMAGE_SHA256_LIST\n{hashes})\n"
+    )
 
 
 def tree(
@@ -233,10 +249,11 @@ def tree(
     triton_version="3.5.1",
     aotriton_commit="0" * 40,
     aotriton_version="0.11.2b",
+    aotriton_images=None,
     related=None,
     nnpack_url=None,
 ):
-    """`related` maps torchvision, torchaudio and apex to (URL, commit).
+    """`related` maps torchvision, torchaudio and apex to (URL, commit), and `aotriton_images` packs to their SHA-256.
 
     With `nnpack_url`, NNPACK is left out, for the caller to add as a submodule at NNPACK_PATH.
     """
@@ -246,10 +263,9 @@ def tree(
         ".ci/docker/triton_version.txt": f"{triton_version}\n",
         ".gitignore": "build/\ntorch/_rocm_init.py\ntorch/version.py\n",
         "CMakeLists.txt": _CMAKE,
+        MSLK_HEADER: "",
         "aten/src/ATen/native/cuda/kernel.cu": KERNEL.replace("hipLaunchKernel", "cudaLaunchKernel"),
-        "cmake/External/aotriton.cmake": (
-            f'set(__AOTRITON_VER "{aotriton_version}")\nset(__AOTRITON_CI_COMMIT "{aotriton_commit}")\n'
-        ),
+        "cmake/External/aotriton.cmake": aotriton_cmake(aotriton_version, aotriton_commit, aotriton_images or {}),
         "tools/amd_build/build_amd.py": _HIPIFY,
         "tools/build.py": _BUILD,
         "tools/checks.py": CHECKS,
@@ -257,6 +273,7 @@ def tree(
         "tools/torch_metadata.py": _METADATA,
         "torch/__init__.py": _INIT,
         "torch/csrc/module.cpp": 'extern "C" int answer() { return 42; }\n',
+        "torch/include/extension.h": '#if __cplusplus < 202002L\n#error "torch needs C++20"\n#endif\n',
         "torch/utils/__init__.py": "",
         "torch/utils/cpp_extension.py": _CPP_EXTENSION,
         "version.txt": f"{version}\n",

@@ -11,7 +11,7 @@ JSON_VERSION = "v3.11.3"
 JSON_FILES = {"include/nlohmann/json.hpp": "#define NLOHMANN_JSON_VERSION_MAJOR 3\n"}
 
 _SETUP = """
-import os, pathlib, shlex, subprocess, sys
+import importlib.metadata, os, pathlib, re, shlex, subprocess, sys
 from setuptools import Distribution, setup
 
 here = pathlib.Path(__file__).resolve().parent
@@ -25,6 +25,8 @@ class Binary(Distribution):
 
 need(is_on("TRITON_OFFLINE_BUILD"), "the build would download NVIDIA's tools and googletest")
 need(not is_on("TRITON_BUILD_PROTON", "ON"), "Proton needs CUPTI's headers")
+for name, pin in re.findall(r"(\\w+)==([\\d.]+)", (here / "pyproject.toml").read_text()):
+    need(importlib.metadata.version(name) == pin, f"CMake would refuse this {name}")
 need_shared_settings()
 need_settings(LLVM_SYSPATH=None, JSON_SYSPATH=None)
 os.makedirs(os.environ.get("TRITON_HOME", os.environ["HOME"]) + "/.triton", exist_ok=True)
@@ -37,6 +39,9 @@ subprocess.check_call(["cmake", "-GNinja", "-S", top, "-Bbuild/cmake", *argument
 subprocess.check_call(["cmake", "--build", "build/cmake"])
 save_environment(package)
 
+# From 3.8 on, upstream survives a tree that is no repository, but not a machine without git.
+if "@VERSION@" >= "3.8":
+    subprocess.run(["git", "rev-parse", "--is-inside-work-tree"], capture_output=True)
 git, suffix = "@GIT@", os.environ.get("TRITON_WHEEL_VERSION_SUFFIX", "")
 setup(
     name=os.environ.get("TRITON_WHEEL_NAME", "triton"),
@@ -91,12 +96,12 @@ install(FILES ${CMAKE_BINARY_DIR}/libtriton_amd_codegen.so DESTINATION lib)
 }
 
 
-def tree(version="3.5.1", *, llvm_commit=LLVM_COMMIT, git_sha=""):
+def tree(version="3.5.1", *, llvm_commit=LLVM_COMMIT, git_sha="", requires="pybind11"):
     """With `git_sha`, the build appends +git<sha> to its version, as upstream does in a detached checkout."""
     release = tuple(map(int, version.split(".")[:2]))
     folder = "python/" if release < (3, 4) else ""
     files = {
-        f"{folder}pyproject.toml": '[build-system]\nrequires = ["setuptools", "cmake", "ninja", "pybind11"]\n',
+        f"{folder}pyproject.toml": f'[build-system]\nrequires = ["setuptools", "cmake<4", "ninja", "{requires}"]\n',
         f"{folder}setup.py": _SETUP.replace("@VERSION@", version).replace("@GIT@", git_sha and f"+git{git_sha[:8]}"),
         "CMakeLists.txt": _CMAKE,
         "cmake/json-version.txt": f"{JSON_VERSION}\n",

@@ -34,7 +34,11 @@ def has_png():
 
 found = {"png": has_png(), "jpeg": any(os.path.isfile(it + "/include/jpeglib.h") for it in ("/usr", "/usr/local"))}
 codecs = [name for name in found if found[name] and is_on("TORCHVISION_USE_" + name.upper(), "1")]
-image = CppExtension("torchvision.image", ["csrc/vision.cpp", *(f"csrc/{it}.cpp" for it in codecs)], libraries=codecs)
+sources = ["csrc/vision.cpp", *(f"csrc/{it}.cpp" for it in codecs)]
+# This library stands for rocJPEG: it is in the SDK's core package too, and torch does not preload it.
+rocjpeg = ["hiprtc-builtins"] if is_on("TORCHVISION_USE_ROCJPEG", "1") else []
+image = (CUDAExtension if rocjpeg else CppExtension)("torchvision.image", sources, libraries=codecs + rocjpeg)
+image.extra_link_args = ["-Wl,--no-as-needed"] if rocjpeg else []
 pin = os.environ.get("PYTORCH_VERSION")
 setup(
     name="torchvision",
@@ -59,6 +63,11 @@ import torch
 from .version import __version__
 
 library = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "_C.so"))
+# As upstream does, this carries on without its image operators.
+try:
+    image = ctypes.CDLL(os.path.join(os.path.dirname(__file__), "image.so"))
+except OSError:
+    image = None
 """
 
 

@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from rocm_wheels.cli.main import main
+from rocm_wheels.stacks.locking.amd_indexes import INDEXES
 from tests.support.git import GitHost
 
 
@@ -17,6 +18,8 @@ def run_lock(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("ROCM_WHEELS_GIT_HOST", host.url)
     for name, path in {"CACHE": "cache", "LLVM_BASE": "llvm", "JSON_BASE": "json"}.items():
         monkeypatch.setenv(f"ROCM_WHEELS_{name}", str(tmp_path / path))
+    for name in INDEXES:
+        monkeypatch.setitem(INDEXES, name, (tmp_path / f"{name}-index").as_uri())
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
 
     def run(*arguments, stack="therock", fails=False):

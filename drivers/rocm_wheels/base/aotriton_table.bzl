@@ -42,6 +42,15 @@ PACKS = {
         "gfx11xx": ["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"],
         "gfx120x": ["gfx1200", "gfx1201"],
     },
+    # This preview was made for gfx1250, which 0.12 lacks again.
+    (0, 11, 52): {
+        "gfx90a": ["gfx90a"],
+        "gfx942": ["gfx942"],
+        "gfx950": ["gfx950"],
+        "gfx11xx": ["gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"],
+        "gfx120x": ["gfx1200", "gfx1201"],
+        "gfx1250": ["gfx1250"],
+    },
     (0, 12, 0): {
         "gfx90a": ["gfx90a"],
         "gfx942": ["gfx942"],

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import json
 import posixpath
+import sys
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -87,7 +88,8 @@ def _prepare_alone(
     manifest.write_text(json.dumps({name: given[name] for name in sorted(edited | needs)}), encoding="utf-8")
     try:
         prepare_source(replace(request, manifest=manifest, series="", patches=[]), host, archive)
-    except UserError:
+    except UserError as error:
+        print(f"{request.label}: preparing the whole tree, as the edited files alone failed: {error}", file=sys.stderr)
         return None
     files = listing_of(archive)
     # The last full run changed these files. If this run did not, they may be generated from another file.

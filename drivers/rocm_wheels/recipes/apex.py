@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import pep517, torch_common
+from rocm_wheels.recipes import own_requirements, pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
@@ -12,6 +12,7 @@ DISK_GIB = 4
 
 # While apex's setup.py lists its operators, it overwrites the GPU list with what rocminfo prints. The list is read only
 # once setup() runs, so this wrapper restores it there, without changing any file that the wheel ships.
+# apex also names a C++ standard that is too old for recent torch's headers. Given none, torch adds its own.
 _SETUP = """\
 import os, runpy, setuptools
 
@@ -19,6 +20,10 @@ targets, setup = os.environ["PYTORCH_ROCM_ARCH"], setuptools.setup
 
 def setup_for_targets(**arguments):
     os.environ["PYTORCH_ROCM_ARCH"] = targets
+    for extension in arguments.get("ext_modules") or []:
+        given = extension.extra_compile_args
+        for flags in given.values() if isinstance(given, dict) else [given]:
+            flags[:] = [flag for flag in flags if flag not in ("-std=c++14", "-std=c++17")]
     return setup(**arguments)
 
 setuptools.setup = setup_for_targets
@@ -34,6 +39,7 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def build(project: Project) -> Plan:
+    own_requirements.check_versions(project, "apex")
     # Up to apex 1.7, command-line options choose what is precompiled. Later versions read the variables instead.
     environment = torch_common.extension_environment(project) | {"APEX_BUILD_CPP_OPS": "1", "APEX_BUILD_CUDA_OPS": "1"}
     options = {"--build-option": "--cpp_ext --cuda_ext"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import pep517, torch_common
+from rocm_wheels.recipes import own_requirements, pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
 from rocm_wheels.recipes.torch_preloads import read_preloads
@@ -56,6 +56,7 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def build(project: Project) -> Plan:
+    own_requirements.check_versions(project, "pytorch")
     # NNPACK downloads six unless this is set. It only extends Python's path, and the venv has six.
     files = {_NNPACK_SETTINGS: f'set(PYTHON_SIX_SOURCE_DIR "{layout.VENV}")\n'}
     members = []

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import pep517, torch_common
+from rocm_wheels.recipes import own_requirements, pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
@@ -27,9 +27,22 @@ import glob, sys, zipfile
 libraries = []
 for wheel in map(zipfile.ZipFile, glob.glob(sys.argv[1] + "/*.whl")):
     libraries += [wheel.read(name) for name in wheel.namelist() if name.endswith(".so")]
-for codec in sys.argv[2:]:
-    if libraries and not any(codec.encode() in library for library in libraries):
-        sys.exit(f"torchvision was built without {codec}. The log says why its setup.py did not find it.")
+missing = [codec for codec in sys.argv[2:] if not any(codec.encode() in library for library in libraries)]
+if libraries and missing:
+    sys.exit(f"torchvision was built without {' and '.join(missing)}. The log says why its setup.py found none.")
+"""
+
+# Importing torchvision shows nothing, since it carries on without a library that does not load.
+_CHECK_LOADING = """
+import ctypes, glob, sys, tempfile, zipfile
+import torch
+for wheel in map(zipfile.ZipFile, glob.glob(sys.argv[1] + "/*.whl")):
+    with tempfile.TemporaryDirectory() as folder:
+        for path in [wheel.extract(name, folder) for name in wheel.namelist() if name.endswith(".so")]:
+            try:
+                ctypes.CDLL(path)
+            except OSError as error:
+                sys.exit(f"{path.removeprefix(folder + '/')} would not load once installed: {error}")
 """
 
 
@@ -50,8 +63,14 @@ def environment(project: Project) -> dict[str, str]:
 
 
 def build(project: Project) -> Plan:
-    plan = pep517.build(project, environment(project), check_requirements=False)
-    check = [layout.PYTHON, "-I", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]
+    own_requirements.check_versions(project, "vision")
+    settings = environment(project)
+    checks = [[layout.PYTHON, "-I", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]]
+    if project.sdk.site_packages:
+        # torch does not preload rocJPEG. PyTorch's own wheels for this SDK leave it out too.
+        settings["TORCHVISION_USE_ROCJPEG"] = "0"
+        checks.append(["env", "-u", "LD_LIBRARY_PATH", layout.PYTHON, "-I", "-c", _CHECK_LOADING, layout.DIST])
+    plan = pep517.build(project, settings, check_requirements=False)
     add_program = ["install", f"{layout.WORK}/libpng-config", f"{layout.VENV}/bin"]
     files = {**plan.files, "libpng-config": _LIBPNG_CONFIG}
-    return replace(plan, commands=[add_program, *plan.commands, check], files=files)
+    return replace(plan, commands=[add_program, *plan.commands, *checks], files=files)

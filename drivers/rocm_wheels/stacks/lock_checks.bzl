@@ -142,12 +142,16 @@ _SDK = _table({
     # An SDK may serve processors that are newer than gpu_table.bzl.
     "targets": _list(_such("a processor such as gfx942", lambda it: it.startswith("gfx") and not it.strip(_LOWER + "-")), may_be_empty = False),
     "version": _VERSION,
-})
+}, optional = {"index": _one_of("nightly", "stable")})
 _REVISION = {"commit": _COMMIT, "repository": _shape("string", _repository_fault)}
 _DOWNLOADS = _table(optional = {kind: _table(_FILE | {"kind": _one_of(kind), "path": _PATH}) for kind in ["llvm", "json"]})
 _SOURCE = _table(
     _REVISION | {"downloads": _DOWNLOADS, "ref": _TEXT, "submodules": _list(_table(_REVISION | {"path": _PATH})), "version": _VERSION},
-    optional = {"obstacle": _TEXT},
+    optional = {
+        "build_wheels": _list(_table(_FILE | {"kind": _one_of("python"), "path": _PATH, "pythons": _list(_TEXT)})),
+        "images": _table(others = _table(_FILE | {"kind": _one_of("aotriton"), "path": _PATH})),
+        "obstacle": _TEXT,
+    },
 )
 _STACK = {"format": _shape("int"), "sources": _table(optional = {name: _SOURCE for name in sorted(PROJECTS)}), "stack": _TEXT}
 

@@ -115,6 +115,11 @@ class Metadata:
             if requirement not in self.requirements():
                 self._add(f"Requires-Dist: {requirement}")
 
+    def provide_extras(self, extras: Sequence[str]) -> None:
+        for extra in extras:
+            if extra not in self._values("Provides-Extra"):
+                self._add(f"Provides-Extra: {extra}")
+
     def require_external(self, name: str, versions: str) -> None:
         """Adds a Requires-External field, unless the project already has one for that name."""
         if name.lower() not in (re.split(r"[^\w.-]", it.lower())[0] for it in self._values("Requires-External")):

@@ -5,7 +5,7 @@ files. So the repository that users override is an empty "signpost", which we us
 tools/overrides.sh also turns the flag into an environment variable, which works for any folder.
 """
 
-load("//rules_rocm/private:names.bzl", "DOWNLOADS", "JAX_CHECKOUTS", "SOURCES")
+load("//rules_rocm/private:names.bzl", "DOWNLOADS", "JAX_CHECKOUTS", "OPTIONAL_PARTS", "SOURCES")
 load(":drivers.bzl", "ask_driver", "is_absolute", "kept_path")
 load(":probe.bzl", "read_state", "run_with_next_command", "state_label", "write_state")
 
@@ -85,7 +85,7 @@ def _source_choice_impl(ctx):
         files = {"anchor": _ANCHOR, "manifest": MANIFEST}
         info = checkout["tree"] | checkout["history"] | {name: str(ctx.attr.state.same_package_label(file)) for name, file in files.items()}
         build += _CHECKOUT.format(info = ", ".join(["{} = {}".format(name, repr(value)) for name, value in info.items()]))
-    for part in DOWNLOADS + ([] if checkout else ["archives", "info", "required"]):
+    for part in DOWNLOADS + OPTIONAL_PARTS + ([] if checkout else ["archives", "info", "required"]):
         build += _LOCKED.format(part = part, source = ctx.attr.source)
     ctx.file("BUILD.bazel", build)
 

@@ -64,7 +64,7 @@ def _download(ctx, files):
 def _therock_layer_impl(ctx):
     files = json.decode(ctx.attr.files)
     _download(ctx, files)
-    write_layer(ctx, [{key: value for key, value in file.items() if key != "path"} | {"file": _path(file)} for file in files], ctx.attr.needs)
+    write_layer(ctx, [{key: value for key, value in file.items() if key not in ("index", "path")} | {"file": _path(file)} for file in files], ctx.attr.needs)
     return ctx.repo_metadata(reproducible = True)
 
 therock_layer = repository_rule(

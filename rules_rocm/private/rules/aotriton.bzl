@@ -8,7 +8,8 @@ load("//rules_rocm/private:windows.bzl", "images_error", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 load(":transitions.bzl", "SHARING_ATTRS", "across_named_axes")
 
-_GPU_TARGETS = {
+_IMAGES_FLAG = {"_images": attr.label(default = Label("//config:aotriton_images"))}
+_GPU_TARGETS = _IMAGES_FLAG | {
     "linux_images": attr.label(providers = [RocmImagesInfo], doc = "Set on Windows alone."),
     "_gpu_targets": attr.label(default = Label("//config:targets")),
 }
@@ -16,8 +17,14 @@ _GPU_TARGETS = {
 def _version(info):
     return info[RocmSourceInfo].version if info else ""
 
-def _obstacle(info):
-    return info[RocmSourceInfo].obstacle if info else ""
+def _released(ctx):
+    """Returns the processors for which upstream's images are locked and wanted."""
+    is_wanted = ctx.attr.aotriton and ctx.attr._images[BuildSettingInfo].value == "released"
+    return list(ctx.attr.aotriton[RocmSourceInfo].images) if is_wanted else []
+
+def _obstacle(ctx):
+    """An obstacle keeps only the images from being compiled, and not the library."""
+    return ctx.attr.aotriton[RocmSourceInfo].obstacle if ctx.attr.aotriton and not _released(ctx) else ""
 
 def _attention_decision_impl(ctx):
     images = ctx.attr.linux_images
@@ -27,12 +34,14 @@ def _attention_decision_impl(ctx):
         _version(ctx.attr.torch),
         _version(ctx.attr.aotriton),
         bool(images or _version(ctx.attr.triton)),
-        _obstacle(ctx.attr.aotriton),
+        _obstacle(ctx),
         lacks_images = images and not images[RocmImagesInfo].version,
     )
     if decision.error:
         fail(decision.error)
-    print("\n  ".join(["torch " + _version(ctx.attr.torch)] + decision.lines))  # buildifier: disable=print
+    compiled = [] if images else [processor for processor in decision.served if processor not in _released(ctx)]
+    cost = ["AOTriton's images for {} are compiled, at about 20 CPU-hours for each GPU".format(", ".join(compiled))] if compiled else []
+    print("\n  ".join(["torch " + _version(ctx.attr.torch)] + decision.lines + cost))  # buildifier: disable=print
     return [
         RocmAttentionInfo(features = decision.features, processors = decision.served),
         config_common.FeatureFlagInfo(value = "on" if decision.on else "off"),
@@ -51,8 +60,8 @@ attention_decision = rule(
 
 def _aotriton_gpu_targets_impl(ctx):
     version = _version(ctx.attr.aotriton)
-    if _obstacle(ctx.attr.aotriton):
-        fail("{}. {}.".format(*unbuildable(version, _obstacle(ctx.attr.aotriton))))
+    if _obstacle(ctx):
+        fail("{}. {}.".format(*unbuildable(version, _obstacle(ctx))))
     split = aotriton_targets(ctx.attr._gpu_targets[GpuTargetsInfo].targets, version)
     if split.error:
         fail(split.error)
@@ -72,20 +81,52 @@ aotriton_gpu_targets = rule(
     attrs = _GPU_TARGETS | {"aotriton": attr.label(mandatory = True), "required": attr.label(mandatory = True)},
 )
 
+def _aotriton_image_targets_impl(ctx):
+    info = ctx.attr.aotriton[RocmSourceInfo]
+    released = [] if ctx.attr.origin == "all_compiled" else _released(ctx)
+    wants_released = ctx.attr.origin == "released"
+    processors = [it for it in ctx.attr.gpu_targets[GpuTargetsInfo].targets if (it in released) == wants_released]
+    if processors and info.obstacle and not wants_released:
+        fail("the images for {} would be compiled, and {}. {}.".format(", ".join(processors), *unbuildable(info.version, info.obstacle)))
+    return [GpuTargetsInfo(targets = processors)]
+
+aotriton_image_targets = rule(
+    doc = "The part of AOTriton's GPU list whose images have one origin.",
+    implementation = _aotriton_image_targets_impl,
+    attrs = _IMAGES_FLAG | {
+        "aotriton": attr.label(mandatory = True),
+        "gpu_targets": attr.label(mandatory = True, providers = [GpuTargetsInfo]),
+        "origin": attr.string(mandatory = True, values = ["all_compiled", "compiled", "released"], doc = "`all_compiled` passes over the released images."),
+    },
+)
+
+_IMAGE_ATTRS = {
+    "aotriton": attr.label(mandatory = True, providers = [RocmSourceInfo]),
+    "images": attr.label_list(doc = "One archive for each of `gpu_targets` that `released` lacks, in their order; on Windows, one for all."),
+    "released": attr.label_list(doc = "Upstream's archives of images."),
+}
+
+def _image_paths(ctx, processors):
+    """Returns the path of each processor's archive."""
+    files = {file.basename: file for file in ctx.files.released}
+    released = {processor: files[name] for processor, name in ctx.attr.aotriton[RocmSourceInfo].images.items() if name in files}
+    others = [processor for processor in processors if processor not in released]
+    archives = released | dict(zip(others, ctx.files.images * len(others) if is_windows(ctx) else ctx.files.images))
+    return {processor: archives[processor].path for processor in processors}
+
 def _aotriton_prefix_impl(ctx):
     folder = ctx.actions.declare_directory(ctx.label.name)
     archive = ctx.actions.declare_file(ctx.label.name + ".tar")
     processors = ctx.attr.gpu_targets[GpuTargetsInfo].targets
-    images = ctx.files.images * len(processors) if is_windows(ctx) else ctx.files.images
     run_driver(
         ctx,
         function = "building.aotriton.prefix.merge_prefix",
         request = {
-            "images": {processor: file.path for processor, file in zip(processors, images)},
+            "images": _image_paths(ctx, processors),
             "label": ctx.attr.wheel,
             "library": ctx.file.library.path,
         },
-        inputs = [ctx.file.library] + ctx.files.images,
+        inputs = [ctx.file.library] + ctx.files.images + ctx.files.released,
         outputs = [folder, archive],
         mnemonic = "RocmMergePrefix",
         progress_message = "Joining %{label} for " + ", ".join(processors),
@@ -96,10 +137,9 @@ aotriton_prefix = rule(
     doc = "AOTriton's install prefix.",
     implementation = _aotriton_prefix_impl,
     cfg = across_named_axes,
-    attrs = DRIVER_ATTRS | SHARING_ATTRS | {
+    attrs = DRIVER_ATTRS | SHARING_ATTRS | _IMAGE_ATTRS | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "gpu_targets": attr.label(mandatory = True, providers = [GpuTargetsInfo]),
-        "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order; on Windows, one for all."),
         "library": attr.label(mandatory = True, allow_single_file = True),
         "name_suffix": attr.string(),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
@@ -116,11 +156,11 @@ def _aotriton_images_impl(ctx):
         function = "building.aotriton.hand_over.hand_over",
         request = {
             "commit": info.commit,
-            "images": {processor: file.path for processor, file in zip(processors, ctx.files.images)},
+            "images": _image_paths(ctx, processors),
             "label": ctx.attr.wheel,
             "version": info.version,
         },
-        inputs = ctx.files.images,
+        inputs = ctx.files.images + ctx.files.released,
         outputs = [archive],
         mnemonic = "RocmHandOverImages",
         progress_message = "Packing %{label} for " + (", ".join(processors) or "no GPU"),
@@ -130,11 +170,9 @@ def _aotriton_images_impl(ctx):
 aotriton_images = rule(
     doc = "The images that a Windows build takes from a Linux build, as one archive.",
     implementation = _aotriton_images_impl,
-    attrs = DRIVER_ATTRS | {
-        "aotriton": attr.label(mandatory = True, providers = [RocmSourceInfo]),
+    attrs = DRIVER_ATTRS | _IMAGE_ATTRS | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo], doc = "Without it, the archive holds no image."),
-        "images": attr.label_list(doc = "One archive for each of `gpu_targets`, in their order."),
         "wheel": attr.string(mandatory = True, doc = "The label that messages name."),
         "_code": attr.label(default = Label("//drivers:building.aotriton.hand_over")),
     },

@@ -55,13 +55,18 @@ def run_script(ctx, *, module, arguments, code, files, links = {}):
     return [DefaultInfo(executable = script, runfiles = runfiles)]
 
 def _rocm_command_impl(ctx):
-    return run_script(ctx, module = "cli.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [])
+    # The program follows this link to find the rest of pip.
+    links = {"rocm_wheels_pip": file for file in getattr(ctx.files, "pip", []) if file.short_path.endswith("/dist-packages/pip/__init__.py")}
+    return run_script(ctx, module = "cli.main", arguments = [ctx.label.name], code = ctx.attr._code, files = [], links = links)
 
 rocm_command = rule(
     doc = "The subcommand of rocm-wheels that has this target's name.",
     implementation = _rocm_command_impl,
     executable = True,
-    attrs = DRIVER_ATTRS | {"_code": attr.label(default = Label("//drivers:cli.main"))},
+    attrs = DRIVER_ATTRS | {
+        "pip": attr.label(doc = "pip's files, for a command that runs it on a Python that lacks it."),
+        "_code": attr.label(default = Label("//drivers:cli.main")),
+    },
 )
 
 rocm_s3_command = rule(

@@ -181,13 +181,23 @@ def _with_gpu_list(values, targets):
         result[name] = value
     return result
 
+def _project(wheel):
+    return wheel.basename.partition("-")[0].lower().replace(".", "_") if wheel.extension == "whl" else None
+
+def _replacing(wheels, replacements):
+    """Returns a depset of the wheels, with `replacements` in place of any of the same projects."""
+    if not replacements:
+        return wheels
+    replaced = [_project(wheel) for wheel in replacements]
+    return depset([wheel for wheel in wheels.to_list() if _project(wheel) not in replaced] + replacements)
+
 def _build_request_impl(ctx):
     targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else ctx.attr.fixed_gpu_targets
     user_env = ctx.attr.env_flag[RocmEnvironmentInfo].variables if ctx.attr.env_flag else {}
     archives = {role: file for role, target in ctx.attr.archives.items() for file in target.files.to_list()}
     info = {option: getattr(ctx.attr.info[RocmSourceInfo], field) for option, field in ctx.attr.options_from_source.items()}
     dependencies = ctx.attr.deps + ctx.attr.build_deps + ctx.attr.unfinished_deps
-    wheels = wheels_of(dependencies)
+    wheels = _replacing(wheels_of(dependencies), ctx.files.own_build_deps)
     fields = ctx.attr._build_flags[RocmBuildFlagsInfo].values | {
         "archives": {role: file.path for role, file in archives.items()},
         "config_settings": _with_gpu_list(ctx.attr.config_settings, targets),
@@ -211,6 +221,7 @@ build_request = rule(
         "info": attr.label(providers = [RocmSourceInfo]),
         "fixed_gpu_targets": attr.string_list(doc = "The list, where `gpu_targets` is not set."),
         "options": attr.string_dict(),
+        "own_build_deps": attr.label_list(allow_files = True, doc = "Wheels that replace those of the same projects among the others."),
         "options_from_source": attr.string_dict(doc = "Further options, each with its field of RocmSourceInfo."),
         "_compile_cache_layer": attr.label(default = Label("@rocm_toolchains//:compile_cache")),
         "build_deps": attr.label_list(allow_files = [".whl"], providers = [[RocmWheelInfo], []]),

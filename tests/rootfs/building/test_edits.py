@@ -235,7 +235,7 @@ def test_hipify_runs_on_the_edited_file_alone(steps):
     write_tree(project.checkout, {CUDA_FILE: torch.tree()[CUDA_FILE].replace("+ V", "+ 7")})
     assert project.develop() == {"kernel.hip": "miss", "module.cpp": "hit"}
     prepared = json.loads((project.kept().folder / "source.json").read_text())
-    assert list(prepared) == [CUDA_FILE, "tools/amd_build/build_amd.py"]
+    assert list(prepared) == [CUDA_FILE, torch.MSLK_HEADER, "tools/amd_build/build_amd.py"]
     afresh = steps("afresh", recipe="torch", patterns=TORCH_COPIES).build()
     assert members_of(project.built) == members_of(afresh.built) != before
 

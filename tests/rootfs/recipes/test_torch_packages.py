@@ -189,12 +189,16 @@ def test_vision_holds_gpu_operators_and_codecs(shared_builder, built_torch):
     assert b"libpng16.so" in built.read("torchvision/image.so")
 
 
-@pytest.mark.parametrize(("codec", "library"), [("PNG", "libpng16.so"), ("JPEG", "libjpeg.so")])
-def test_vision_without_a_codec_fails_the_build(shared_builder, built_torch, codec, library):
-    with pytest.raises(UserError, match=f"built without {library}"):
-        build(
-            shared_builder, "vision", vision.tree(), env={f"TORCHVISION_USE_{codec}": "0"}, wheels=[built_torch.wheel]
-        )
+@pytest.mark.parametrize(
+    ("env", "fault"),
+    [
+        ({"TORCHVISION_USE_PNG": "0", "TORCHVISION_USE_JPEG": "0"}, "built without libpng16.so and libjpeg.so"),
+        ({"TORCHVISION_USE_ROCJPEG": "1"}, "image.so would not load once installed: libhiprtc-builtins"),
+    ],
+)
+def test_vision_without_its_image_operators_fails_the_build(shared_builder, built_torch, env, fault):
+    with pytest.raises(UserError, match=fault):
+        build(shared_builder, "vision", vision.tree(), env=env, wheels=[built_torch.wheel])
 
 
 def test_audio_is_built_with_ffmpeg_openmp_and_rocm(shared_builder, built_torch):

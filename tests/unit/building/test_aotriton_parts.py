@@ -2,6 +2,7 @@
 
 import io
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from rocm_wheels.building.aotriton.prefix import MergeRequest, merge_prefix
 from rocm_wheels.recipes import aotriton
 from rocm_wheels.recipes.plan import Project, Wheel
 from tests.stand_ins.aotriton import aotriton_tree
-from tests.support.files import REPOSITORY, write_tree
+from tests.support.files import REPOSITORY, tar_bytes, write_tree
 
 SDK = Sdk("7.13.0", "/opt/rocm", "/opt/rocm/lib/llvm/bin", "/opt/rocm/amdgcn/bitcode", "python3", "", [], [])
 PACK = "lib/aotriton.images/amd-gfx11xx"
@@ -44,6 +45,22 @@ def test_each_generation_gets_its_own_names_for_the_targets(tmp_path):
     gfx = ["gfx1201", "gfx90a", "gfx950"]
     assert "-DTARGET_GPUS=RX9070XT;MI200;Unidentified" in configure(plan(tmp_path, "0.9.2b", gfx))
     assert "-DAOTRITON_TARGET_ARCH=gfx1201;gfx90a;gfx950" in configure(plan(tmp_path, "0.10b", gfx))
+
+
+def test_the_preview_for_gfx1250_serves_it(tmp_path):
+    assert "-DAOTRITON_TARGET_ARCH=gfx1250" in configure(plan(tmp_path, "0.11.52b", ["gfx1250"]))
+
+
+def test_a_released_archive_serves_its_whole_pack_and_gives_only_images(tmp_path):
+    members = {f"./aotriton/{IMAGE}": b"as released", "aotriton/lib/libaotriton_v2.so": b"another library"}
+    released = write_tree(tmp_path, {"images.tar.gz": tar_bytes(members)}) / "images.tar.gz"
+    library = write_tree(tmp_path, {"library.tar": lzma.decompress(tar_bytes({"lib/libaotriton_v2.so": b"ours"}))})
+    request = MergeRequest("//:a", library / "library.tar", dict.fromkeys(("gfx1100", "gfx1151"), released))
+    merge_prefix(request, prefix := tmp_path / "prefix", tmp_path / "prefix.tar")
+    assert [(prefix / name).read_bytes() for name in (IMAGE, "lib/libaotriton_v2.so")] == [b"as released", b"ours"]
+    released.write_bytes(b"<html>")
+    with pytest.raises(UserError, match=r"(?s)cannot read images\.tar\.gz.*aotriton_images=source"):
+        merge_prefix(request, prefix, tmp_path / "prefix.tar")
 
 
 def test_the_bindings_use_torch_where_it_is_a_dependency(tmp_path):

@@ -172,6 +172,13 @@ def test_another_projects_tree_is_refused(tmp_path, recipe):
         recipe.prepare(WHEELS, tmp_path)
 
 
+@pytest.mark.parametrize("recipe", [torch, triton, vision, audio, apex])
+def test_a_build_requirement_of_another_version_is_refused(project, recipe):
+    files = triton_stand_in.tree("3.9.0", requires="nanobind==2.10.2")
+    with pytest.raises(UserError, match=r"requires nanobind==2\.10\.2, and has nanobind 3\.1\.0.*rocm-wheels lock"):
+        recipe.build(project(files, archives=DOWNLOADS, wheels={"nanobind": Wheel("3.1.0", "")}))
+
+
 def test_triton_sees_no_gpu_list(project):
     assert "gfx" not in repr(triton.build(project(triton_stand_in.tree(), archives=DOWNLOADS)))
 

@@ -43,7 +43,9 @@ def test_a_multi_arch_index_is_locked_whole_and_its_host_is_only_printed(run_loc
     assert projects(sdk["compiler"] + sdk["math"]) == ["rocm", "rocm_sdk_core", "rocm_sdk_devel", "rocm_sdk_libraries"]
     assert [file["kind"] for file in sdk["compiler"]] == ["sdk-sdist", "sdk-wheel", "sdk-wheel"]
     assert sdk["compiler"][2]["unpacked_kib"] == 60
-    for file in [*sdk["compiler"], *sdk["math"], *sdk["devices"]["gfx942"]]:
+    (device,) = sdk["devices"]["gfx942"]
+    assert device["sha256"] == sha256_of(tmp_path / "dist" / device["file"])
+    for file in [*sdk["compiler"], *sdk["math"]]:
         kept = tmp_path / "cache/downloads" / file["sha256"]
         assert sha256_of(tmp_path / "dist" / file["file"]) == sha256_of(kept) == file["sha256"]
     assert "127.0.0.1" not in json.dumps(lock)
@@ -69,7 +71,9 @@ def test_locking_again_downloads_only_what_is_not_kept_whole(run_lock, release, 
         (tmp_path / "cache/downloads" / sha256_of(release[1])).write_text("damaged")
         site.requests.clear()
         assert run_lock("--index-url", site.url) == lock
-    assert [path for path in site.requests if "." in path] == [f"/whl-multi-arch/{release[1].name}"]
+    assert [path for path in site.requests if "." in path and "device" not in path] == [
+        f"/whl-multi-arch/{release[1].name}"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -235,9 +239,7 @@ def test_a_bad_download_is_named_and_leaves_the_old_lock_and_no_partial_file(run
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "there is nothing to lock"),
-        ("--torch-ref=main", "there is no SDK in third_party/therock/lock.json yet"),
-        ("--gfx=gfx942", "--gfx chooses an SDK"),
+        ("", "stable-index has no sdist of rocm"),
         ("--manifest=a", "--manifest is not for the therock stack"),
         ("--index-url=", "--index-url is empty"),
         ("--index-url=s3://bucket", "not an http, https or file URL"),

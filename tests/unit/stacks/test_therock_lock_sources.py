@@ -7,12 +7,15 @@ import tarfile
 import pytest
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.files import sha256_of
 from rocm_wheels.sandbox.archives import unpack_together
 from rocm_wheels.stacks.locking.export import export_source
 from rocm_wheels.stacks.locking.git import for_the_lock, repository_name
+from tests.stand_ins.torch import aotriton_cmake
 from tests.support.files import write_tree
 from tests.support.git import GitHost, Submodule
 from tests.support.index import tiny_release
+from tests.support.package_index import package_index, pyproject
 
 LLVM = "llvm-0123abcd-ubuntu-x64.tar.gz"
 TRITON = {
@@ -151,6 +154,52 @@ def test_a_recent_triton_names_a_build_of_llvm_and_its_hash(run_lock, tmp_path):
     assert sha256("changed") in error
     write_tree(tmp_path, {f"llvm/{name}": "llvm"})
     assert lock_sources(run_lock, "--source=triton=main")["triton"]["downloads"]["llvm"]["file"] == name
+
+
+def test_triton_3_7_1_has_the_number_of_llvms_build_in_its_script(run_lock, tmp_path):
+    run_lock.host.commit("ROCm/triton", TRITON | {"setup.py": 'def llvm():\n    build_number = "1"\n'})
+    name = "llvm-0123abcd-ubuntu-x64-1.tar.gz"
+    write_tree(tmp_path, {f"llvm/{name}": "llvm", "json/v3.11.3/include.zip": ""})
+    assert lock_sources(run_lock, "--source=triton=main")["triton"]["downloads"]["llvm"]["file"] == name
+
+
+def test_a_trees_own_build_requirements_are_locked_where_the_shared_list_fails_them(run_lock, tmp_path, monkeypatch):
+    def commit(*requires):
+        run_lock.host.commit("ROCm/apex", {"version.txt": "1.0", "pyproject.toml": pyproject(build=requires)})
+
+    with package_index(tmp_path / "index") as index:
+        for name, value in index.environment().items():
+            monkeypatch.setenv(name, value)
+        commit("setuptools>=40", "cmake<4", "torch", "absent; os_name == 'nt'")
+        assert "build_wheels" not in lock_sources(run_lock, "--source=apex=main")["apex"]
+        assert index.site.requests == []
+
+        index.add_wheel("nanobind", "3.1.0")
+        wheels = [index.add_wheel("helper"), index.add_wheel("nanobind", "2.10.2", ["helper"])]
+        commit("setuptools>=40", "nanobind==2.10.2; python_version >= '3.14'")
+        locked = lock_sources(run_lock, "--source=apex=main")["apex"]["build_wheels"]
+        assert [(it["file"], it["sha256"], sorted(it["pythons"])) for it in locked] == [
+            (wheel.name, sha256_of(wheel), ["3.14", "3.14t"]) for wheel in wheels
+        ]
+        assert "apex is built with its own helper 1.0, nanobind 2.10.2." in run_lock.printed
+
+        for requirement, message in [("nanobind==9", "cannot lock nanobind==9 for"), ("-e .", "build-system.requires")]:
+            commit(requirement)
+            assert message in run_lock("--source=apex=main", stack="local", fails=True)
+
+
+def test_the_images_that_torch_pins_are_locked_unless_aotriton_is_chosen_by_hand(run_lock):
+    files = {"CMakeLists.txt": AOTRITON_CMAKE, "third_party/flydsl-compiler.txt": "flydsl"}
+    images = {"gfx90a": "", "gfx942": "ab" * 32, "gfx950": "0" * 64}
+    cmake = aotriton_cmake("0.14b", run_lock.host.commit("ROCm/aotriton", files), images)
+    run_lock.host.commit("ROCm/pytorch", {"version.txt": "2.15.0a0", "cmake/External/aotriton.cmake": cmake})
+    file = "aotriton-0.14b-images-amd-gfx942.tar.gz"
+    assert lock_sources(run_lock, "--torch-ref=main")["aotriton"]["images"] == {
+        "gfx942": {"file": file, "kind": "aotriton", "path": f"0.14b/{file}", "sha256": "ab" * 32}
+    }
+    assert "no flash attention" not in run_lock.printed
+    assert "images" in lock_sources(run_lock, "--skip-source=apex")["aotriton"]
+    assert "images" not in lock_sources(run_lock, "--source=aotriton=main")["aotriton"]
 
 
 def test_what_aotriton_would_clone_is_locked_as_submodules_without_their_own(run_lock):

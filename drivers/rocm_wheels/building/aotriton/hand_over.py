@@ -16,6 +16,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, report_failures
 from rocm_wheels.base.records import MAX_TEXT_BYTES, from_plain, to_json
 from rocm_wheels.building.aotriton.prefix import image_files, write_files
+from rocm_wheels.building.aotriton.released import as_parts
 
 _FORMAT = 1
 _RECORD = "images.json"
@@ -40,8 +41,11 @@ class _Record:
 
 def hand_over(request: HandOverRequest, archive: Path) -> None:
     record = to_json(_Record(_FORMAT, request.version, request.commit, sorted(request.images)))
-    files = image_files(request.label, request.images)
-    with tempfile.TemporaryDirectory(dir=archive.parent) as folder:
+    with (
+        as_parts(request.label, request.images, archive.parent) as images,
+        tempfile.TemporaryDirectory(dir=archive.parent) as folder,
+    ):
+        files = image_files(request.label, images)
         write_files(request.label, files, Path(folder), archive, first={_RECORD: record.encode()})
 
 

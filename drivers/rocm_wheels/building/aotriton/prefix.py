@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from rocm_wheels.base.aotriton_images import missing_images
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.building.aotriton.images import CannotJoin, join_files
+from rocm_wheels.building.aotriton.released import as_parts
 from rocm_wheels.sandbox import layout
 
 _LIBRARY = re.compile(r"lib/(libaotriton\w*_v2\.so|aotriton\w*_v2\.dll)")
@@ -54,10 +55,11 @@ def merge_prefix(request: MergeRequest, folder: Path, archive: Path) -> None:
         )
     if not request.images:
         raise UserError(f"{request.label}: no GPU target has images. Add one that AOTriton serves to --//config:gfx.")
-    files = image_files(request.label, request.images)
-    for name, copy in library.items():
-        files.setdefault(name, []).insert(0, copy)
-    write_files(request.label, files, folder, archive, first={})
+    with as_parts(request.label, request.images, archive.parent) as images:
+        files = image_files(request.label, images)
+        for name, copy in library.items():
+            files.setdefault(name, []).insert(0, copy)
+        write_files(request.label, files, folder, archive, first={})
 
 
 def write_files(

@@ -9,22 +9,28 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from rocm_wheels.base.errors import UserError, did_you_mean
+from rocm_wheels.base.host import Host
 from rocm_wheels.base.projects import projects_with
 from rocm_wheels.base.web import check_login, shown
+from rocm_wheels.cli.declaring.rules import find_rules
 from rocm_wheels.stacks.debian import lock as debian_lock
 from rocm_wheels.stacks.debian.manifest import read_manifest
 from rocm_wheels.stacks.debian.mirrors import configured_mirrors, snapshot_mirror
 from rocm_wheels.stacks.lock_file import write_lock
+from rocm_wheels.stacks.locking.amd_indexes import NIGHTLY, STABLE
+from rocm_wheels.stacks.locking.build_wheels import SharedList
+from rocm_wheels.stacks.locking.defaults import with_defaults
 from rocm_wheels.stacks.locking.git import check_ref, repository_name
 from rocm_wheels.stacks.locking.gpus import read_gpu_list
 from rocm_wheels.stacks.locking.index import as_url, local_path
 from rocm_wheels.stacks.locking.locate import INDEX_VARIABLE
-from rocm_wheels.stacks.locking.lock import Order, make_lock
+from rocm_wheels.stacks.locking.lock import AUTO, Order, make_lock
 from rocm_wheels.stacks.locking.pins import REPOSITORIES, Pin, default_repository
 from rocm_wheels.stacks.locking.releases import Wishes
 from rocm_wheels.stacks.locking.systems import SYSTEMS, WINDOWS, System
 
 _DEFAULT_MANIFEST = "third_party/debian/stack.toml"
+_SHARED_LIST = "third_party/python/build.txt"
 _DEFAULT_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
 _SDK_FORMS = ("index-url", "find-links", "tarball")
@@ -32,7 +38,7 @@ _SDK_CHOICES = ("rocm-version", "pre", "extras", "gfx")
 _SOURCE_OPTIONS = ("torch-ref", "torch-repository", "source", "skip-source")
 _OPTIONS = {
     "debian": ("manifest", "mirror", "keyring"),
-    "therock": ("system", *_SDK_FORMS, *_SDK_CHOICES, *_SOURCE_OPTIONS),
+    "therock": ("system", "nightly", *_SDK_FORMS, *_SDK_CHOICES, *_SOURCE_OPTIONS),
     "local": _SOURCE_OPTIONS,
 }
 
@@ -55,7 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--keyring", type=Path, help=f"the keys that may sign the indexes (default: {_DEFAULT_KEYRING})"
     )
 
-    sdk = parser.add_argument_group("the SDK of the therock stack (default: keep the old lock's)")
+    sdk = parser.add_argument_group(
+        "the SDK of the therock stack",
+        "With no option, AMD's newest stable SDK and the newest release of torch for it are locked. "
+        "Otherwise, what the options do not name is kept from the old lock.",
+    )
+    sdk.add_argument("--nightly", action="store_true", default=None, help="lock the nightly SDK and torch's nightly")
     sdk.add_argument(
         "--system",
         type=str.lower,
@@ -63,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what the wheels are for (default: linux); the lock for windows is third_party/windows/lock.json",
     )
     form = sdk.add_mutually_exclusive_group()
-    form.add_argument("--index-url", metavar="URL", help="a package index with AMD's rocm wheels")
+    form.add_argument("--index-url", metavar="URL", help="an index with AMD's rocm wheels (default: AMD's own)")
     form.add_argument("--find-links", metavar="FOLDER_OR_URL", help="a folder of those wheels, or a page of links")
     form.add_argument("--tarball", metavar="URL_OR_FILE", help="a therock-dist-linux tarball")
     sdk.add_argument("--rocm-version", metavar="SPECIFIER", help="such as 7.13.0 or '>=7.12,<8' (default: the newest)")
@@ -75,9 +86,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     sdk.add_argument("--extras", action="append", metavar="A,B", help="extras of rocm beside libraries and devel")
     sdk.add_argument("--gfx", action="append", metavar="LIST", help="the GPUs to lock packages for (default: all)")
 
-    sources = parser.add_argument_group("the sources of the therock and local stacks (default: keep the old lock's)")
+    sources = parser.add_argument_group("the sources of the therock and local stacks")
     sources.add_argument(
-        "--torch-ref", metavar="REF", help="a branch, tag or commit, whose tree pins the other sources"
+        "--torch-ref",
+        metavar="REF",
+        help=f"a branch, tag or commit, whose tree pins the other sources; {AUTO} is the newest release for the SDK",
     )
     sources.add_argument(
         "--torch-repository", metavar="REPOSITORY", help="default: ROCm/pytorch, or pytorch/pytorch for nightly"
@@ -103,7 +116,13 @@ def run(arguments: argparse.Namespace) -> None:
     if output.is_dir():
         raise UserError(f"{output} is a folder. Give --output a file, such as {output / 'lock.json'}.")
     order = _order(arguments, given)
-    text, places = make_lock(order, output)
+    if arguments.stack == "therock":
+        is_bare = not (given - {"system"}) & set(_OPTIONS["therock"])
+        anew = NIGHTLY if arguments.nightly else STABLE if is_bare else ""
+        order = with_defaults(order, output, anew=anew, sdk_option=next((it for it in _SDK_CHOICES if it in given), ""))
+    rules = find_rules(Host.from_environment(os.environ))
+    shared = SharedList((rules.folder / _SHARED_LIST).read_text(encoding="utf-8"), rules.pythons())
+    text, places = make_lock(order, output, shared)
     write_lock(output, text)
     for name, pin in order.pins.items():
         if re.match(r"https?://[^/]*@", pin.repository):
@@ -146,16 +165,11 @@ def _sdk_place(arguments: argparse.Namespace) -> tuple[str, str]:
 
 def _order(arguments: argparse.Namespace, given: set[str]) -> Order:
     form, url = _sdk_place(arguments)
-    for option in _SDK_CHOICES:
-        if option in given and not form:
-            raise UserError(f"--{option} chooses an SDK. Say where from, with --index-url, --find-links or --tarball.")
     system = SYSTEMS[arguments.system or "linux"]
     if form == "tarball" and system == WINDOWS:
         raise UserError("on Windows, torch finds ROCm only through AMD's wheels. Use --index-url or --find-links.")
     if form == "tarball" and "extras" in given:
         raise UserError("a tarball has no extras. Drop --extras.")
-    if arguments.stack == "therock" and not (given - {"system"}) & set(_OPTIONS["therock"]):
-        raise UserError("there is nothing to lock. Pass --index-url, --find-links or --tarball, and --torch-ref.")
     if arguments.stack == "local" and not given & set(_SOURCE_OPTIONS):
         raise UserError("there is nothing to lock. Pass --torch-ref or --source.")
     pins = _pins(arguments, system)
@@ -181,7 +195,8 @@ def _wishes(arguments: argparse.Namespace, system: System) -> Wishes:
     names = [*(arguments.gfx or []), *devices]
     processors = read_gpu_list(",".join(names)) if names else []
     extras = [extra for extra in extras if not extra.startswith("device-")]
-    return Wishes(versions, arguments.pre, extras, processors, system)
+    pre = arguments.nightly if arguments.pre is None else arguments.pre
+    return Wishes(versions, pre, extras, processors, system)
 
 
 def _source_name(text: str, option: str) -> str:

@@ -17,6 +17,7 @@ from rocm_wheels.building.placeholders.restoring import replace_placeholders
 from rocm_wheels.release.finishing.amd_rocm import version_range
 from rocm_wheels.release.finishing.build_rootfs import BuildRootfs
 from rocm_wheels.release.finishing.dependencies import FinishedSummary, read_dependency
+from rocm_wheels.release.finishing.devices import require_device_packages
 from rocm_wheels.release.finishing.provenance import Provenance, record_provenance
 from rocm_wheels.release.finishing.repair import Repaired, hashed_suppliers, repair
 from rocm_wheels.release.finishing.requests import FinishRequest, RepairRequest
@@ -137,6 +138,7 @@ def _edit(draft: Draft, request: FinishRequest, rootfs: BuildRootfs, repaired: R
     libraries = repaired.libraries
     dependencies = [read_dependency(path) for path in request.dependencies]
     draft.metadata.require(request.requires)
+    require_device_packages(draft.metadata, rootfs.sdk, request.gfx)
     # Never add a requirement on `rocm`: only AMD's index has it, and PyPI's project of that name is a placeholder.
     required = {canonicalize_name(it.name) for it in draft.metadata.requirements_for(request.python)}
     if repaired.links_rocm and "rocm" not in required:

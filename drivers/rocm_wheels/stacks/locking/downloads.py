@@ -19,8 +19,9 @@ from rocm_wheels.stacks.locking.index import Link, local_path
 
 MAX_DOWNLOAD_BYTES = 64 * GIB
 
-# For each kind of download that Triton's build would make: the variable that overrides its base URL, and the default.
+# For each kind of download that a source's build would make: the variable that overrides its base URL, and the default.
 _BASES = {
+    "aotriton": ("ROCM_WHEELS_AOTRITON_BASE", "https://github.com/ROCm/aotriton/releases/download"),
     "llvm": ("ROCM_WHEELS_LLVM_BASE", "https://oaitriton.blob.core.windows.net/public/llvm-builds"),
     "json": ("ROCM_WHEELS_JSON_BASE", "https://github.com/nlohmann/json/releases/download"),
 }
@@ -57,6 +58,13 @@ class Downloads:
             self._done[link] = self._kept(link.sha256) or self._download(link)
             use(self._done[link])
         return self._done[link]
+
+    def size(self, link: Link) -> int:
+        """Returns a file's size in bytes without reading it, or 0 if its server does not say."""
+        if (path := local_path(link.url)) and path.is_file():
+            return path.stat().st_size
+        with self._client.open(link.url) as response:
+            return int(response.length or 0)
 
     def _kept(self, sha256: str) -> Path | None:
         path = downloads_folder(self._host) / sha256

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, without_login
 from rocm_wheels.base.web import Client, shown
+from rocm_wheels.stacks.locking.amd_indexes import INDEXES
 from rocm_wheels.stacks.locking.conda import CHANNEL_VARIABLE, channel
 from rocm_wheels.stacks.locking.downloads import base_of
 from rocm_wheels.stacks.locking.index import Pages, as_url, below, last_part, local_path, project_of
@@ -30,7 +31,9 @@ def places_of(file: Mapping[str, str], workspace: Path) -> tuple[str, list[str]]
     """Returns the variable that configures where this kind of file is fetched from, and the places to try."""
     match file["kind"]:
         case "sdk-wheel" | "sdk-sdist" | "sdk-tarball":
-            variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "")
+            variable, setting = INDEX_VARIABLE, os.environ.get(INDEX_VARIABLE, "").strip()
+            # AMD is asked only for what was locked from its index.
+            setting = setting or INDEXES.get(file.get("index", ""), "")
         case kind if kind.startswith("conda"):
             variable, setting = CHANNEL_VARIABLE, channel()
         case "python":

@@ -2,7 +2,8 @@
 
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from packaging.version import InvalidVersion, Version
 
@@ -27,6 +28,8 @@ class Pin:
     ref: str
     # The version that torch's tree gives for it, used if the project's own tree states none.
     version: str = ""
+    # For AOTriton, the lock's entries for the released kernel images that torch's tree pins, by pack.
+    images: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
 
 
 # What AOTriton's library links on Windows, at the versions that torch's own build takes. By their paths in its source.
@@ -48,20 +51,37 @@ def _find(pattern: str, text: str) -> str:
 
 
 def pin_in_torch(torch: Commit, torch_ref: str, name: str) -> Pin | None:
-    version = ""
+    version, images = "", {}
     if name == "triton":
         ref, version = torch.text(".ci/docker/ci_commit_pins/triton.txt"), torch.text(".ci/docker/triton_version.txt")
     elif name == "aotriton":
         cmake = torch.text("cmake/External/aotriton.cmake")
         version = _find(r'^\s*set\(__AOTRITON_VER\s+"?([\w.]+)', cmake)
         ref = _find(r'^\s*set\(__AOTRITON_CI_COMMIT\s+"?(\w[\w./-]*)', cmake) or version
+        images = _released_images(cmake, version)
     elif related := _related(torch, name):
         return related
     elif torch_ref == NIGHTLY:
         ref = projects_with("nightly_branch").get(name, "")
     else:
         ref = torch.text(f".github/ci_commit_pins/{name}.txt")
-    return Pin(REPOSITORIES[name], ref, version) if ref else None
+    return Pin(REPOSITORIES[name], ref, version, images) if ref else None
+
+
+def _released_images(cmake: str, version: str) -> dict[str, dict[str, str]]:
+    """The file has a list of packs and a list of their hashes. One that is not released yet has zeros, or nothing."""
+
+    def values(variable: str) -> list[str]:
+        return re.findall(r'"([^"]*)"', _find(rf"^\s*set\(__AOTRITON_{variable}\s([^)]*)", re.sub("#.*", "", cmake)))
+
+    packs, hashes = values("IMAGE_LIST"), values("IMAGE_SHA256_LIST")
+    images = {}
+    for pack, sha256 in zip(packs, hashes, strict=True) if version and len(packs) == len(hashes) else ():
+        if re.fullmatch(r"amd-gfx\w+", pack) and re.fullmatch("[0-9a-f]{64}", sha256) and sha256.strip("0"):
+            file = f"aotriton-{version}-images-{pack}.tar.gz"
+            entry = {"file": file, "kind": "aotriton", "path": f"{version}/{file}", "sha256": sha256}
+            images[pack.removeprefix("amd-")] = entry
+    return images
 
 
 def _related(torch: Commit, name: str) -> Pin | None:
@@ -102,7 +122,11 @@ def aotriton_clones(aotriton: Commit) -> dict[str, Pin]:
 def triton_downloads(triton: Commit, platform: str) -> dict[str, tuple[str, str]]:
     """Returns, for each kind of download that the tree pins, its path below the base and any stated SHA-256."""
     downloads = {}
-    revision, build, sha256 = triton.text("cmake/llvm-hash.txt"), "", ""
+    script = "\n".join(map(triton.text, ("python/setup.py", "setup.py", "python/build_helpers.py")))
+    revision, sha256 = triton.text("cmake/llvm-hash.txt"), ""
+    # Before llvm-info.json existed, some releases had the number of LLVM's build in their script.
+    number = _find(r"""^\s*build_number\s*=\s*["']?(\d+)""", script)
+    build = number and f"-{number}"
     if text := triton.text("cmake/llvm-info.json"):
         try:
             info = json.loads(text)
@@ -116,8 +140,7 @@ def triton_downloads(triton: Commit, platform: str) -> dict[str, tuple[str, str]
     if revision := _find(r"\A([0-9a-f]{8})", revision):
         downloads["llvm"] = f"llvm-{revision}-{platform}{build}.tar.gz", sha256
     version = _find(r"\A(\w[\w.]*)", triton.text("cmake/json-version.txt"))
-    for script in ("python/setup.py", "setup.py", "python/build_helpers.py"):
-        version = version or _find(r"nlohmann/json/releases/download/(\w[\w.]*)/", triton.text(script))
+    version = version or _find(r"nlohmann/json/releases/download/(\w[\w.]*)/", script)
     if version:
         downloads["json"] = f"{version}/include.zip", ""
     return downloads

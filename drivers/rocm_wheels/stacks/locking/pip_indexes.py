@@ -24,12 +24,16 @@ class PipPlaces:
         return [*self.indexes, *self.find_links]
 
 
+def isolated_python() -> list[str]:
+    """Returns the command for the Python that this runs on, without any of its packages."""
+    starter = Path(sys.prefix).resolve().parent / "start_program"
+    return [*([str(starter), "python3"] if starter.is_file() else [sys.executable]), "-I", "-S", "-B"]
+
+
 @functools.cache
 def pip_places(pip: str) -> PipPlaces:
     """`pip` is the folder that holds that package."""
-    starter = Path(sys.prefix).resolve().parent / "start_program"
-    python = [str(starter), "python3"] if starter.is_file() else [sys.executable]
-    result = run([*python, "-I", "-S", "-B", find_wheels.__file__, pip])
+    result = run([*isolated_python(), find_wheels.__file__, pip])
     if result.status:
         reason = shown(result.last_error or result.output.strip().rpartition("\n")[2])
         raise UserError(f"cannot read pip's settings: {reason}. Check `pip config list`.")

@@ -13,6 +13,8 @@ from rocm_wheels.stacks.locking.index import Link, last_part
 from rocm_wheels.stacks.locking.releases import Release, Wishes
 
 _TARBALL_NAME = re.compile(r"therock-dist-(?P<system>[a-z]+)-(?P<family>.+)-(?P<version>\d+\.\d+[^-]*)\.tar\.\w+")
+# Only the check of free disk space wants a device package's unpacked size.
+_ASSUMED_COMPRESSION = 3
 
 
 def _entry(downloads: Downloads, link: Link, kind: str) -> tuple[dict[str, object], Contents]:
@@ -20,6 +22,19 @@ def _entry(downloads: Downloads, link: Link, kind: str) -> tuple[dict[str, objec
     contents = read_contents(path, link.name)
     size = -(-contents.unpacked_bytes // 1024)
     return {"file": link.name, "kind": kind, "sha256": path.name, "unpacked_kib": size}, contents
+
+
+def _device_entry(downloads: Downloads, link: Link) -> dict[str, object]:
+    """A build needs few of these and nothing in them matters here, so the index's hash saves the download."""
+    if re.fullmatch("[0-9a-f]{64}", link.sha256):
+        sha256, size = link.sha256, downloads.size(link)
+    else:
+        path = downloads.get(link)
+        # Reading it shows that the hash is not that of an error page.
+        read_contents(path, link.name)
+        sha256, size = path.name, path.stat().st_size
+    size *= _ASSUMED_COMPRESSION
+    return {"file": link.name, "kind": "sdk-wheel", "sha256": sha256, "unpacked_kib": -(-size // 1024)}
 
 
 def lock_wheels(release: Release, downloads: Downloads, wishes: Wishes) -> dict[str, object]:
@@ -39,7 +54,7 @@ def lock_wheels(release: Release, downloads: Downloads, wishes: Wishes) -> dict[
         "targets": targets,
         "compiler": list(compiler),
         "math": [read(link)[0] for link in release.math],
-        "devices": {target: [read(link)[0]] for target, link in release.devices.items()},
+        "devices": {target: [_device_entry(downloads, link)] for target, link in release.devices.items()},
     }
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.stacks.locking.build_wheels import SharedList, lock_build_wheels
 from rocm_wheels.stacks.locking.downloads import Downloads, base_of
 from rocm_wheels.stacks.locking.git import Commit, Entry, for_the_lock, open_commit
 from rocm_wheels.stacks.locking.index import Link, as_url, below
@@ -23,20 +25,38 @@ _PARALLEL_FETCHES = 4
 _AOTRITONS_TRITON = "third_party/triton"
 
 
-def lock_sources(
-    by_hand: Mapping[str, Pin], skipped: Collection[str], downloads: Downloads, system: System
-) -> dict[str, object]:
+@dataclass(frozen=True)
+class Setting:
+    """What the sources are locked with and for."""
+
+    downloads: Downloads
+    system: System
+    shared: SharedList
+    sdk_is_wheels: bool
+
+
+def lock_sources(by_hand: Mapping[str, Pin], skipped: Collection[str], setting: Setting) -> dict[str, object]:
     """Locks the sources given by hand, and, if torch is among them, those that its tree pins."""
-    pins = dict(by_hand)
+    pins, system = dict(by_hand), setting.system
     sources = {}
     for name in REPOSITORIES:
         if name not in pins:
             continue
         with open_commit(pins[name].repository, pins[name].ref) as tree:
             if name == "pytorch":
+                _check_torch(tree, pins[name].ref, setting)
                 pins |= _companions(tree, pins[name].ref, {*pins, *skipped, *system.lacks}, system)
-            sources[name] = _source(name, pins[name], tree, downloads, system)
+            sources[name] = _source(name, pins[name], tree, setting)
     return dict(sources)
+
+
+def _check_torch(torch: Commit, ref: str, setting: Setting) -> None:
+    """The recipe checks this too, but only once Triton and AOTriton are built."""
+    if setting.sdk_is_wheels and (code := torch.text("torch/__init__.py")) and "_rocm_init" not in code:
+        raise UserError(
+            f"torch's {ref} never imports _rocm_init, so it cannot find an SDK that came as wheels. "
+            "Give --torch-ref a branch of 2.8 or later, or lock the SDK with --tarball."
+        )
 
 
 def _companions(torch: Commit, ref: str, settled: Collection[str], system: System) -> dict[str, Pin]:
@@ -52,11 +72,20 @@ def _companions(torch: Commit, ref: str, settled: Collection[str], system: Syste
     return pins
 
 
-def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads, system: System) -> dict[str, object]:
+def _source(name: str, pin: Pin, tree: Commit, setting: Setting) -> dict[str, object]:
+    downloads, system = setting.downloads, setting.system
     version = version_of(name, tree, pin.version)
-    print(f"{name} {version}: {for_the_lock(pin.repository)} at {tree.id}", flush=True)
-    if obstacle := stated_obstacle(name, tree.text):
+    ref = "" if tree.id.startswith(pin.ref) else f" ({pin.ref})"
+    print(f"{name} {version}: {for_the_lock(pin.repository)} at {tree.id}{ref}", flush=True)
+    obstacle = stated_obstacle(name, tree.text)
+    # A Windows build takes its images from a Linux build.
+    images = {} if system == WINDOWS else pin.images
+    if images:
+        print(f"Its kernel images are upstream's, for {', '.join(images)}.")
+    elif obstacle:
         print(f"This {name} {obstacle['obstacle']}. torch will have no flash attention.")
+    # AOTriton is a CMake project, which is not built from its pyproject.toml.
+    wheels = [] if name == "aotriton" else lock_build_wheels(name, tree, setting.shared, system)
     # On Windows only AOTriton's library is built, and that needs no Triton.
     is_library_alone = name == "aotriton" and system == WINDOWS
     submodules = list_submodules(tree, "", without=_AOTRITONS_TRITON if is_library_alone else "")
@@ -79,6 +108,8 @@ def _source(name: str, pin: Pin, tree: Commit, downloads: Downloads, system: Sys
         "version": version,
         "submodules": submodules,
         "downloads": files,
+        **({"build_wheels": wheels} if wheels else {}),
+        **({"images": images} if images else {}),
         **obstacle,
     }
 

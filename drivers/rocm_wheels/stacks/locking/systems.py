@@ -14,6 +14,8 @@ class System:
     platforms: re.Pattern[str]
     # The platform in the file name of Triton's prebuilt LLVM.
     llvm_platform: str
+    # The platform tags of the Python packages that its builds can install.
+    wheel_tags: Sequence[str]
     # The repositories that differ from pins.REPOSITORIES on this system.
     repositories: Mapping[str, str] = field(default_factory=dict)
     # Sources that cannot be built there.
@@ -21,11 +23,17 @@ class System:
 
 
 # Triton uses its Ubuntu build of LLVM wherever glibc is newer than 2.28, as it is in the build environment.
-LINUX = System("Linux", re.compile(r"any|(many)?linux\w*_x86_64"), "ubuntu-x64")
+LINUX = System(
+    "Linux",
+    re.compile(r"any|(many)?linux\w*_x86_64"),
+    "ubuntu-x64",
+    [*(f"manylinux_2_{minor}_x86_64" for minor in range(28, 4, -1)), "manylinux2014_x86_64"],
+)
 WINDOWS = System(
     "Windows",
     re.compile("any|win_amd64"),
     "windows-x64",
+    ["win_amd64"],
     projects_with("windows_repository"),
     lacks=list(projects_with("linux_only")),
 )
