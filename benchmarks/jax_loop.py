@@ -25,10 +25,11 @@ from rocm_wheels.building.jax.requests import JaxRequest
 from rocm_wheels.sandbox.rootfs import open_rootfs
 from tests.stand_ins.jax import QUICK_START, jax_tree
 from tests.stand_ins.xla import unit_dependencies, xla_tree
+from tests.support.amd_sdk import AmdSdk, compiler_layers
 from tests.support.bazel import GFX942, bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree
 from tests.support.git import commit_all
-from tests.support.jax import point_at, published_jax
+from tests.support.jax import installed_rocm, point_at, published_jax
 
 UNITS = 200
 FILES = 50_000
@@ -76,12 +77,14 @@ def by_hand(bazel: Any, mirror: str, jax: Path, xla: Path, work: Path) -> Iterat
         "--repo_env=TF_ROCM_AMDGPU_TARGETS=gfx942",
         f"--action_env=CLANG_COMPILER_PATH={rootfs.sdk.llvm_bin}/clang",
         "--action_env=HIP_DEVICE_LIB_PATH",
+        "--action_env=LD_LIBRARY_PATH",
         "--action_env=PYTHONPYCACHEPREFIX",
         "--experimental_downloader_config=/build/mirror.cfg",
     ]
     build = [
-        *("python3", "build/build.py", "build", "--wheels=jaxlib,jax-rocm-plugin,jax-rocm-pjrt", "--rocm_path=/usr"),
+        *("python3", "build/build.py", "build", "--wheels=jaxlib,jax-rocm-plugin,jax-rocm-pjrt"),
         *(
+            f"--rocm_path={rootfs.sdk.rocm_path}",
             "--bazel_path=/build/bazel",
             "--output_path=/build/dist",
             "--bazel_startup_options=--bazelrc=build/rocm/rocm.bazelrc",
@@ -124,8 +127,8 @@ def measure(folder: Path, rounds: int) -> None:
     commit_all(xla)
     workspace = copy_repository(folder / "rules_rocm")
     with published_jax(folder / "upstream") as upstream, bazel_in(workspace, fresh_cache(folder / "cache")) as bazel:
-        point_at(upstream, workspace)
-        tree = jax_tree("current", upstream.xla)
+        point_at(upstream, workspace, installed_rocm(AmdSdk(compiler_layers(bazel)), folder / "rocm"))
+        tree = jax_tree("current", upstream.xla, bzlmod=True)
         tree[".bazelrc"] = tree[".bazelrc"].replace(QUICK_START, "")
         upstream.git.commit("ROCm/jax", tree, "benchmark")
         bazel.run("run", "//wheels:jax.lock", "--", "--ref=benchmark", env=upstream.settings)

@@ -33,7 +33,7 @@ _NO_THEROCK_LOCK = (
     "there is no lock at {}. Write one with `./bazelw run //:lock -- --stack therock{}`; " +
     "docs/reference/locks.md lists its options."
 )
-_NO_JAX_LOCK = "there is no lock of JAX at {}. Write one with `./bazelw run //wheels:jax.lock -- --ref REF`; docs/guides/jax.md tells more."
+_NO_JAX_LOCK = "there is no lock of JAX at {}. Write one with `./bazelw run //wheels:jax.lock FLAGS -- --ref REF`, where FLAGS are the stack and the overrides of this build; docs/guides/jax.md tells more."
 
 def _root_tag(ctx, name):
     tags = [tag for module in ctx.modules if module.is_root for tag in getattr(module.tags, name)]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,13 +16,15 @@ import pytest
 from tests.stand_ins.jax import jax_tree, rocm_jax_tree
 from tests.stand_ins.xla import UNPINNED, version_source, xla_tree
 from tests.support.bazel import EXAMPLE, GFX942, bazel_in, copy_repository, fresh_cache
-from tests.support.files import write_tree, write_wheel
+from tests.support.cluster import cluster_in
+from tests.support.files import REPOSITORY, write_tree, write_wheel
 from tests.support.git import commit_all
-from tests.support.jax import REFS, point_at, published_jax
+from tests.support.jax import REFS, installed_rocm, local_stack, point_at, published_jax
 from tests.support.servers import wait_until, webdav_cache
 
 JAX = "//wheels:jax"
 DEVELOP = "--//config:develop"
+DEBIAN = "--//config:stack=debian"
 FROM_GIT = """
 load("@bazel_tools//tools/build_defs/repo:git.bzl", "git_repository")
 git_repository(name = "jax", remote = "https://upstream.invalid/jax.git", branch = "main")
@@ -40,19 +43,28 @@ def upstream(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def bazel(tmp_path_factory, upstream):
+def rocm(tmp_path_factory, amd_sdk):
+    return installed_rocm(amd_sdk, tmp_path_factory.mktemp("sdk") / "rocm")
+
+
+@pytest.fixture(scope="module")
+def bazel(tmp_path_factory, upstream, rocm):
     folder = tmp_path_factory.mktemp("jax")
     workspace = copy_repository(folder / "rules_rocm")
     with bazel_in(workspace, fresh_cache(folder / "cache")) as bazel:
+        for verb, target in (("run", f"{JAX}.lock"), ("build", JAX)):
+            log = bazel.run(verb, target, GFX942, fails=True).stderr
+            assert f"`./bazelw run //wheels:jax.lock --//config:stack=local -- --ref {REFS['current']}`" in log
+        assert not list((bazel.info("output_base") / "external").glob("*_layer_*"))
         # The example's packages and py-rattler come from the real index.
         bazel.run("fetch", "--repo=@rocm_rattler")
-        bazel.run("fetch", EXAMPLE, GFX942)
-        point_at(upstream, workspace)
+        bazel.run("fetch", EXAMPLE, GFX942, *local_stack(rocm))
+        point_at(upstream, workspace, rocm)
         with (workspace / "user.bazelrc").open("a") as rc:
             rc.write(f"common --disk_cache={folder}/actions\n")
         log = bazel.run("build", JAX, GFX942, fails=True).stderr
         assert "there is no lock of JAX at third_party/jax/lock.json" in log
-        lock(bazel, upstream, f"--ref={REFS['current']}")
+        bazel.run(*documented("run", xla_checkout(folder / "xla")), env=upstream.settings)
         try:
             yield bazel
         finally:
@@ -61,9 +73,19 @@ def bazel(tmp_path_factory, upstream):
 
 @pytest.fixture
 def xla(tmp_path):
-    checkout = write_tree(tmp_path / "my xla", xla_tree("edit 1"))
-    commit_all(checkout)
-    return checkout
+    return xla_checkout(tmp_path / "my xla")
+
+
+def xla_checkout(folder):
+    """It pins another LLVM than JAX's XLA does, so it builds only if the lock has its downloads."""
+    commit_all(write_tree(folder, xla_tree("edit 1", llvm="moved")))
+    return folder
+
+
+def documented(verb, xla):
+    """Returns the arguments of the guide's first such command."""
+    line = re.search(rf"^\./bazelw ({verb} .*)", (REPOSITORY / "docs/guides/jax.md").read_text(), re.M)[1]
+    return [word.replace("$HOME/xla", str(xla)) for word in shlex.split(line)]
 
 
 def lock(bazel, upstream, *options, flags=(), fails=False):
@@ -78,6 +100,14 @@ def restored(*files):
     finally:
         for file, text in zip(files, texts, strict=True):
             file.write_text(text)
+
+
+@contextlib.contextmanager
+def as_release(rocm, version):
+    header = "include/rocm-core/rocm_version.h"
+    with restored(rocm / ".info/version", rocm / header):
+        write_tree(rocm, {".info/version": version, header: f"#define ROCM_VERSION_MAJOR {version.split('.')[0]}\n"})
+        yield
 
 
 def compiles(log):
@@ -119,50 +149,49 @@ def test_the_set_is_built_for_the_flags_targets_alone_from_the_lock_alone(bazel,
     bazel.run("fetch", JAX, GFX942)
     upstream.site.requests.clear()
     others = {"TF_ROCM_AMDGPU_TARGETS": "gfx1100", "ROCM_PATH": "/absent"}
-    bazel.run("build", JAX, EXAMPLE, GFX942, env=others)
+    bazel.run("build", JAX, GFX942, env=others)
     assert upstream.site.requests == []
 
     wheels = built(bazel)
     assert [wheel.name.partition("-manylinux")[0] for wheel in wheels.values()] == [
-        "jax-0.11.0-py3-none-any.whl",
-        "jax_rocm7_pjrt-0.11.0+rocm7.2.4-py3-none",
-        "jax_rocm7_plugin-0.11.0+rocm7.2.4-cp313-cp313",
-        "jaxlib-0.11.0-cp313-cp313",
+        "jax-0.11.1-py3-none-any.whl",
+        "jax_rocm7_pjrt-0.11.1+rocm7.13.0-py3-none",
+        "jax_rocm7_plugin-0.11.1+rocm7.13.0-cp313-cp313",
+        "jaxlib-0.11.1-cp313-cp313",
     ]
-    assert b"Requires-Dist: jax-rocm7-pjrt==0.11.0+rocm7.2.4\n" in member(wheels["jax_rocm7_plugin"], "METADATA")
+    assert max(int(minor) for wheel in wheels.values() for minor in re.findall(r"linux_2_(\d+)", wheel.name)) <= 28
+    with zipfile.ZipFile(wheels["jax_rocm7_pjrt"]) as pjrt:
+        libraries = [pjrt.read(name) for name in pjrt.namelist() if name.endswith(".so")]
+    assert any(re.search(rb"\$ORIGIN[^\0]*:/opt/rocm/lib", library) for library in libraries)
+    assert b"Requires-Dist: jax-rocm7-pjrt==0.11.1+rocm7.13.0\n" in member(wheels["jax_rocm7_plugin"], "METADATA")
     for name in ("jax_rocm7_pjrt", "jax_rocm7_plugin"):
-        assert b"_release_version: str = '0.11.0+rocm7.2.4'" in member(wheels[name], "version.py")
+        assert b"_release_version: str = '0.11.1+rocm7.13.0'" in member(wheels[name], "version.py")
         audit = (bazel.workspace / f"bazel-bin/wheels/{name.replace('rocm7_', '')}.audit.txt").read_text()
         assert set(re.findall(r"gfx\w+", audit)) == {"gfx942"}
     assert bazel.run("run", f"{JAX}.python", GFX942, "--", "-c", PROBE).stdout == "xla_rocm7,pinned xla,pinned xla\n"
 
     text = (bazel.workspace / "third_party/jax/lock.json").read_text()
+    assert re.findall(r"/llvm-(\w+)\.tar", text) == ["moved", "pinned"]
     assert "127.0.0.1" not in text
     assert "://" not in text
 
 
 def test_jax_and_the_example_share_one_toolchain(bazel):
     inputs = bazel.run("aquery", f"mnemonic(Genrule, deps({JAX} + {EXAMPLE}))", GFX942).stdout
-    compilers = set(re.findall(r"[^\s,\[]+/clang-\d+_[^\s,]+\.deb", inputs))
-    (compiler,) = compilers
-    assert len(re.findall(f"Inputs: .*{re.escape(compiler)}", inputs)) >= 3
-    # Roots are shared with other tests and earlier runs. One that is whole and of this release has a seal.
-    roots = [rootfs for seal in (bazel.cache / "roots").glob("*.seal") if (rootfs := seal.with_suffix("")).exists()]
-    version = re.search(r"clang-(\d+)_", compiler)[1]
-    copies = {file.stat().st_ino for rootfs in roots for file in rootfs.glob(f"usr/lib/llvm-{version}/bin/clang")}
-    assert len(copies) == 1
+    (sdk,) = set(re.findall(r"[^\s,\[]+rocm_local[^\s,]*/layer\.json", inputs))
+    users = re.findall(rf"^  Target: (//\w+).*\n(?:  .*\n)*?  Inputs: .*{re.escape(sdk)}", inputs, re.M)
+    assert set(users) == {"//examples", "//wheels"}
 
 
 def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, xla):
     """The wheels must hold the checkout's code, not the pinned XLA's (ROCm/xla#1149)."""
     bazel.run("build", JAX, GFX942)
     pinned = {name: wheel.read_bytes() for name, wheel in built(bazel).items()}
-    override = f"--override_repository=xla={xla}"
     write_tree(xla, {"xla/version/version.cc": version_source("edit 2"), "xla/version/ignored.cc": "#error"})
     (xla / "bazel-out").symlink_to(xla.parent)
     before = {path: path.lstat().st_ctime_ns for path in (xla, *xla.glob("[!b]*/**/*"))}
 
-    log = bazel.run("build", JAX, GFX942, override).stderr
+    log = bazel.run(*documented("build", xla)).stderr
     assert sum(compiles(log).values()) == 1
     wheels = built(bazel)
     assert b"edit 2" in member(wheels["jax_rocm7_pjrt"], r"\.so$")
@@ -177,10 +206,6 @@ def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, 
         in (bazel.workspace / "bazel-bin/wheels/jax_pjrt.audit.txt").read_text()
     )
     assert {path: path.lstat().st_ctime_ns for path in before} == before
-
-    write_tree(xla, {"xla/version/new.cc": "#error not yet\n"})
-    log = bazel.run("build", "//wheels:jax_pjrt", GFX942, override, fails=True).stderr
-    assert f"{xla}/xla/version/new.cc:1:2: error: not yet" in log
 
     log = bazel.run("build", JAX, GFX942).stderr
     assert "disk cache hit" in log
@@ -198,10 +223,27 @@ def test_a_checkout_of_xla_is_built_and_dropping_the_flag_builds_nothing(bazel, 
         ("--override_repository=jax_clang={}", "lacks bin/clang"),
         ("--override_module=xla={}", "Write --override_repository=xla="),
         ("--//config:python=3.14", "holds the downloads for Python 3.13, and not for 3.14"),
+        (DEBIAN, "profiler libraries, which the `debian` stack lacks"),
     ],
 )
 def test_a_wrong_flag_is_refused_before_anything_builds(bazel, xla, flag, message):
     assert message in bazel.run("build", "--nobuild", JAX, GFX942, flag.format(xla), fails=True).stderr
+
+
+def test_a_tree_that_the_sdk_cannot_serve_is_refused_before_anything_builds(bazel, upstream, tmp_path):
+    """With a checkout, Bazel's analysis refuses it. With a ref, the lock command does, and keeps the old lock."""
+    refusal = "JAX 0.5.0 cannot be built with ROCm 7.13.0"
+    way_out = f"`./bazelw run //wheels:jax.lock --//config:stack=local -- --ref {REFS['current']}`"
+    jax = write_tree(tmp_path, jax_tree("in-tree", upstream.xla))
+    before = (file := bazel.workspace / "third_party/jax/lock.json").read_text()
+    upstream.site.requests.clear()
+    for log in (
+        bazel.run("build", "--nobuild", JAX, GFX942, f"--override_repository=jax={jax}", fails=True).stderr,
+        lock(bazel, upstream, f"--ref={REFS['in-tree']}", fails=True).stderr,
+    ):
+        assert refusal in log
+        assert way_out in log
+    assert (file.read_text(), upstream.site.requests) == (before, [])
 
 
 def test_the_development_loop(bazel, upstream, xla, tmp_path):
@@ -247,7 +289,7 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
 
     good = installed()
     write_tree(xla, {"xla/version/added.cc": "#error broken\n"})
-    assert "error: broken" in install(fails=True)
+    assert f"{xla}/xla/version/added.cc:1:2: error: broken" in install(fails=True)
     assert installed() == good
 
     (xla / "xla/version/added.cc").unlink()
@@ -263,6 +305,7 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
         assert f"It asked for {UNPINNED.removeprefix('https://')}/llvm.tar.xz: it is not in the lock." in log
         assert "//wheels:jax.lock" in log
         assert upstream.site.requests == []
+        assert "Analyzed" not in (workspace / "build.log").read_text()
 
     with restored(source := xla / "xla/version/version.cc"):
         source.write_text(
@@ -272,13 +315,11 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
         with subprocess.Popen(
             bazel.command("build", JAX, *flags), cwd=bazel.workspace, stderr=subprocess.DEVNULL
         ) as build:
-            wait_until(
-                lambda: (
-                    source.read_text() == (workspace / "work/checkouts/xla/xla/version/version.cc").read_text()
-                    and "Analyzed" in (workspace / "build.log").read_text()
-                )
-            )
-            build.send_signal(signal.SIGINT)
+            try:
+                wait_until(lambda: "Analyzed" in (workspace / "build.log").read_text())
+            finally:
+                build.send_signal(signal.SIGINT)
+        assert source.read_text() == (workspace / "work/checkouts/xla/xla/version/version.cc").read_text()
     install()
     assert b"loop 1" in installed()
 
@@ -294,12 +335,12 @@ def test_another_python_takes_the_same_pjrt(bazel, upstream):
     pjrt = built(bazel)["jax_rocm7_pjrt"].read_bytes()
     python = "--//config:python=3.11"
     with restored(bazel.workspace / "third_party/jax/lock.json"):
-        assert "have no jaxlib 0.11.0 for cp311" in lock(bazel, upstream, flags=[python]).stdout
+        assert "have no jaxlib 0.11.1 for cp311" in lock(bazel, upstream, flags=[python]).stdout
         assert list(compiles(bazel.run("build", JAX, GFX942, python).stderr)) == ["jax_plugin"]
         assert "-cp311-cp311-" in built(bazel)["jax_rocm7_plugin"].name
         assert built(bazel)["jax_rocm7_pjrt"].read_bytes() == pjrt
         log = bazel.run("build", JAX, GFX942, python, "--//config:jaxlib=stock", fails=True).stderr
-        assert "has no stock jaxlib 0.11.0 for Python 3.11" in log
+        assert "has no stock jaxlib 0.11.1 for Python 3.11" in log
 
 
 def test_a_release_has_one_pjrt_for_each_family(bazel):
@@ -313,51 +354,64 @@ rocm_release(name = "matrix", wheels = ["{JAX}"], families = ["gfx942", "gfx1100
     assert [copies[name] for name in ("jax_shared.pjrt.zip", "jax_pjrt", "jax_plugin")] == [2, 2, 4]
 
 
-def test_the_inner_bazel_shares_the_remote_cache_and_obeys_read_only(bazel, upstream, xla, tmp_path):
-    tree = jax_tree("current", upstream.xla, pip=upstream.pip)
-    # As in some of upstream's versions, this build.py copies no plugin and exits with 0.
-    tree["build/build.py"] = tree["build/build.py"].replace(".replace('-', '_')", "")
-    with webdav_cache(tmp_path / "nginx") as url:
+def test_the_inner_bazel_shares_a_grpc_cache_and_obeys_read_only(bazel, upstream, xla, tmp_path):
+    """This uses the oldest generation of JAX, with loaders that know ROCm 7."""
+    jax = write_tree(tmp_path / "jax", jax_tree("in-tree", upstream.xla, plugins=("7", "60")))
+    with cluster_in(tmp_path / "cluster") as cluster:
         flags = [
             "//wheels:jax_pjrt",
             GFX942,
             f"--override_repository=xla={xla}",
-            f"--override_repository=jax={write_tree(tmp_path / 'jax', tree)}",
+            f"--override_repository=jax={jax}",
             "--disk_cache=",
-            f"--remote_cache={url}",
+            f"--remote_cache=grpc://{cluster.address}",
         ]
         assert compiles(bazel.run("build", *flags).stderr) == {"jax_pjrt": 5}
-        written = stored(tmp_path / "nginx/data")
+        written = stored(cluster.folder / "storage")
+        assert written
         write_tree(xla, {"xla/version/version.cc": version_source("read only")})
         assert compiles(bazel.run("build", *flags, "--config=ci").stderr) == {"jax_pjrt": 1}
         # Beside that file, the development mode compiles the six of the other wheels.
         assert compiles(bazel.run("build", *flags, DEVELOP).stderr) == {"jax": 7}
-        assert stored(tmp_path / "nginx/data") == written
+        assert stored(cluster.folder / "storage") == written
         assert not any(rc.read_text() for rc in (bazel.cache / "builds").glob("*/session/bazelrc"))
 
 
-def test_an_override_that_the_inner_bazel_ignores_is_an_error(bazel, upstream, xla, tmp_path):
-    """This JAX names XLA's module through a variable, so the override misses it (compare ROCm/xla#1149)."""
-    tree = jax_tree("current", upstream.xla, pip=upstream.pip)
-    tree["MODULE.bazel"] = tree["MODULE.bazel"].replace(
-        'bazel_dep(name = "xla")', 'NAME = "xla"\nbazel_dep(name = NAME)'
-    )
+def test_the_main_branch_on_rocm_10_takes_xla_as_a_module_or_says_that_it_did_not(bazel, upstream, rocm, xla, tmp_path):
+    """ROCm 10 renames the wheels (ROCm/jax#822), and bzlmod can ignore an override (ROCm/xla#1149)."""
+    tree = jax_tree("current", upstream.xla, bzlmod=True)
+    # As in some of upstream's versions, this build.py copies no plugin and exits with 0.
+    tree["build/build.py"] = tree["build/build.py"].replace(".replace('-', '_')", "")
     jax = write_tree(tmp_path / "jax", tree)
-    flags = [f"--override_repository=jax={jax}", f"--override_repository=xla={xla}"]
-    log = bazel.run("build", "//wheels:jax_pjrt", GFX942, *flags, fails=True).stderr
-    assert f"JAX's Bazel ignored --override_repository=xla, so these wheels hold nothing of {xla}" in log
+    checkouts = [f"--override_repository=jax={jax}", f"--override_repository=xla={xla}"]
+    with (
+        restored(bazel.workspace / "third_party/jax/lock.json"),
+        as_release(rocm, "10.1.0"),
+        webdav_cache(tmp_path / "nginx") as url,
+    ):
+        lock(bazel, upstream, flags=checkouts)
+        build = ["build", "//wheels:jax_pjrt", GFX942, *checkouts, "--disk_cache=", f"--remote_cache={url}"]
+        bazel.run(*build)
+        (pjrt,) = bazel.wheels("wheels/jax_pjrt")
+        assert pjrt.name.startswith("jax_rocm10_pjrt-0.11.1+rocm10.1.0-")
+        assert b"edit 1" in member(pjrt, r"xla_rocm_plugin\.so$")
+
+        by_variable = tree["MODULE.bazel"].replace('bazel_dep(name = "xla")', 'NAME = "xla"\nbazel_dep(name = NAME)')
+        write_tree(jax, {"MODULE.bazel": by_variable})
+        log = bazel.run(*build, fails=True).stderr
+        assert f"JAX's Bazel ignored --override_repository=xla, so these wheels hold nothing of {xla}" in log
+        # The folder of the pinned XLA has the checkout's name, so what they share comes from the HTTP cache.
+        assert "remote cache hit" in Path(re.search(r"Full log: (.+)", log)[1]).read_text()
     assert not (jax / ".jax_configure.bazelrc").exists()
 
 
-def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(bazel, upstream, tmp_path):
+def test_rocm_jax_takes_stock_wheels_or_checkouts_and_another_clang(bazel, upstream, xla, tmp_path):
     with restored(bazel.workspace / "third_party/jax/lock.json"):
         lock(bazel, upstream, f"--ref={REFS['rocm-jax']}")
         log = bazel.run("build", JAX, GFX942, "--//config:jaxlib=source", fails=True).stderr
         assert "rocm-jax's build.py builds only the two plugins" in log
-        assert (
-            bazel.run("run", f"{JAX}.python", GFX942, DEVELOP, "--", "-c", PROBE).stdout
-            == "xla_rocm7,stock,pinned xla\n"
-        )
+        members = bazel.run("cquery", f"{JAX}.members", GFX942, "--output=files").stdout
+        assert re.search(r"rocm_jax_stock_\d+/.*jax-0\.8\.0-py3-none-any\.whl", members)
         bazel.run("build", "//wheels:jaxlib", GFX942)
         (stock,) = bazel.wheels("wheels/jaxlib")
         assert stock.read_bytes() == upstream.site.files[f"/simple/{stock.name}"].read_bytes()
@@ -365,10 +419,12 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
         tree = jax_tree("in-tree", upstream.xla, version="0.8.0")
         tree["jax/__init__.py"] += "print('my jax')\n"
         tree["jaxlib/module.cc"] = tree["jaxlib/module.cc"].replace("xla_version()", "CLANG")
-        script = '#!/bin/sh\nexec /tools/bin/clang -DCLANG=\'"my clang"\' "$@"\n'
+        # As with any other LLVM, this clang's search list lacks the headers of the SDK's, which HIP compiles use.
+        script = '#!/bin/sh\nexec /tools/bin/clang -nobuiltininc -DCLANG=\'"my clang"\' "$@"\n'
         folders = {
             "jax": write_tree(tmp_path / "jax", tree),
             "jax_clang": write_tree(tmp_path / "llvm", {"bin/clang": script, "bin/clang++": script}),
+            "xla": xla,
         }
         flags = [f"--override_repository={name}={folder}" for name, folder in folders.items()]
         plugins = rocm_jax_tree(upstream.xla, upstream.xla)
@@ -382,25 +438,3 @@ def test_rocm_jax_takes_stock_wheels_or_a_checkout_of_jax_and_another_clang(baze
             == "my jax\nxla_rocm7,stock,my clang\n"
         )
         bazel.run("run", f"{JAX}.stop", "--", "--clean")
-
-
-def test_names_follow_the_sdk_and_a_loader_that_does_not_know_them_fails_the_set(bazel, upstream, amd_sdk, tmp_path):
-    """ROCm 10 renames the plugin (ROCm/jax#822). This uses the oldest JAX and an installed ROCm in AMD's layout."""
-    rocm = shutil.copytree(amd_sdk.folder(), tmp_path / "rocm", symlinks=True)
-    versions = {".info/version": "10.0.0\n", "include/rocm-core/rocm_version.h": "#define ROCM_VERSION_MAJOR 10\n"}
-    local = ["--//config:stack=local", f"--repo_env=ROCM_PATH={write_tree(rocm, versions)}"]
-    with restored(bazel.workspace / "third_party/jax/lock.json"):
-        lock(bazel, upstream, f"--ref={REFS['in-tree']}", flags=local)
-        log = bazel.run("build", JAX, GFX942, *local, "--keep_going", fails=True).stderr
-        assert "jax_plugins.xla_rocm10 does not find jax_rocm10_plugin" in log
-        names = [wheel.name for folder in ("jax_plugin", "jax_pjrt") for wheel in bazel.wheels(f"wheels/{folder}")]
-        assert [name.partition("+")[0] for name in names] == ["jax_rocm10_plugin-0.5.0", "jax_rocm10_pjrt-0.5.0"]
-
-
-def test_a_lock_that_fails_leaves_the_old_one(bazel, upstream):
-    before = (file := bazel.workspace / "third_party/jax/lock.json").read_text()
-    upstream.git.commit("ROCm/jax", {"build/build.py": "# --enable_rocm"}, "old")
-    log = lock(bazel, upstream, "--ref=old", fails=True).stderr
-    assert "old of ROCm/jax is not a tree of JAX that rules_rocm knows: its build/build.py cannot build" in log
-    assert "Traceback" not in log
-    assert file.read_text() == before

@@ -9,7 +9,9 @@ from pathlib import Path
 from rocm_wheels.sandbox import layout
 from tests.support.projects import KERNEL
 
-VERSIONS = {"in-tree": "0.5.0", "rocm-jax": "0.8.0", "current": "0.11.0"}
+VERSIONS = {"in-tree": "0.5.0", "rocm-jax": "0.8.0", "current": "0.11.1"}
+# The N of each jax_rocmN_plugin that the loaders of those versions know.
+_PLUGINS = {"in-tree": ("60",), "rocm-jax": ("7", "60"), "current": ("10", "7", "60")}
 BAZEL_VERSION = "7.7.1"
 _TARGETS = {
     "in-tree": {
@@ -95,10 +97,12 @@ import sys
 sys.path.append("{layout.BUILD_TOOL_PACKAGES}")
 """
 _PACK += """
-import os, pathlib, re, shutil, tempfile
+import os, pathlib, re, shutil, subprocess, tempfile
 from setuptools import find_namespace_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 
+while sys.argv[-1].startswith("--use_local_"):
+    subprocess.run(["git", "-C", sys.argv.pop().partition("=")[2], "rev-parse", "HEAD"], check=True)
 kind, python, version, *files, output, number = sys.argv[1:]
 if version == "from the environment":
     exec(open(next(file for file in files if file.endswith("version.py"))).read())
@@ -251,6 +255,10 @@ use_repo(use_extension("@xla//third_party/gpus:rocm_configure.bzl", "rocm_config
 """
 
 
+def _known(plugins):
+    return repr([f"jax_rocm{number}_plugin" for number in plugins])
+
+
 def _wheels(rule, names, repository="", extra=()):
     lines = [f'load("{repository}//jaxlib:wheel.bzl", "{rule}")']
     for kind, name in names.items():
@@ -271,13 +279,14 @@ def _top(generation, bazel):
     }
 
 
-def jax_tree(generation, xla, *, version=None, plugins=("7", "60", "6"), pip=None, bazel=BAZEL_VERSION):
+def jax_tree(generation, xla, *, version=None, plugins=None, pip=None, bzlmod=False, bazel=BAZEL_VERSION):
     """Returns JAX itself, as `in-tree` or `current`.
 
     `plugins` are the ROCm numbers that its loaders know. `pip` is the URL of pip's wheel and a requirements file.
+    The releases of `current` have a MODULE.bazel but use WORKSPACE. With `bzlmod`, it is as JAX's main branch.
     """
     version = version or VERSIONS[generation]
-    known = repr([f"jax_rocm{number}_plugin" for number in plugins])
+    known = _known(plugins or _PLUGINS[generation])
     tree = _top(generation, bazel) | {
         "setup.py": _SETUP,
         "jax/BUILD": 'exports_files(["version.py"])\n',
@@ -301,7 +310,8 @@ def jax_tree(generation, xla, *, version=None, plugins=("7", "60", "6"), pip=Non
         }
     names = {"jaxlib": "jaxlib_wheel", "plugin": "jax_rocm_plugin_wheel", "pjrt": "jax_rocm_pjrt_wheel"}
     tree |= {
-        ".bazelrc": f"common --enable_bzlmod --noenable_workspace\n{_RC}",
+        ".bazelrc": f"common {'--enable_bzlmod --noenable_workspace' if bzlmod else '--noenable_bzlmod'}\n{_RC}",
+        "WORKSPACE": _workspace(xla=xla),
         "MODULE.bazel": _module(xla),
         "build/rocm/rocm.bazelrc": _CURRENT_ROCM_RC,
         "jaxlib/tools/BUILD.bazel": _wheels("built_wheel", names, extra=["@pypi"] * bool(pip)).replace(
@@ -310,6 +320,7 @@ def jax_tree(generation, xla, *, version=None, plugins=("7", "60", "6"), pip=Non
     }
     if pip:
         tree["MODULE.bazel"] += 'use_repo_rule("//build:pypi.bzl", "pypi")(name = "pypi")\n'
+        tree["WORKSPACE"] += 'load("//build:pypi.bzl", "pypi")\npypi(name = "pypi")\n'
         tree |= {"build/pypi.bzl": _PYPI.replace("PIP_URL", pip[0]), "build/requirements_lock.txt": pip[1]}
     return tree
 
@@ -320,7 +331,11 @@ def rocm_jax_tree(xla, jax, *, bazel=BAZEL_VERSION):
         ".bazelrc": _ROCM_RC + _RC,
         "WORKSPACE": _workspace(xla=xla, jax=jax),
         "jaxlib_ext/tools/BUILD.bazel": _wheels("run_wheel", {"plugin": "build_gpu_kernels_wheel"}, "@jax"),
-        "pjrt/tools/BUILD.bazel": _wheels("run_wheel", {"pjrt": "build_gpu_plugin_wheel"}, "@jax"),
+        "pjrt/tools/BUILD.bazel": _wheels(
+            "run_wheel", {"pjrt": "build_gpu_plugin_wheel"}, "@jax", ["//pjrt/python:__init__.py"]
+        ),
+        "pjrt/python/BUILD": 'exports_files(["__init__.py"])\n',
+        "pjrt/python/__init__.py": _LOADER.replace("KNOWN", _known(_PLUGINS["rocm-jax"])),
         "pjrt/python/version.py": _version_file(VERSIONS["rocm-jax"]),
     }
     return {f"jax_rocm_plugin/{name}": text for name, text in plugin.items()}

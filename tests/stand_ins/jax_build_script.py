@@ -65,6 +65,9 @@ def main():
             words = ["build", options[0], TARGETS[wheel]]
         else:
             words = ["run", *options, TARGETS[wheel], "--", f'"{args.output_path}"', args.rocm_version]
+            # rocm-jax has its packaging ask git for the commit of each overridden repository.
+            overrides = [it for it in options if it.startswith("--override_repository=") and GENERATION == "rocm-jax"]
+            words += [f"--use_local_{it.partition('=')[2]}" for it in overrides]
         # Upstream too joins the words for a shell.
         if subprocess.call(" ".join([args.bazel_path, *args.bazel_startup_options, *words]), shell=True):
             raise RuntimeError("Command failed")

@@ -1,6 +1,7 @@
 """A stand-in for XLA: a Bazel workspace and module, whose libraries and HIP kernel really compile.
 
 As upstream's rocm_configure does, it finds ROCm, clang and the GPU list in variables, and downloads what is not named.
+It needs ROCm's profiler, pins an LLVM of its own, and allows the system headers of the host's clang alone.
 """
 
 import random
@@ -8,6 +9,7 @@ import random
 from tests.support.projects import KERNEL
 
 UNPINNED = "https://upstream.invalid/never-published"
+LLVM_URL = "https://upstream.invalid/llvm-{}.tar.gz"
 
 _CONFIGURE = """
 def _impl(ctx):
@@ -17,6 +19,10 @@ def _impl(ctx):
         ctx.download("UNPINNED/rocm.tar.gz", "rocm")
     if variable("USE_HERMETIC_CC_TOOLCHAIN") == "1":
         ctx.download("UNPINNED/llvm.tar.xz", "llvm")
+    ctx.download("LLVM_URL", "llvm-project")
+    if uses_rocm and not ctx.path(variable("ROCM_PATH") + "/lib/libroctracer64.so").exists:
+        fail("Cannot find rocm library roctracer64")
+    search_list = ctx.execute([variable("CLANG_COMPILER_PATH"), "-E", "-xc++", "-", "-v"]).stderr
     header = ctx.read(variable("ROCM_PATH") + "/include/rocm-core/rocm_version.h") if uses_rocm else ""
     major = header.partition("ROCM_VERSION_MAJOR")[2].strip().partition("\\n")[0].strip()
     ctx.file("rocm/BUILD", "\\n".join([
@@ -25,6 +31,7 @@ def _impl(ctx):
     ]))
     ctx.file("rocm/build_defs.bzl", "ROCM = {}".format(struct(
         clang = variable("CLANG_COMPILER_PATH"),
+        includes = search_list.partition("#include <...>")[2].partition("End of search")[0].split("\\n")[1:-1],
         number = major,
         path = variable("ROCM_PATH") if uses_rocm else "",
         python = variable("HERMETIC_PYTHON_VERSION"),
@@ -50,6 +57,10 @@ load("@local_config_rocm//rocm:build_defs.bzl", "ROCM")
 
 Library = provider(fields = ["headers", "objects", "roots"])
 
+# Bazel's C++ rules check each compile's list of headers in this way.
+_CHECKED = '''"$@" -include stddef.h -MD -MF "$0.d" || exit
+if grep -o ' /[^ ]*' "$0.d" | grep -vF {}; then echo "ERROR: absolute path inclusion(s) found"; exit 1; fi'''
+
 def _compile(ctx):
     below = [dep[Library] for dep in ctx.attr.deps]
     headers = depset(ctx.files.hdrs, transitive = [it.headers for it in below])
@@ -61,9 +72,11 @@ def _compile(ctx):
             continue
         output = ctx.actions.declare_file("_objs/{}/{}.o".format(ctx.label.name, source.basename))
         gpu = ["-x", "hip", "-nogpuinc"] + ["--offload-arch=" + target for target in ROCM.targets]
+        check = _CHECKED.format(" ".join(["-e '{}/'".format(folder) for folder in ROCM.includes]))
+        hipcc = ["-c", check, output.path, ROCM.path + "/bin/hipcc"] + gpu
         ctx.actions.run(
-            executable = ROCM.path + "/bin/hipcc" if is_hip else ROCM.clang,
-            arguments = (gpu if is_hip else []) + ["-I" + root for root in roots.to_list()] + ctx.attr.copts +
+            executable = "/bin/sh" if is_hip else ROCM.clang,
+            arguments = (hipcc if is_hip else []) + ["-I" + root for root in roots.to_list()] + ctx.attr.copts +
                         ["-std=c++17", "-O2", "-fPIC", "-c", source.path, "-o", output.path],
             inputs = depset([source], transitive = [headers]),
             outputs = [output],
@@ -135,7 +148,7 @@ def unit_dependencies(units):
     return {unit: sorted(seeded.sample(range(unit), min(unit, 2))) for unit in range(units)}
 
 
-def xla_tree(marker="pinned xla", units=3, *, real_work=False):
+def xla_tree(marker="pinned xla", units=3, *, real_work=False, llvm="pinned"):
     build = _BUILD
     tree = {
         "WORKSPACE": 'workspace(name = "xla")\n',
@@ -145,7 +158,7 @@ def xla_tree(marker="pinned xla", units=3, *, real_work=False):
         "BUILD.bazel": 'load("@llvm-project//:absent.bzl", "absent")\n',
         ".gitignore": "ignored.*\n",
         "third_party/gpus/BUILD": "",
-        "third_party/gpus/rocm_configure.bzl": _CONFIGURE,
+        "third_party/gpus/rocm_configure.bzl": _CONFIGURE.replace("LLVM_URL", LLVM_URL.format(llvm)),
         "xla/rules.bzl": _RULES,
         "xla/compile.bzl": _COMPILE,
         "xla/version.h": "const char* xla_version();\n",

@@ -2,6 +2,7 @@
 
 load("@bazel_skylib//lib:unittest.bzl", "asserts", "unittest")
 load("//drivers:rocm_wheels/building/jax/decide.bzl", "decide", "stock_wheel")
+load("//drivers:rocm_wheels/stacks/jax_sdks.bzl", "sdk_error")
 load("//drivers:rocm_wheels/stacks/lock_checks.bzl", "lock_error")
 
 _HASH = "a" * 64
@@ -39,6 +40,20 @@ def _decide_impl(ctx):
     asserts.true(env, "no stock jaxlib 0.8.1" in stock_wheel(_lock("current"), "jaxlib", "0.8.1", "3.13")[1])
     return unittest.end(env)
 
+def _stock_jaxlib_impl(ctx):
+    env = unittest.begin(ctx)
+
+    # These trees have no `plugin_numbers`, as in a lock of the first release.
+    for version, rocm, is_stock, is_refused in [
+        ("0.11.0", "10.1.0", True, True),
+        ("0.11.0", "10.1.0", False, False),
+        ("0.11.0", "7.13.0a20260630", True, False),
+        ("0.11.1", "10.1.0", True, False),
+    ]:
+        error = sdk_error(_tree("current") | {"version": version}, "local", rocm, is_stock)
+        asserts.true(env, "--//config:jaxlib=source" in (error or "") if is_refused else not error, str(error))
+    return unittest.end(env)
+
 def _lock_impl(ctx):
     env = unittest.begin(ctx)
     asserts.equals(env, [None, None], [lock_error(_lock(generation), "jax") for generation in ["current", ""]])
@@ -57,6 +72,7 @@ def _lock_impl(ctx):
 
 decide_test = unittest.make(_decide_impl)
 lock_test = unittest.make(_lock_impl)
+stock_jaxlib_test = unittest.make(_stock_jaxlib_impl)
 
 def jax_tests(name):
-    unittest.suite(name, decide_test, lock_test)
+    unittest.suite(name, decide_test, lock_test, stock_jaxlib_test)

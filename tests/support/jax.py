@@ -5,18 +5,19 @@ import ensurepip
 import hashlib
 import json
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from rocm_wheels.base.files import sha256_of
 from tests.stand_ins.jax import VERSIONS, Archive, jax_tree, rocm_jax_tree
-from tests.stand_ins.xla import xla_tree
+from tests.stand_ins.xla import LLVM_URL, xla_tree
 from tests.support.files import tar_bytes, write_tree, write_wheel
 from tests.support.git import GitHost
 from tests.support.index import index_pages
 from tests.support.servers import Site, serve
 
-REFS = {"in-tree": "rocm-jaxlib-v0.5.0", "rocm-jax": "rocm-jax-v0.8.0", "current": "rocm-jaxlib-v0.11.0"}
+REFS = {"in-tree": "rocm-jaxlib-v0.5.0", "rocm-jax": "rocm-jax-v0.8.0", "current": "rocm-jaxlib-v0.11.1"}
 PIP_URL = "https://upstream.invalid/pip.whl"
 
 
@@ -50,7 +51,7 @@ class Upstream:
 
 
 def _stock_wheels(folder, version):
-    jax = jax_tree("in-tree", Archive("", ""), version=version)
+    jax = jax_tree("in-tree", Archive("", ""), version=version, plugins=("7", "60"))
     jaxlib = {
         "jaxlib/__init__.py": "",
         "jaxlib/_jax.py": '"""stock"""',
@@ -71,6 +72,7 @@ def published_jax(folder, xla=None, **options):
     stock = [wheel for version in VERSIONS.values() for wheel in _stock_wheels(packages, version)]
     pages = _Pages(index_pages([helper, einsum, *stock], "/simple"))
     pages["/mirror/upstream.invalid/pip.whl"] = next(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))
+    pages |= {LLVM_URL.format(pin).replace("https:/", "/mirror"): pin.encode() for pin in ("pinned", "moved")}
     with serve(pages) as site:
         git = GitHost(folder / "git")
         settings = {
@@ -90,10 +92,17 @@ def published_jax(folder, xla=None, **options):
         yield upstream
 
 
-def point_at(upstream, workspace):
-    """Sets a copy of this repository up for the stand-ins, which need none of the math libraries' gigabytes."""
-    lock = json.loads((workspace / "third_party/debian/lock.json").read_text())
-    lock["layers"]["math"]["packages"] = []
-    lines = [f"common --repo_env={name}={value}\n" for name, value in upstream.settings.items()]
-    files = {"third_party/debian/lock.json": json.dumps(lock), "third_party/python/jax.txt": upstream.requirements}
-    write_tree(workspace, files | {"user.bazelrc": "".join(lines)})
+def installed_rocm(amd_sdk, folder):
+    """Returns a copy of the SDK's stand-in with the profiler that XLA needs, which the stand-ins never link."""
+    return write_tree(shutil.copytree(amd_sdk.folder(), folder, symlinks=True), {"lib/librocprofiler-sdk.so.1": ""})
+
+
+def local_stack(rocm):
+    return ["--//config:stack=local", f"--repo_env=ROCM_PATH={rocm}"]
+
+
+def point_at(upstream, workspace, rocm):
+    """Sets a copy of this repository up for the stand-ins, on the `local` stack."""
+    flags = [*local_stack(rocm), *(f"--repo_env={name}={value}" for name, value in upstream.settings.items())]
+    rc = "".join(f"common {flag}\n" for flag in flags)
+    write_tree(workspace, {"third_party/python/jax.txt": upstream.requirements, "user.bazelrc": rc})

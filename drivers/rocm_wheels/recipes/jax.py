@@ -8,6 +8,7 @@ from pathlib import Path
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.sandbox import layout
+from rocm_wheels.stacks.jax_sdks import rocm_number
 from rocm_wheels.stacks.jax_trees import CURRENT, PLUGIN_FOLDER, ROCM_JAX, ROCM_RC, JaxTree
 from rocm_wheels.stacks.source_versions import text_reader
 
@@ -18,6 +19,7 @@ _WHEELS = {"jaxlib": "jaxlib", "plugin": "jax-rocm-plugin", "pjrt": "jax-rocm-pj
 BAZEL_DIST = f"{layout.SOURCE}/bazel-bin/jaxlib/tools/dist"
 
 _OWN_RC = "rocm.bazelrc"
+_OVERRIDES_RC = "overrides.bazelrc"
 # The variables to pass with --action_env, since Bazel hides the environment from its actions.
 _FOR_ACTIONS = ("HIP_CLANG_LAUNCHER", "HIP_CLANG_PATH", "LD_LIBRARY_PATH", "PATH", "PYTHONPYCACHEPREFIX")
 
@@ -41,12 +43,8 @@ class JaxProject:
     clang: str
     # The sandbox's variables.
     environment: Mapping[str, str]
-
-
-def rocm_number(sdk: Sdk, tree: JaxTree) -> str:
-    """Returns N of jax_rocmN_plugin. The older generations look for ROCm 6's plugin under 60."""
-    major = sdk.rocm_version.partition(".")[0]
-    return "60" if major == "6" and tree.generation != CURRENT else major
+    # If `clang` is not the SDK's: folders above the headers of the SDK's clang, which still compiles the HIP files.
+    hip_header_folders: Sequence[str] = ()
 
 
 def project_name(wheel: str, sdk: Sdk, tree: JaxTree) -> str:
@@ -90,8 +88,16 @@ def build(project: JaxProject) -> Plan:
         options += [f"--//jaxlib/tools:jaxlib_git_hash={project.commit}"] if project.commit else []
     else:
         command.append("--use_clang=true")
+    if project.overrides:
+        # If rocm-jax's build.py saw these flags, its packaging would ask git about our copies, which have no .git.
+        files[_OVERRIDES_RC] = "".join(f"build {flag}\n" for flag in _overrides(project, read("MODULE.bazel")))
+        command.append(f"--bazel_startup_options=--bazelrc={layout.WORK}/{_OVERRIDES_RC}")
+    if project.hip_header_folders:
+        # XLA lets a compile include only what lies below the host clang's search list. This adds to the list that XLA
+        # is told, and no compile sees the variable.
+        options.append(f"--repo_env=CPLUS_INCLUDE_PATH={':'.join(project.hip_header_folders)}")
     # build.py puts these after its own options, so they win over the target lists and the clang of upstream's rc files.
-    options += _variables(project) + _overrides(project, read("MODULE.bazel")) + targets
+    options += _variables(project) + targets
     return Plan([command + [f"--bazel_options={option}" for option in options]], {"JAX_RELEASE": "1"}, files)
 
 

@@ -209,7 +209,11 @@ _JAX = _open_table(
     format = _shape("int"),
     packages = _list(_BY_NAME),
     pythons = _list(_TEXT, may_be_empty = False),
-    source = _open_table(bazel_version = _TEXT, commit = _TEXT, generation = _TEXT, ref = _TEXT, repository = _TEXT, version = _TEXT),
+    source = _table(
+        {key: _TEXT for key in ["bazel_version", "commit", "generation", "ref", "repository", "version"]},
+        optional = {"plugin_numbers": _table(others = _list(_TEXT))},
+        is_open = True,
+    ),
     stock = _list(_BY_NAME),
 )
 

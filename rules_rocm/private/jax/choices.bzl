@@ -1,14 +1,17 @@
 """The targets of @rocm_jax. The downloads are in other repositories, so loading these fetches nothing."""
 
 load("//drivers:rocm_wheels/building/jax/decide.bzl", "decide", "python_error", "stock_wheel")
-load("//rules_rocm/private:windows.bzl", "NO_JAX", "by_system")
+load("//drivers:rocm_wheels/stacks/jax_sdks.bzl", "DEBIAN_ERROR")
+load("//rules_rocm/private:windows.bzl", "IS_WINDOWS", "NO_JAX")
 load("//rules_rocm/private/rules:jax.bzl", "jax_pinned", "jax_trees")
 load("//rules_rocm/private/rules:settings.bzl", "passed", "refusal")
 load("//rules_rocm/private/rules:sources.bzl", "locked_info", "source_info")
+load(":sdk_check.bzl", "sdk_check")
 
 # The source trees that a wheel's provenance records, if they are present.
 TREES = ["top", "jax", "xla", "jax_clang"]
 
+_IS_DEBIAN = Label("//rules_rocm/private:is_linux_with_debian")
 _ORIGINS = ["jax", "jaxlib"]
 _TARGETS = ["pinned", "required", "stock_jax", "stock_jaxlib", "trees", "trees_for_jax"] + [name + ".origin" for name in _ORIGINS] + [name + ".info" for name in TREES]
 
@@ -83,17 +86,20 @@ def declare_choices(*, lock, error, pythons, checkouts):
         native.config_setting(name = name + "_is_stock", flag_values = {name + ".origin": "stock"})
     for name in TREES:
         native.config_setting(name = name + "_is_absent", flag_values = {name + ".info": "absent"})
+    sdk_check(name = "stack_check")
+    native.config_setting(name = "stack_can_lock", flag_values = {":stack_check": "passed"})
     native.config_setting(name = "is_ready", flag_values = {":required": "passed"})
 
     decision = decide(lock, checkouts.get("jax", {}).get("tree")) if lock else struct(error = error)
     if decision.error:
-        # Bazel shows whichever error it meets first, so on Windows say that JAX is unsupported, not that it lacks a
-        # lock.
-        refusal(name = "refusal", message = by_system(linux = decision.error, windows = NO_JAX))
+        # Bazel shows whichever error it meets first, so do not ask for a lock where none would help.
+        refusal(name = "refusal", message = select({IS_WINDOWS: NO_JAX, _IS_DEBIAN: DEBIAN_ERROR, "//conditions:default": decision.error}))
         for name in _TARGETS:
             native.alias(name = name, actual = ":refusal")
         return
-    _by_python("required", pythons, lambda name, python: _declare_check(name, python_error(lock, python)))
+    _by_python("python_check", pythons, lambda name, python: _declare_check(name, python_error(lock, python)))
+    sdk_check(name = "sdk_check", stock_jaxlib = select({"jaxlib_is_stock": True, "//conditions:default": False}), tree = json.encode(decision.tree))
+    passed(name = "required", checks = ["python_check", "sdk_check"])
     _declare_origins(lock, decision, pythons)
     _declare_trees(lock, decision, checkouts)
     jax_pinned(

@@ -147,5 +147,5 @@ def rocm_jax(name, *, plugin_libraries, pjrt_libraries):
     for wheel in ["jaxlib", "jax_pjrt", "jax_plugin"]:
         wheel_install(name = wheel + ".install", checked = checked, wheel = wheel, **_PUBLIC)
     wheel_python(name = name + ".python", checked = checked, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), packages = packages, wheel = name, **_PUBLIC)
-    jax_lock(name = name + ".lock", checked = settings_checked([HAS_ROOTFS]), layers = _layers(), **_PUBLIC)
+    jax_lock(name = name + ".lock", checked = settings_checked([HAS_ROOTFS, _choice("stack_can_lock")]), layers = _layers(), **_PUBLIC)
     jax_stop(name = name + ".stop", **_PUBLIC)

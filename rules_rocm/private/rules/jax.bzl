@@ -1,6 +1,6 @@
 """Rules that write the JSON requests for JAX's drivers, which rocm_wheels/building/jax/requests.py reads."""
 
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmBuildFlagsInfo", "RocmPythonInfo")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmBuildFlagsInfo", "RocmPythonInfo", "RocmStackInfo")
 load(":command.bzl", "run_script")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "STEP_PROGRAM", "run_in_worker", "step_flags")
 load(":requests.bzl", "ROOTFS_ATTRS", "describe_rootfs")
@@ -20,6 +20,7 @@ _PinnedInfo = provider(doc = "The files of JAX's lock.", fields = {"request": "d
 # This is not named `python`, so describe_rootfs gives the same build environment for every Python version. JAX's build
 # downloads its own Python.
 _PYTHON = {"python_version": attr.label(default = Label("@rocm_toolchains//:python"))}
+_STACK = {"_stack": attr.label(default = Label("@rocm_toolchains//:info"))}
 _HOST = {"_host": attr.label(default = HOST_ANCHOR, allow_single_file = True)}
 
 def _jax_trees_impl(ctx):
@@ -69,6 +70,7 @@ def _jax_request_impl(ctx):
         request |= ctx.attr._build_flags[RocmBuildFlagsInfo].values
         request["gfx"] = ctx.attr.gpu_targets[GpuTargetsInfo].targets
         request["pinned"] = ctx.attr.pinned[_PinnedInfo].request
+        request["stack"] = ctx.attr._stack[RocmStackInfo].name
     inputs = depset(ctx.files.trees + ctx.files.pinned, transitive = [rootfs_files])
     return [DefaultInfo(files = depset([_write(ctx, request)])), OutputGroupInfo(inputs = inputs)]
 
@@ -76,7 +78,7 @@ jax_request = rule(
     doc = "Asks for some of JAX's wheels.",
     implementation = _jax_request_impl,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = ROOTFS_ATTRS | _PYTHON | {
+    attrs = ROOTFS_ATTRS | _PYTHON | _STACK | {
         "develop": attr.bool(),
         "gpu_targets": attr.label(providers = [GpuTargetsInfo]),
         "pinned": attr.label(doc = "Left out for `jax` itself, which needs no Bazel."),
@@ -122,6 +124,7 @@ def _jax_lock_impl(ctx):
         "pythons": [python[RocmPythonInfo].version for python in [ctx.attr._default_python, ctx.attr.python_version]],
         "rattler": ctx.file._rattler.short_path,
         "rootfs": rootfs,
+        "stack": ctx.attr._stack[RocmStackInfo].name,
     })
     return run_script(
         ctx,
@@ -136,7 +139,7 @@ jax_lock = rule(
     implementation = _jax_lock_impl,
     executable = True,
     toolchains = [TOOLCHAIN_TYPE],
-    attrs = DRIVER_ATTRS | ROOTFS_ATTRS | _PYTHON | _HOST | {
+    attrs = DRIVER_ATTRS | ROOTFS_ATTRS | _PYTHON | _STACK | _HOST | {
         "checked": attr.string_list(doc = "See settings_checked."),
         "_checkouts": attr.label(default = Label("@rocm_jax//:checkouts")),
         "_code": attr.label(default = Label("//drivers:cli.lock_jax")),

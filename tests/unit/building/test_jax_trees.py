@@ -1,5 +1,6 @@
 """How checkouts of JAX and XLA are told apart, listed and copied, and what build.py is then asked for."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -18,7 +19,7 @@ from rocm_wheels.stacks.checkouts.main import manifest
 from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
 from tests.stand_ins.jax import Archive, jax_tree, rocm_jax_tree
 from tests.stand_ins.xla import xla_tree
-from tests.support.files import write_tree
+from tests.support.files import REPOSITORY, write_tree
 from tests.support.git import commit_all
 
 ARCHIVE = Archive("https://upstream.invalid/a.tar", "")
@@ -34,12 +35,12 @@ TREES = {
     [
         JaxTree("in-tree", "0.5.0", "6.5.0"),
         JaxTree("rocm-jax", "0.8.0", "7.4.1"),
-        JaxTree("current", "0.11.0", "7.7.1"),
+        JaxTree("current", "0.11.1", "7.7.1"),
     ],
 )
 def test_each_generation_is_known_by_its_files_even_as_windows_saves_them(tmp_path, expected):
     saved = {name: "\ufeff" + text.replace("\n", "\r\n") for name, text in TREES[expected.generation].items()}
-    assert identify_folder(write_tree(tmp_path, saved)) == expected
+    assert dataclasses.replace(identify_folder(write_tree(tmp_path, saved)), plugin_numbers={}) == expected
 
 
 @pytest.mark.parametrize(
@@ -116,9 +117,10 @@ def test_a_release_is_built_with_the_named_clang(tmp_path):
 @pytest.mark.parametrize(("generation", "is_module"), [("in-tree", False), ("current", True)])
 def test_xla_is_overridden_as_a_module_where_it_is_one(tmp_path, generation, is_module):
     """With bzlmod, --override_repository alone does not replace XLA (ROCm/xla#1149)."""
-    command, _ = command_for(tmp_path, generation, overrides={"xla": "/x"})
-    assert "--bazel_options=--override_repository=xla=/x" in command
-    assert ("--bazel_options=--override_module=xla=/x" in command) == is_module
+    command, plan = command_for(tmp_path, generation, overrides={"xla": "/x"})
+    flags = ["--override_repository=xla=/x", *["--override_module=xla=/x"] * is_module]
+    assert plan.files["overrides.bazelrc"].splitlines() == [f"build {flag}" for flag in flags]
+    assert "--bazel_startup_options=--bazelrc=/build/overrides.bazelrc" in command
 
 
 def take(checkout):
@@ -217,6 +219,11 @@ def test_a_lock_is_read_back_whole(tmp_path):
     assert read_lock(write_tree(tmp_path, {"lock": "\ufeff" + LOCK.text().replace("\n", "\r\n")}) / "lock") == LOCK
 
 
+def test_a_lock_of_the_first_release_still_opens():
+    lock = read_lock(REPOSITORY / "tests/data/jax-lock-format-1.json")
+    assert (lock.source.version, lock.source.plugin_numbers, len(lock.downloads)) == ("0.11.0", {}, 1)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -225,6 +232,7 @@ def test_a_lock_is_read_back_whole(tmp_path):
         ("{", "<<<<<<< HEAD", "is not valid JSON"),
         ('"stock"', '"stocks"', "Did you mean stock"),
         ('"commit": ""', f'"commit": "{"b" * 40}"', 'source.generation is ""'),
+        ('"plugin_numbers": {}', '"plugin_numbers": {"a": 7}', "plugin_numbers.a is 7, not a list"),
         ("a" * 64, "../a", "not 64 hexadecimal digits"),
     ],
 )

@@ -31,6 +31,7 @@ from rocm_wheels.compiling.toolchain import resolve
 from rocm_wheels.recipes import jax as recipe
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
+from rocm_wheels.stacks.jax_sdks import check_sdk_serves_tree
 from rocm_wheels.stacks.jax_trees import JaxTree, identify_folder
 
 _GROWTH = 10
@@ -55,7 +56,9 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
         place_trees(request.trees, workspace.work)
         tree = identify_folder(workspace.source)
         if needs_bazel:
-            check_sdk_serves_targets(request.rootfs.sdk, request.gfx, rootfs)
+            sdk = request.rootfs.sdk
+            check_sdk_serves_tree(tree, request.stack, sdk, resolve(rootfs, f"{sdk.rocm_path}/lib"))
+            check_sdk_serves_targets(sdk, request.gfx, rootfs)
             shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
             set_up = time.time()
             record = InnerBuild(request, host, rootfs, workspace, caches).run(tree, shelf)

@@ -6,13 +6,14 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from rocm_wheels.base.build_record import BuildRecord
 from rocm_wheels.base.cache_folder import ACTIONS, use
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import remove_tree, write_atomically
 from rocm_wheels.base.host import Host
+from rocm_wheels.base.processes import run
 from rocm_wheels.building.jax.failure import explain_failure
 from rocm_wheels.building.jax.inner_bazel.caches import DISK_CACHE, Caches, relay
 from rocm_wheels.building.jax.inner_bazel.install import install_bazel, version_of
@@ -147,8 +148,16 @@ class InnerBuild:
             bazel=BAZEL,
             clang=f"{folder_of(CLANG)}/bin/clang" if CLANG in request.trees.checkouts else f"{BIN}/clang",
             environment=environment,
+            hip_header_folders=self._hip_header_folders() if CLANG in request.trees.checkouts else (),
         )
         return recipe.build(project)
+
+    def _hip_header_folders(self) -> list[str]:
+        """The SDK's clang names its headers by their real path, or with -no-canonical-prefixes through the links."""
+        llvm_bin = PurePosixPath(self._request.rootfs.sdk.llvm_bin)
+        real = run(self._sandbox.command([f"{llvm_bin}/clang", "-print-resource-dir"], "/")).output.split()
+        # This is one level higher, because clang drops the second name of a folder from its search list.
+        return [*real, str(llvm_bin.parent / "lib/clang")]
 
     def _carry_out(self, plan: Plan, shelf: Shelf) -> None:
         workspace = self._workspace
@@ -158,7 +167,7 @@ class InnerBuild:
                 print("+", shlex.join(argv), file=log)
             if status := self._session.run(argv, plan.environment, workspace.log):
                 checkouts = {name: location_of(file) for name, file in self._request.trees.checkouts.items()}
-                raise UserError(explain_failure(workspace, status, shelf.misses, checkouts))
+                raise UserError(explain_failure(workspace, status, shelf, checkouts))
 
     def _check_overrides(self) -> None:
         used = used_repositories(self._session.folder)

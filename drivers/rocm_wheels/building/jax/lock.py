@@ -18,9 +18,12 @@ from rocm_wheels.building.jax.lock_file import Bazel, File, JaxLock, Source
 from rocm_wheels.building.jax.recording import RecordingShelf
 from rocm_wheels.building.jax.requests import JaxRequest, LockRequest, Pinned, Trees
 from rocm_wheels.building.jax.trees import place_trees
+from rocm_wheels.building.jax.unfinished import UnfinishedLock
 from rocm_wheels.building.workspace import open_workspace
+from rocm_wheels.compiling.toolchain import resolve
 from rocm_wheels.sandbox.rootfs import open_rootfs
 from rocm_wheels.stacks.checkouts.info import commit_of
+from rocm_wheels.stacks.jax_sdks import check_sdk_serves_tree
 from rocm_wheels.stacks.jax_trees import ROCM_JAX, JaxTree, identify, identify_folder
 from rocm_wheels.stacks.locking.conda import bazel_packages
 from rocm_wheels.stacks.locking.downloads import Downloads
@@ -47,16 +50,20 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
     source = _resolve(order.pin) if order.pin else old.source
     kept = JaxLock() if order.pin else old
     checkout = identify_folder(location_of(request.checkouts["jax"])) if "jax" in request.checkouts else None
-    locked = JaxTree(source.generation, source.version, source.bazel_version) if source.commit else None
+    pinned_tree = JaxTree(source.generation, source.version, source.bazel_version, source.plugin_numbers)
+    locked = pinned_tree if source.commit else None
     is_locked = _DECIDE["builds_locked_tree"](locked and locked.generation, checkout and checkout.generation)
     top = locked if is_locked else checkout
     if top is None:
         raise UserError("there is no JAX to lock. Pass --ref, or name a checkout with --override_repository=jax=DIR.")
+    sdk, rootfs = request.rootfs.sdk, open_rootfs(request.rootfs, host, label=request.label, work_gib=1)
+    check_sdk_serves_tree(top, request.stack, sdk, resolve(rootfs, f"{sdk.rocm_path}/lib"))
 
     client = Client()
     store = Downloads(client, host)
+    unfinished = UnfinishedLock(host, order.workspace)
     shelf = RecordingShelf(
-        store, Pages(client), request.pip, order.workspace, _hashes(kept.downloads), _hashes(kept.packages)
+        store, Pages(client), request.pip, order.workspace, _hashes(kept.downloads), _hashes(kept.packages), unfinished
     )
     bazel = _choose_bazel(order.bazel_version, top, old.bazel, host)
     pinned = Pinned(bazel=list(_download_bazel(bazel, store, order.workspace)))
@@ -87,6 +94,7 @@ def make_lock(request: LockRequest, order: Order, old: JaxLock, host: Host) -> J
     stock = _hashes(kept.stock)
     for version in sorted({tree.version for tree, _ in passes}):
         stock |= _stock_wheels(version, pythons, shelf, store)
+    unfinished.finish()
     return JaxLock(
         source=source,
         pythons=pythons,
@@ -110,7 +118,9 @@ def _resolve(pin: Pin) -> Source:
     with open_commit(pin.repository, pin.ref) as commit:
         tree = identify(commit.text, f"{pin.ref} of {repository}")
     print(f"JAX {tree.version} ({tree.generation}): {repository} at {commit.id}", flush=True)
-    return Source(repository, pin.ref, commit.id, tree.generation, tree.version, tree.bazel_version)
+    return Source(
+        repository, pin.ref, commit.id, tree.generation, tree.version, tree.bazel_version, tree.plugin_numbers
+    )
 
 
 def _choose_bazel(named: str, tree: JaxTree, old: Bazel, host: Host) -> Bazel:
@@ -144,7 +154,11 @@ def _analyse(
     with open_workspace(host.builds, request.label, request.rootfs.layers[0]) as workspace:
         rootfs = open_rootfs(request.rootfs, host, label=request.label, work_gib=1)
         place_trees(trees, workspace.work)
-        InnerBuild(build, host, rootfs, workspace, Caches()).run(tree, shelf, analyse_only=True)
+        workspace.log.touch()
+        try:
+            InnerBuild(build, host, rootfs, workspace, Caches()).run(tree, shelf, analyse_only=True)
+        finally:
+            shelf.unfinished.forget_rejected(workspace.log.read_text(encoding="utf-8", errors="replace"))
 
 
 def _stock_wheels(version: str, pythons: Sequence[str], shelf: RecordingShelf, store: Downloads) -> dict[str, str]:

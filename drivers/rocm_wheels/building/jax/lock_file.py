@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rocm_wheels.base.records import from_plain
@@ -27,6 +27,8 @@ class Source:
     version: str = ""
     # As the tree's .bazelversion has it.
     bazel_version: str = ""
+    # As in JaxTree. An older lock lacks it, and the build then reads it from the tree before it compiles.
+    plugin_numbers: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Bazel:
 @dataclass(frozen=True)
 class JaxLock:
     format: int = FORMAT
-    source: Source = Source()
+    source: Source = field(default_factory=Source)
     pythons: Sequence[str] = ()
     bazel: Bazel = Bazel()
     downloads: Sequence[File] = ()

@@ -1,18 +1,42 @@
 """Backs the mirror while a lock is made: downloads each file that is asked for, and records its hash."""
 
+import dataclasses
+import functools
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.web import NotServedError
+from rocm_wheels.building.jax.unfinished import UnfinishedLock
 from rocm_wheels.stacks.locking.downloads import Downloads
 from rocm_wheels.stacks.locking.index import Link, Pages, last_part, local_path, project_of
 from rocm_wheels.stacks.locking.locate import places_of, urls_at
 from rocm_wheels.stacks.locking.pip_indexes import project_links
 
+_PAUSES_SECONDS = (1, 4)
+
+Answer = TypeVar("Answer")
+
+
+def _with_retries(ask: Callable[[], Answer]) -> Answer:
+    """Asks again after a failure of the server or the connection. Bazel cannot, since the mirror answers it 404."""
+    for pause in _PAUSES_SECONDS:
+        try:
+            return ask()
+        except NotServedError:
+            raise
+        except UserError:
+            time.sleep(pause)
+    return ask()
+
 
 class RecordingShelf:
     """`downloads` and `packages` map a URL or a file name to a SHA-256. They start with what an old lock holds."""
+
+    way_out = "Run the command again once those can be reached. The finished downloads are kept."
 
     def __init__(
         self,
@@ -22,10 +46,12 @@ class RecordingShelf:
         workspace: Path,
         downloads: Mapping[str, str],
         packages: Mapping[str, str],
+        unfinished: UnfinishedLock,
     ) -> None:
         self.misses: dict[str, str] = {}
         self.downloads = dict(downloads)
         self.packages = dict(packages)
+        self.unfinished = unfinished
         self._store = store
         self._pages = pages
         self._pip = pip
@@ -49,7 +75,7 @@ class RecordingShelf:
     def links(self, project: str) -> dict[str, Link]:
         with self._one_page_at_a_time:
             _, places = places_of({"kind": "python", "pip": str(self._pip)}, self._workspace)
-            found = [link for place in places for link in project_links(self._pages, place, project)]
+            found = _with_retries(lambda: [it for place in places for it in project_links(self._pages, place, project)])
         return {link.name: link for link in reversed(found)}
 
     def package_files(self, project: str) -> Mapping[str, str]:
@@ -68,12 +94,15 @@ class RecordingShelf:
 
     def _get(self, name: str, links: list[Link], record: dict[str, str]) -> Path | None:
         for link in links:
+            known = dataclasses.replace(link, sha256=link.sha256 or self.unfinished.sha256(name))
+            get = functools.partial(self._store.get, known)
             try:
-                file = self._store.get(link)
+                file = get() if local_path(link.url) else _with_retries(get)
             except (UserError, OSError) as error:
                 self.misses[name] = str(error).rstrip(".")
             else:
                 self.misses.pop(name, None)
                 record[name] = file.name
+                self.unfinished.add(name, file.name)
                 return file
         return None

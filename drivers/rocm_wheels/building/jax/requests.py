@@ -36,6 +36,8 @@ class JaxRequest(BuildFlags):
     wheels: Sequence[str]
     python: str
     gfx: Sequence[str] = ()
+    # The stack's name, for the commands in messages.
+    stack: str = ""
     # Wheels that are not built, and whose outputs stay empty. Bazel declares a step's outputs before it knows that
     # jaxlib will be a stock (prebuilt) wheel.
     unbuilt: Sequence[str] = ()
@@ -51,6 +53,7 @@ class LockRequest:
     checkouts: Mapping[str, Path]
     pythons: Sequence[str]
     gfx: Sequence[str]
+    stack: str
     # The folder that holds pip.
     pip: Path
     # A file in the folder that holds py-rattler.

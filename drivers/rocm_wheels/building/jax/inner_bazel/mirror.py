@@ -27,6 +27,8 @@ class Shelf(Protocol):
 
     # For each request that could not be served, the reason.
     misses: dict[str, str]
+    # What the user can do about those.
+    way_out: str
 
     def download(self, address: str) -> Path | None:
         """`address` is a URL without its scheme."""
@@ -44,6 +46,10 @@ class LockedShelf:
     downloads: Mapping[str, Path]
     packages: Mapping[str, Path]
     misses: dict[str, str] = field(default_factory=dict)
+    way_out: str = (
+        "The build has no network. To pin what these trees download, run //wheels:jax.lock with the same flags, "
+        "--override_repository among them, where the files can be reached."
+    )
 
     def download(self, address: str) -> Path | None:
         if address not in self.downloads:
