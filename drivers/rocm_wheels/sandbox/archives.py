@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Literal
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.sandbox import layout
@@ -17,10 +18,10 @@ MAX_ARCHIVE_BYTES = 32 << 30
 _PREFIX_FOLDERS = ("bin", "include", "lib")
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, EOFError, lzma.LZMAError, zlib.error)
 
-Filter = Callable[[tarfile.TarInfo, str], tarfile.TarInfo | None]
+Filter = Callable[[tarfile.TarInfo, str], tarfile.TarInfo | None] | Literal["data"]
 
 
-def unpack(archive: Path, tree: Path, tar_filter: Filter = tarfile.data_filter) -> None:
+def unpack(archive: Path, tree: Path, tar_filter: Filter = "data") -> None:
     try:
         if archive.suffix == ".zip":
             _unpack_zip(archive, tree)

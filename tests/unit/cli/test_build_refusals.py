@@ -2,11 +2,13 @@
 
 import shlex
 import socket
+import subprocess
+import sys
 
 import pytest
 
 from rocm_wheels.cli.commands import detect
-from tests.support.files import write_tree
+from tests.support.files import REPOSITORY, write_tree
 from tests.support.gpus import CPU, rocminfo_script
 from tests.support.package_index import package_index, pyproject
 
@@ -96,3 +98,16 @@ def test_without_a_gpu_list_it_names_this_machines(command, tmp_path, monkeypatc
     write_tree(tmp_path, {"bin/rocminfo": rocminfo_script(CPU, ("gfx1201", "GPU"))})
     monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
     assert "For this machine's, add: --gfx gfx1201" in command("build", "tiny", fails=True)
+
+
+def test_a_python_without_tar_filters_is_named_and_still_runs_the_other_commands(tmp_path):
+    code = "import sys, tarfile; del tarfile.data_filter; from rocm_wheels.cli.main import main; sys.exit(main())"
+    environment = {"PYTHONPATH": str(REPOSITORY / "drivers"), "ROCM_WHEELS_CACHE": str(tmp_path)}
+    init, progress = (
+        subprocess.run(
+            [sys.executable, "-c", code, *words], cwd=tmp_path, env=environment, capture_output=True, check=False
+        )
+        for words in (["init"], ["progress", "--once"])
+    )
+    assert b"needs Python 3.11.4 or later" in init.stderr
+    assert progress.stdout == b"No build is running.\n"

@@ -1,6 +1,7 @@
 """Finds the Bazel module that goes with this program."""
 
 import json
+import platform
 import runpy
 import tarfile
 from dataclasses import dataclass
@@ -49,6 +50,10 @@ class Rules:
 
 def find_rules(host: Host) -> Rules:
     """Returns the installed package's copy, unpacked in the cache folder, or else the clone that this runs from."""
+    # Debian 12's Python cannot unpack an archive safely. The other commands run on it.
+    if not hasattr(tarfile, "data_filter"):
+        version = platform.python_version()
+        raise UserError(f"this command needs Python 3.11.4 or later, and has {version}. Install it with a newer one.")
     if not (archive := _PACKAGE / ARCHIVE).exists():
         return Rules(_PACKAGE.parents[1])
     use(folder := host.cache / "rules" / sha256_of(archive)[:16])
