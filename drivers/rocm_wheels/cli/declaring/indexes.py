@@ -59,7 +59,7 @@ def _existing(places: Iterable[str]) -> list[str]:
 def way_out_of(reason: str, otherwise: str) -> str:
     if "certificate" not in reason.lower():
         return otherwise
-    return "Add the server's certificate authority to the system's store. Bazel's downloads cannot use pip's `cert`."
+    return "Add the server's certificate authority to the system's store, and set SSL_CERT_FILE to that store's file."
 
 
 def releases(client: Client, name: str, urls: Sequence[str], way_out: str) -> Iterator[Release]:
