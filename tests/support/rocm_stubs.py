@@ -21,7 +21,7 @@ from pathlib import Path
 from rocm_wheels.release.finishing.amd_rocm import UNVERSIONED_LIBRARIES, amds_other_soname
 from rocm_wheels.release.finishing.elf_tables import VERSION_NUMBER, open_tables
 from rocm_wheels.release.finishing.linking import read_linking
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.supplied import is_rocm_library
 
 NO_DEVICE = 100
 _HIP = "libamdhip64.so"

@@ -15,8 +15,8 @@ from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.venv import wheels_by_project
 from rocm_wheels.stacks.rocm_libraries import layers_advice, missing_libraries
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
 from rocm_wheels.wheel.reader import open_wheel
+from rocm_wheels.wheel.supplied import is_rocm_library
 
 _TORCH_GUIDE = "see docs/guides/packages.md#extensions-of-torch"
 _NOT_LOADED = re.compile(r"(lib[\w-]+\.so)[.\d]*(?=: cannot open shared object file)")

@@ -13,8 +13,8 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.release.finishing.amd_rocm import ROCM_7_SONAMES, UNVERSIONED_LIBRARIES, amds_other_soname, pip_folders
 from rocm_wheels.release.finishing.build_rootfs import SYSTEM_LIBRARY_FOLDERS, BuildRootfs
 from rocm_wheels.stacks.debian.bazel_modules import unpack_locked
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
 from rocm_wheels.wheel.audit.wheel import read_wheel
+from rocm_wheels.wheel.supplied import is_rocm_library
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.finishing import loading, members_of
 from tests.support.pypi import download_wheels

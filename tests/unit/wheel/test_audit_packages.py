@@ -7,7 +7,7 @@ import pytest
 
 from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE, Expected
 from rocm_wheels.wheel.audit.report import audit_wheel
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.supplied import is_rocm_library
 from tests.support.audits import Audit
 from tests.support.gpu_files import LINUX, dll, library, wheel
 

@@ -3,9 +3,9 @@
 import contextlib
 
 from rocm_wheels.wheel.audit.pe import read_pe
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
 from rocm_wheels.wheel.draft import Draft
 from rocm_wheels.wheel.regions import Budget, FormatError, Region
+from rocm_wheels.wheel.supplied import is_rocm_library
 
 
 def imports_rocm(draft: Draft) -> bool:

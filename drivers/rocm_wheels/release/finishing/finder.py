@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Sequence
 
 from rocm_wheels.release.finishing.codeless import codeless_library
-from rocm_wheels.wheel.audit.supplied import FINDER_PREFIX
+from rocm_wheels.wheel.supplied import FINDER_PREFIX
 
 
 def finder_name(needed: Sequence[str], runpath: Sequence[str]) -> str:

@@ -34,9 +34,9 @@ from rocm_wheels.release.finishing.symbols import Import, Symbols, read_symbols
 from rocm_wheels.release.finishing.system_runtime import SystemRuntime
 from rocm_wheels.release.finishing.unversioning import drop_versions
 from rocm_wheels.sandbox import layout
-from rocm_wheels.wheel.audit.supplied import is_rocm_library, is_torch_library
 from rocm_wheels.wheel.draft import Draft, Member, Unchanged
 from rocm_wheels.wheel.metadata import SITE, installed_path, name_and_version
+from rocm_wheels.wheel.supplied import is_rocm_library, is_torch_library
 
 _OPENMP = re.compile(r"libomp(target)?\.so")
 _LIBPYTHON = re.compile(r"libpython3[.\d]*t?\.so[.\d]*")

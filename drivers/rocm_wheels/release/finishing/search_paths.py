@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from rocm_wheels.release.finishing.amd_rocm import pip_folders
-from rocm_wheels.wheel.audit.supplied import SYSTEM_ROCM_FOLDER
 from rocm_wheels.wheel.metadata import SITE, installed_path
+from rocm_wheels.wheel.supplied import SYSTEM_ROCM_FOLDER
 
 _ORIGIN = re.compile(r"\$(ORIGIN|\{ORIGIN\})(?=/|$)")
 

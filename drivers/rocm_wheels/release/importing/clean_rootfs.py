@@ -13,7 +13,7 @@ from rocm_wheels.release.finishing.policy import system_libraries
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.store import Archive, Layer
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
+from rocm_wheels.wheel.supplied import is_rocm_library
 
 # Python's standard library runs a shell and ldconfig, and any Linux has these packages.
 _ANY_LINUX = ("base-files", "coreutils", "dash", "libc-bin")

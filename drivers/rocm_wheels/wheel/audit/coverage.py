@@ -10,9 +10,9 @@ from rocm_wheels.wheel.audit.code_objects import SPIRV
 from rocm_wheels.wheel.audit.findings import Code, Expected, Finding, counted, listed
 from rocm_wheels.wheel.audit.members import LIBRARY_NAME, Kind
 from rocm_wheels.wheel.audit.splits import absent_binaries, split_owners
-from rocm_wheels.wheel.audit.supplied import is_partial_by_design, is_rocm_library
 from rocm_wheels.wheel.audit.targets import in_order, modes_choosing, modes_of, modes_of_all, processor_of
 from rocm_wheels.wheel.audit.wheel import Library, ScannedWheel
+from rocm_wheels.wheel.supplied import is_partial_by_design, is_rocm_library
 
 # These belong to a ROCm build, and neither hold GPU code nor link to ROCm.
 _HOST_ONLY_PROJECTS = re.compile(r"jaxlib|(pytorch-)?triton(-rocm|-windows)?")

@@ -6,8 +6,8 @@ import struct
 from rocm_wheels.wheel import elf
 from rocm_wheels.wheel.audit.binaries import MAX_NEEDS, PYTHON_PREFIXES, Binary, Linkage
 from rocm_wheels.wheel.audit.elf_refusals import refusals
-from rocm_wheels.wheel.audit.supplied import FINDER_PREFIX, is_rocm_library
 from rocm_wheels.wheel.regions import Region, as_name
+from rocm_wheels.wheel.supplied import FINDER_PREFIX, is_rocm_library
 
 _ARCHITECTURES = {21: "ppc64le", 62: "x86_64", 183: "aarch64", 243: "riscv64"}
 # The type and the symbol.

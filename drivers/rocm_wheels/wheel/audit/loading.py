@@ -10,10 +10,10 @@ from packaging.utils import canonicalize_name
 from rocm_wheels.wheel.audit.binaries import Linkage
 from rocm_wheels.wheel.audit.findings import Code, Expected, Finding, listed
 from rocm_wheels.wheel.audit.members import EXTENSION_NAME, LIBRARY_NAME
-from rocm_wheels.wheel.audit.supplied import SYSTEM_ROCM_FOLDER, is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.wheel.audit.tags import architecture_of
 from rocm_wheels.wheel.audit.wheel import ScannedWheel, path_from
 from rocm_wheels.wheel.metadata import site_path
+from rocm_wheels.wheel.supplied import SYSTEM_ROCM_FOLDER, is_rocm_library, is_system_library, is_torch_library
 
 _ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})")
 _MAX_ENTRIES_SHOWN = 3

@@ -8,9 +8,9 @@ from rocm_wheels.wheel.audit.binaries import Linkage
 from rocm_wheels.wheel.audit.findings import Code, Finding, listed
 from rocm_wheels.wheel.audit.loading import native_binaries, suits
 from rocm_wheels.wheel.audit.members import EXTENSION_NAME, LIBRARY_NAME
-from rocm_wheels.wheel.audit.supplied import is_system_library
 from rocm_wheels.wheel.audit.tags import architecture_of, without_alias
 from rocm_wheels.wheel.audit.wheel import ScannedWheel
+from rocm_wheels.wheel.supplied import is_system_library
 
 # The newest symbol versions that manylinux_2_N allows on x86-64, as auditwheel's policy has them. A row holds
 # for every N up to its own. Past the last row, only glibc's own versions are known.

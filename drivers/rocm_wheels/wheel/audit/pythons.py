@@ -15,8 +15,8 @@ from rocm_wheels.wheel.audit.binaries import Linkage
 from rocm_wheels.wheel.audit.findings import Code, Finding, listed
 from rocm_wheels.wheel.audit.loading import native_binaries
 from rocm_wheels.wheel.audit.members import LIBRARY_NAME
-from rocm_wheels.wheel.audit.supplied import is_rocm_library, is_system_library, is_torch_library
 from rocm_wheels.wheel.audit.wheel import ScannedWheel
+from rocm_wheels.wheel.supplied import is_rocm_library, is_system_library, is_torch_library
 
 # This minor version stands for all future Pythons.
 _LAST_MINOR = 40

@@ -19,12 +19,12 @@ from rocm_wheels.wheel.audit.kpack import Marker
 from rocm_wheels.wheel.audit.members import IMAGES_FOLDER, Kind, belies_its_name, open_member
 from rocm_wheels.wheel.audit.provenance import Provenance, read_provenance
 from rocm_wheels.wheel.audit.record import RecordCheck
-from rocm_wheels.wheel.audit.supplied import is_rocm_library
 from rocm_wheels.wheel.audit.tally import Tally
 from rocm_wheels.wheel.audit.targets import processor_of
 from rocm_wheels.wheel.audit.zips import Archive, Progress, open_archive
 from rocm_wheels.wheel.metadata import site_path
 from rocm_wheels.wheel.reader import DistInfo
+from rocm_wheels.wheel.supplied import is_rocm_library
 
 TORCH_VERSION_FILE = "torch/version.py"
 # On Linux a link says nothing, since torch's CMake package links hiprtc into extensions that never call it.
