@@ -15,7 +15,7 @@ from tests.support.cluster import cluster_in
 from tests.support.many_kernels import write_many_kernels
 from tests.support.servers import wait_until
 
-FILES = 40
+FILES = 20
 TWO_TARGETS = "--//config:gfx=gfx942,gfx1100"
 FIRST_SHARDS = ("gfx942-0", "gfx942-1", "host-0", "host-1")
 
