@@ -41,6 +41,7 @@ py = import('python').find_installation(pure: false)
 objects = []
 if get_option('hip')
   hipcc = [find_program('hipcc'), '-nogpuinc', '-fPIC', '-c', '@INPUT@', '-o', '@OUTPUT@']
+  dependency('yaml-0.1')
   objects += custom_target(input: 'kernel.hip', output: 'kernel.o', command: hipcc)
 endif
 py.extension_module('mesonic', 'module.cpp', objects, link_args: ['-lamdhip64'], install: true)
@@ -129,7 +130,7 @@ def test_a_setup_py_from_git_gets_what_it_asks_for_late_and_builds_again_with_no
     assert (tmp_path / path).is_file()
 
 
-def test_a_meson_project_with_its_gpu_switch_off_is_told_the_way_out(installed, tmp_path):
+def test_a_meson_project_with_its_gpu_switch_off_is_told_the_way_out_and_then_gets_its_library(installed, tmp_path):
     declared = pyproject("mesonic", build=["meson-python"]).replace("[project]", 'build-backend = "mesonpy"\n[project]')
     switch = "option('hip', type: 'boolean', value: false)"
     files = {"pyproject.toml": declared, "meson.build": MESON, "meson.options": switch}
@@ -140,7 +141,7 @@ def test_a_meson_project_with_its_gpu_switch_off_is_told_the_way_out(installed, 
     assert "--env CMAKE_ARGS=-DUSE_HIP=ON" in error
     assert "ERROR" not in error
     assert not (tmp_path / "dist").exists()
-    installed.run(*arguments, "-C", "setup-args=-Dhip=true", cwd=tmp_path)
+    installed.run(*arguments, "-C", "setup-args=-Dhip=true", "--with=yaml", cwd=tmp_path)
     assert gpu_code_in(*tmp_path.glob("dist/*")) == ["gfx1201"]
 
 

@@ -41,7 +41,8 @@ def repository(project: str, use: str) -> str:
 
 
 def libraries_tag(label: str) -> str:
-    return f"{EXTENSION}rocm.libraries(lock = {literal(label)})\n"
+    # Bazel lets a file bind a name only once, and `rocm` may be taken.
+    return f"system_{EXTENSION}system_rocm.libraries(lock = {literal(label)})\n"
 
 
 def module_head(rules: str) -> str:
