@@ -32,7 +32,6 @@ PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 _ARCHIVE = re.compile(r".*\.(tar(\.(gz|bz2|xz))?|tgz|zip)", re.I)
 _URL = re.compile(r"[\w+]+://|\w[\w.-]*@\w[\w.-]*:")
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
