@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -55,9 +54,7 @@ PyMODINIT_FUNC PyInit_mesonic() { return PyModule_Create(&module); }
 
 class Command:
     def __init__(self, folder):
-        self.cache = fresh_cache(folder / "cache")
-        for name in ("bazel", "conda"):
-            (self.cache / name).symlink_to(Path(os.environ["ROCM_WHEELS_CACHE"], name))
+        self.cache = fresh_cache(folder / "cache", also_shared=("bazel", "conda"))
         self.site = folder / "site"
         self.environment = os.environ | {"PYTHONPATH": str(self.site), "ROCM_WHEELS_CACHE": str(self.cache)}
 

@@ -25,7 +25,7 @@ def rootfs_request(checkout):
 
 @pytest.fixture
 def builder(tmp_path, rootfs_request):
-    return Builder(tmp_path, rootfs_request, Host(fresh_cache(tmp_path / "cache"), jobs=2))
+    return Builder(tmp_path, rootfs_request, Host(fresh_cache(tmp_path / "cache"), jobs=2, build_gib=1))
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +41,7 @@ def amd_rootfs(tmp_path_factory, system, amd_sdk):
 
 @pytest.fixture
 def amd_builder(tmp_path, amd_rootfs):
-    return Builder(tmp_path, amd_rootfs, Host(fresh_cache(tmp_path / "cache"), jobs=2))
+    return Builder(tmp_path, amd_rootfs, Host(fresh_cache(tmp_path / "cache"), jobs=2, build_gib=1))
 
 
 @pytest.fixture(scope="session")

@@ -21,10 +21,10 @@ def copy_repository(folder, source=REPOSITORY):
     return shutil.copytree(source, folder, ignore=ignored)
 
 
-def fresh_cache(folder):
+def fresh_cache(folder, also_shared=()):
     """Returns a cache folder with no compiles in it, which shares only the unpacked toolchain."""
     folder.mkdir()
-    for name in ("packages", "roots"):
+    for name in ("packages", "roots", *also_shared):
         shared = Path(os.environ["ROCM_WHEELS_CACHE"], name)
         shared.mkdir(parents=True, exist_ok=True)
         (folder / name).symlink_to(shared)

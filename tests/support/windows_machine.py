@@ -124,6 +124,7 @@ class WindowsMachine:
                 "INCLUDE": f"{STUDIO}/include",
                 "LIB": f"{STUDIO}/lib",
                 "LOCALAPPDATA": str(self.deep),
+                "ROCM_WHEELS_BUILD_GIB": "1",
                 "ROCM_WHEELS_JOBS": "2",
                 "ROCM_WHEELS_WORK": WORK,
                 "USERS_OWN": "must not reach a build",

@@ -37,6 +37,8 @@ class Host:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
     # Where the steps' trees go, if not in `cache`.
     work: Path | None = None
+    # The free space that one build's own files need. None leaves that to each recipe's estimate.
+    build_gib: int | None = None
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str]) -> "Host":
@@ -46,6 +48,7 @@ class Host:
             search_path=environment.get("PATH") or None,
             jobs=_count(environment, "ROCM_WHEELS_JOBS"),
             compile_cache_gib=_count(environment, "ROCM_WHEELS_COMPILE_CACHE_GIB") or DEFAULT_COMPILE_CACHE_GIB,
+            build_gib=_count(environment, "ROCM_WHEELS_BUILD_GIB"),
         )
 
     @classmethod

@@ -50,7 +50,7 @@ def _run_step(arguments: list[str]) -> None:
 
 def _end_with_bazel() -> None:
     """Ends this process when the Bazel server dies. Otherwise it would run on, and block the next build."""
-    if sys.platform == "linux":
+    if hasattr(os, "pidfd_open"):
         with contextlib.suppress(OSError):
             select.select([os.pidfd_open(int(_SERVER_PID.read_bytes()))], [], [])
             os.kill(os.getpid(), signal.SIGTERM)

@@ -106,6 +106,8 @@ def test_too_little_disk_is_reported_before_the_build_starts(builder, monkeypatc
     monkeypatch.setattr(Host, "free_bytes", lambda _: 1 << 20)
     assert re.search(r"needs 1\.\d GiB in .* 0\.0 GiB free.*ROCM_WHEELS_CACHE", failure_of(builder, "touch out/x"))
     assert not builder.workspace().log.exists()
+    builder.host = Host.from_environment({"ROCM_WHEELS_CACHE": str(builder.host.cache), "ROCM_WHEELS_BUILD_GIB": "70"})
+    assert re.search(r"needs 70\.\d GiB", failure_of(builder, "touch out/x"))
 
 
 def test_a_missing_build_dependency_or_layer_names_the_attribute(builder):

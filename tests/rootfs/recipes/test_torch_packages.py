@@ -68,7 +68,7 @@ def requirements(built):
 @pytest.fixture(scope="module")
 def shared_builder(tmp_path_factory, amd_rootfs):
     folder = tmp_path_factory.mktemp("family")
-    return Builder(folder, amd_rootfs, Host(fresh_cache(folder / "cache"), jobs=2))
+    return Builder(folder, amd_rootfs, Host(fresh_cache(folder / "cache"), jobs=2, build_gib=1))
 
 
 @pytest.fixture(scope="module")

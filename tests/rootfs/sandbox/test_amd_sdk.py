@@ -46,7 +46,7 @@ print(open("/proc/self/maps").read())
 
 
 def builder_for(folder, rootfs):
-    return Builder(folder, rootfs, Host(fresh_cache(folder / "cache"), jobs=2))
+    return Builder(folder, rootfs, Host(fresh_cache(folder / "cache"), jobs=2, build_gib=1))
 
 
 def shell(builder, script):

@@ -36,7 +36,7 @@ class LinuxSite:
     def enter(
         cls, rootfs: RootfsRequest, host: Host, workspace: Workspace, *, label: str, disk_gib: int
     ) -> "LinuxSite":
-        sandbox = open_rootfs(rootfs, host, label=label, work_gib=disk_gib)
+        sandbox = open_rootfs(rootfs, host, label=label, work_gib=host.build_gib or disk_gib)
         return cls(workspace, sandbox.plus(writable={layout.WORK: workspace.work}))
 
     @property

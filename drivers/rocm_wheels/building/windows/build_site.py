@@ -28,7 +28,7 @@ class WindowsBuildSite:
         self._environment = machine.compiler_environment() | _cache_environment(request, host, site)
         self._environment |= dict.fromkeys(("CMAKE_BUILD_PARALLEL_LEVEL", "MAX_JOBS"), str(jobs))
         python = machine.python(request.rootfs.sdk.python)
-        require_room(site.root, load_recipe(request.recipe).DISK_GIB * GIB, request.label)
+        require_room(site.root, (host.build_gib or load_recipe(request.recipe).DISK_GIB) * GIB, request.label)
         self._sdk_folder = unpacked_sdk(request.rootfs, site.root, request.label)
         self._venv = Venv.create(python, site.places.venv, machine.bare_environment() | site.own_environment())
         # A ninja from PyPI would come first on PATH, ahead of the one whose version was checked.
