@@ -57,6 +57,13 @@ CASES = {
     "embed": Case(C_FAMILY, '#include "e.ipp"', {"e.ipp": f'{_DATA}{{\n#embed "d"\n}};', "d": DIGIT}, only="clang"),
     "raw-string": Case(("cpp", "hip"), f'{_DATA}R"(\n#define VALUE {DIGIT}\n)";'),
     "macro-in-pragma": Case(C_FAMILY, _LOOP, flags=f"-O2 -DSTEP={DIGIT}", only="clang"),
+    "popped-macro-in-pragma": Case(
+        C_FAMILY,
+        '#define STEP 2\n#pragma push_macro("STEP")\n#undef STEP\n#define STEP 4\n'
+        f'#if WANTED == 2\n#pragma pop_macro("STEP")\n#endif\n{_LOOP}',
+        flags=f"-O2 -DWANTED={DIGIT}",
+        only="clang",
+    ),
     "comment-with-debug-information": Case(C_FAMILY, f"{_DATA}{{1}}; // {DIGIT}", flags="-g", only="clang"),
     "macro-with-debug-information": Case(
         ("c", "cpp"), f"{_DATA}{{1}};", flags=f"-g3 -grecord-gcc-switches -DUNUSED={DIGIT}"

@@ -48,6 +48,8 @@ _IN_USE = ".in-use"
 _TRIMMED = ".trimmed"
 # Files that belong to the entry of the same name.
 _COMPANIONS = (".lock", ".seal")
+# These endings mark what is left of an entry, or is becoming it. The entry's own lock protects them.
+_REMNANT = re.compile(r"(\.damaged-[0-9a-f]{8})?(\.partial)?$")
 # struct flock: type, whence, start, length and process.
 _RANGE = struct.Struct("hhqqi4x")
 
@@ -84,7 +86,7 @@ def unused_since(cache: Path, moment: float) -> list[Path]:
 
 
 def _is_own(entry: Path, part: str) -> bool:
-    name = entry.name.removesuffix(".partial")
+    name = _REMNANT.sub("", entry.name)
     # A user's folder that ends in a date such as -20260131 matches a build's name too, but has no lock file.
     has_lock = part != "builds" or entry.with_name(f"{name}.lock").exists()
     return bool(re.fullmatch(PARTS[part].own_names, name)) and has_lock and not entry.is_symlink()
@@ -100,7 +102,7 @@ def last_use(entry: Path) -> float:
 @contextlib.contextmanager
 def unless_in_use(entry: Path) -> Iterator[bool]:
     """Yields whether the entry is free. If it is, nobody can start to use it meanwhile."""
-    name = entry.with_name(entry.name.removesuffix(".partial"))
+    name = entry.with_name(_REMNANT.sub("", entry.name))
     with open(_open_locks(entry.parent)) as locks, contextlib.ExitStack() as stack:
         try:
             _lock(locks.fileno(), name, exclusive=True)
@@ -132,6 +134,22 @@ def discard(entry: Path) -> None:
         entry.rename(partial)
     remove_tree(partial)
     entry.with_name(f"{entry.name}.seal").unlink(missing_ok=True)
+
+
+def put_aside(entry: Path) -> None:
+    """Clears the place of a damaged entry that this process uses. Others that work inside it keep its files."""
+    if _is_used_by_others(entry):
+        entry.rename(entry.with_name(f"{entry.name}.damaged-{os.urandom(4).hex()}"))
+    else:
+        discard(entry)
+
+
+def _is_used_by_others(entry: Path) -> bool:
+    if not importlib.util.find_spec("fcntl"):
+        return False
+    fcntl = importlib.import_module("fcntl")
+    found = fcntl.fcntl(_descriptors[entry.parent.resolve()], fcntl.F_OFD_GETLK, _range_of(entry, fcntl.F_WRLCK))
+    return bool(_RANGE.unpack(found)[0] != fcntl.F_UNLCK)
 
 
 def keep_latest(entry: Path, *, prefix: str, others: int) -> None:
@@ -175,6 +193,10 @@ def _lock(descriptor: int, entry: Path, *, exclusive: bool) -> None:
     These are open file description locks, so child processes inherit them.
     """
     fcntl = importlib.import_module("fcntl")
-    offset = int.from_bytes(hashlib.sha256(os.fsencode(entry.name)).digest()[:6])
     kind, command = (fcntl.F_WRLCK, fcntl.F_OFD_SETLK) if exclusive else (fcntl.F_RDLCK, fcntl.F_OFD_SETLKW)
-    fcntl.fcntl(descriptor, command, _RANGE.pack(kind, os.SEEK_SET, offset, 1, 0))
+    fcntl.fcntl(descriptor, command, _range_of(entry, kind))
+
+
+def _range_of(entry: Path, kind: int) -> bytes:
+    offset = int.from_bytes(hashlib.sha256(os.fsencode(entry.name)).digest()[:6])
+    return _RANGE.pack(kind, os.SEEK_SET, offset, 1, 0)

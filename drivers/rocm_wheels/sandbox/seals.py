@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from rocm_wheels.base.cache_folder import discard, use
+from rocm_wheels.base.cache_folder import put_aside, use
 from rocm_wheels.base.files import created_once, locked, write_atomically
 
 
@@ -18,8 +18,8 @@ def kept_intact(folder: Path) -> Iterator[Path | None]:
     if folder.exists() and not _is_intact(folder, seal):
         with locked(folder.with_name(f"{folder.name}.lock")):
             # Another process may have mended it meanwhile.
-            if not _is_intact(folder, seal):
-                discard(folder)
+            if folder.exists() and not _is_intact(folder, seal):
+                put_aside(folder)
     with created_once(folder) as partial:
         yield partial
         if partial:

@@ -187,6 +187,14 @@ def test_a_header_that_is_generated_in_mid_build_reaches_the_precompiled_ones(bu
     assert compiled == shell.run(compile_it, header_rules=rules, cached=False)[2]
 
 
+def test_a_precompiled_header_that_the_assembler_reads_too_counts_whole(builder):
+    shell = Shell(builder)
+    rules = [HeaderRule(objects=r"\.o$", includes=["common.h"], harmless_macros=[])]
+    for comment in ("the old comment", "the new comment"):
+        write_tree(shell.work, {"common.h": f"// {comment}\n", "a.cpp": 'asm(".inc" "bin \\"common.h\\"");'})
+        assert comment.encode() in shell.run("c++ -I/build -c a.cpp -o kernel.o", header_rules=rules)[2]
+
+
 def test_an_edit_that_leaves_the_preprocessed_text_alone_still_hits(builder):
     shell = Shell(builder)
     rules = [HeaderRule(objects=r"kernel\.o$", includes=["common.h"], harmless_macros=[])]

@@ -2,15 +2,20 @@ import bz2
 import hashlib
 import json
 import lzma
+import math
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from rocm_wheels.base.cache_folder import entries, free, unused_since
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.files import sha256_of
 from rocm_wheels.sandbox.store import Archive, Layer, Store
-from tests.support.files import deb_bytes, tar_bytes
+from tests.support.files import REPOSITORY, deb_bytes, tar_bytes
 
 BUILD_PREFIX = "/home/builder/placeholder_placeholder"
 
@@ -109,3 +114,19 @@ def test_a_damaged_root_is_made_again(tmp_path, damage):
     damage(headers / "a.h")
     store.rootfs(layers)
     assert {file.name: file.read_text() for file in headers.iterdir()} == {"a.h": "one"}
+    assert len(entries(tmp_path / "cache/roots")) == 1
+
+
+def test_a_build_keeps_the_damaged_root_that_it_runs_in_until_it_ends(tmp_path):
+    store, layers = Store(tmp_path / "cache"), [layer(tmp_path, {"usr/include/a.h": "one"})]
+    root = store.rootfs(layers)
+    hold = "import sys, pathlib; from rocm_wheels.base.cache_folder import use; use(pathlib.Path.cwd()); print()"
+    command = [sys.executable, "-uc", f"{hold}; sys.stdin.read(); print(open('usr/include/a.h').read())"]
+    environment = os.environ | {"PYTHONPATH": str(REPOSITORY / "drivers")}
+    with subprocess.Popen(command, cwd=root, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as build:
+        build.stdout.readline()
+        (root / "stray").touch()
+        assert not (store.rootfs(layers) / "stray").exists()
+        (old,) = [it for it in unused_since(tmp_path / "cache", math.inf) if (it / "stray").exists()]
+        assert not free(old)
+        assert build.communicate()[0] == b"one\n"

@@ -152,7 +152,9 @@ class CachedCompile:
         if not content.startswith(_RESULT_MAGICS) and ("-S" not in self._command.arguments or b"\0" in content):
             raise UncacheableError("it writes no object")
         self._check_key(keyed, since)
-        further = _further_facts(used, [each.inputs for each in _scans(keyed)])
+        # A precompiled header saves openings, so their count cannot tell which headers the assembler read.
+        is_unclear = keyed.header and any(each.assembler_reads_files for each in _scans(keyed))
+        further = _further_facts(used, [] if is_unclear else [each.inputs for each in _scans(keyed)])
         # The assembler finds its files through -I, which the key may leave out. So if the compile read a further file
         # other than the toolchain's bitcode, the result is valid only for this exact command.
         if any(name[0] == facts.CONTENT and not (is_in_rootfs(name[1:]) and name.endswith(".bc")) for name in further):

@@ -23,11 +23,12 @@ from rocm_wheels.compiling.launcher.preprocessed import summarise
 from rocm_wheels.compiling.launcher.settings import Settings, is_gcc
 
 # Raise this whenever entries that were stored before might be wrong.
-_SALT = "rules_rocm compiles 2"
+_SALT = "rules_rocm compiles 3"
 _HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl|ipp)$")
 # clang's driver reads these to choose a linker's defaults.
 _NAME_THE_SYSTEM = ("/etc/os-release", "/usr/lib/os-release", "/etc/lsb-release", "/etc/debian_version")
 _CLOCK_MACRO = re.compile(rb"__(DATE|TIME|TIMESTAMP)__")
+_POPPED_MACRO = re.compile(rb'pop_macro\s*\(\s*(?:\\?"(\w+))?')
 
 
 class Command(NamedTuple):
@@ -45,6 +46,7 @@ class Scan(NamedTuple):
     command: str
     # Whether the source uses a macro such as __TIME__, so that the same files can give another key later.
     reads_clock: bool
+    assembler_reads_files: bool
 
 
 def digest_of(*parts: object) -> str:
@@ -77,6 +79,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
     variables = {name[1:]: value[1:] for name, value in inputs.facts.items() if name[0] == facts.VARIABLE and value}
     keyed_variables = {name: value for name, value in variables.items() if name not in SHOWN_VARIABLES}
     whole_command = digest_of(command_digest(settings, command), variables)
+    texts = [os.fsencode(" ".join(arguments)), *map(_read, contents)]
     flags = keyed_flags(arguments, source)
     parts: list[object] = [_toolchain(settings, command), text.digest, digest(seen.stderr), keyed_variables]
     if (
@@ -84,6 +87,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
         or source.endswith((".s", ".S"))
         or any("assembler" in flag for flag in flags)
         or not all(itertools.starmap(is_plain_variable, keyed_variables.items()))
+        or _pops_any(text.macros_of_pragmas, texts)
         # A project's file that was read but is no header, such as a config file, may hold further flags.
         or not all(is_in_rootfs(path) or _HEADER.search(path) for path in unshown)
     ):
@@ -93,7 +97,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
     else:
         parts += [flags, unshown]
     inputs.facts.update(_twins(contents, present))
-    return Scan(digest_of(*parts), inputs, whole_command, _reads_clock(list(contents), arguments))
+    return Scan(digest_of(*parts), inputs, whole_command, _reads_clock(texts), text.assembler_reads_files)
 
 
 def _toolchain(settings: Settings, command: Command) -> list[str]:
@@ -138,8 +142,12 @@ def _read(path: str) -> bytes:
         raise UncacheableError(CHANGED) from None
 
 
-def _reads_clock(files: list[str], arguments: list[str]) -> bool:
-    texts = itertools.chain([os.fsencode(" ".join(arguments))], map(_read, files))
+def _pops_any(macros: set[bytes], texts: list[bytes]) -> bool:
+    """The preprocessor's output does not show what `#pragma pop_macro` restores. A computed name may be any macro's."""
+    return bool(macros) and any(not name or name in macros for text in texts for name in _POPPED_MACRO.findall(text))
+
+
+def _reads_clock(texts: list[bytes]) -> bool:
     used = {name for text in texts if b"__TIME" in text or b"__DATE" in text for name in _CLOCK_MACRO.findall(text)}
     # GCC takes __TIMESTAMP__ from the file's mtime, even if SOURCE_DATE_EPOCH is set.
     return b"TIMESTAMP" in used or (bool(used) and "SOURCE_DATE_EPOCH" not in os.environ)

@@ -10,6 +10,8 @@ _MARKER = re.compile(rb'\n# (\d+) "([^\n]*)"([ \d]*)(?=\n)')
 _PRAGMA = re.compile(rb"#pragma[^\n]*")
 _WORD = re.compile(rb'"(?:[^"\\]|\\.)*"|([A-Za-z_$\x80-\xff][\w$\x80-\xff]*)')
 _RAW_STRING = re.compile(rb'R"([^\s()\\]{0,16})\(')
+_BETWEEN_STRINGS = re.compile(rb'"\s*"')
+_ASSEMBLER_INPUT = re.compile(rb'\.inc(?:bin|lude)\s*["\\]', re.I)
 # Preprocessing keeps each token's line, but not its column.
 _ASK_FOR_COLUMNS = (b"__builtin_COLUMN", b"__builtin_source_location")
 
@@ -19,6 +21,9 @@ class Text(NamedTuple):
     # The files that the output's line markers show as included.
     files: set[str]
     uses_columns: bool
+    macros_of_pragmas: set[bytes]
+    # Whether inline assembly has `.incbin` or `.include`.
+    assembler_reads_files: bool
 
 
 def summarise(output: bytes) -> Text:
@@ -41,7 +46,9 @@ def summarise(output: bytes) -> Text:
             first = int(line) + body.count(b"\n", 0, len(body) - len(tokens))
             total.update(b"\0%d %b %d\n" % (first, file, b"3" in flags))
             total.update(tokens.rstrip())
-    return Text(total.hexdigest(), files, any(name in text for name in _ASK_FOR_COLUMNS))
+    uses_columns = any(name in text for name in _ASK_FOR_COLUMNS)
+    joined = _BETWEEN_STRINGS.sub(b"", b"".join(parts[3::4]))
+    return Text(total.hexdigest(), files, uses_columns, kept, bool(_ASSEMBLER_INPUT.search(joined)))
 
 
 def _macros_of_pragmas(output: bytes) -> set[bytes]:
