@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from rocm_wheels.base.gpu_table import read_literals
+from rocm_wheels.base.requirements import project_of
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ class KnownPackage:
 
     def requirements(self, declared_for_build: Iterable[str], declared_for_run: Iterable[str]) -> list[str]:
         """Returns what to lock, given what the source distribution declares. torch is left out."""
-        replaced = set(map(_project, self.build_requires))
-        for_build = [*(it for it in declared_for_build if _project(it) not in replaced), *self.build_requires]
+        replaced = set(map(project_of, self.build_requires))
+        for_build = [*(it for it in declared_for_build if project_of(it) not in replaced), *self.build_requires]
         wanted = dict.fromkeys([*for_build, *declared_for_run, *self.import_requires])
-        left_out = {"torch", *map(_project, self.unused_requires)}
-        return [it for it in wanted if _project(it) not in left_out]
+        left_out = {"torch", *map(project_of, self.unused_requires)}
+        return [it for it in wanted if project_of(it) not in left_out]
 
 
 def known_packages() -> dict[str, KnownPackage]:
@@ -52,7 +52,3 @@ def known_packages() -> dict[str, KnownPackage]:
 def known_package(name: str) -> KnownPackage | None:
     """Takes a package's name in any spelling that pip takes."""
     return known_packages().get(canonicalize_name(name))
-
-
-def _project(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from rocm_wheels.base.errors import printable
+from rocm_wheels.base.errors import printable, without_colours
 from rocm_wheels.base.host import IN_ACTION_FOLDER
 from rocm_wheels.building.workspace import Workspace
 from rocm_wheels.compiling.record import read_record
@@ -18,7 +18,6 @@ _MAX_LINE_LENGTH = 300
 _BY_SIGKILL = 137
 _KILLED = {_BY_SIGKILL, 255}
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 # Patterns for the line that states the error, the most informative first.
 _ERRORS = (
     re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |^(\S*[/-])?(ld|ld\.\w+|lld): (?!warning)|undefined reference to "),
@@ -86,7 +85,7 @@ def _missing_hints(log: str, excerpt: Sequence[str]) -> list[str]:
 
 def explain_failure(workspace: Workspace, exit_status: int) -> str:
     status = workspace.status()
-    log = _COLOUR.sub("", workspace.log.read_text(encoding="utf-8", errors="replace"))
+    log = without_colours(workspace.log.read_text(encoding="utf-8", errors="replace"))
     excerpt = first_error([line for line in log.splitlines() if line.strip() and not line.startswith(_TIP_OF_BUILD)])
     hints = [hint for pattern, hint in _HINTS if pattern.search(log)] + _missing_hints(log, excerpt)
     compiler_was_killed = any(call.status in _KILLED for call in read_record(workspace.record))

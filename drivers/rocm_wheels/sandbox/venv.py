@@ -10,6 +10,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.requests import real_name
+from rocm_wheels.base.requirements import applies
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
@@ -72,8 +73,7 @@ def make_venv(sandbox: Sandbox, sdk: Sdk, wheels: Sequence[Path], *, with_build_
 def lend_required_tools(sandbox: Sandbox) -> None:
     """Links in the build tools that an installed wheel requires and no wheel supplies, such as torch's setuptools."""
     (site,) = sandbox.on_host(layout.VENV).glob("lib/python*/site-packages")
-    python = site.parent.name.removeprefix("python").removesuffix("t")
-    markers = {"python_version": python, "python_full_version": f"{python}.0", "extra": ""}
+    python = site.parent.name.removeprefix("python")
     folder = sandbox.on_host(layout.BUILD_TOOL_PACKAGES)
     tools = {canonicalize_name(it.name): it for it in metadata.distributions(path=[str(folder)])}
     # Before Python 3.12, every virtual environment had setuptools, so packages use it without requiring it.
@@ -83,8 +83,7 @@ def lend_required_tools(sandbox: Sandbox) -> None:
         wanted += installed.requires or []
     while wanted:
         requirement = Requirement(wanted.pop())
-        applies = not requirement.marker or requirement.marker.evaluate(markers)
-        if applies and (tool := tools.pop(name := canonicalize_name(requirement.name), None)):
+        if applies(requirement, python) and (tool := tools.pop(name := canonicalize_name(requirement.name), None)):
             wanted += tool.requires or []
             module = name.replace("-", "_")
             patterns = [f"{module}-*-info", *(_SETUPTOOLS_FILES if module == "setuptools" else [module])]

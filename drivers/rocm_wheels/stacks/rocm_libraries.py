@@ -9,6 +9,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from rocm_wheels.base.errors import without_colours
+
 _TABLE = runpy.run_path(str(Path(__file__).with_name("library_table.bzl")))
 
 ROCM_LIBRARIES: Mapping[str, Mapping[str, Sequence[str]]] = _TABLE["ROCM_LIBRARIES"]
@@ -37,7 +39,6 @@ _LINKED = re.compile(
 )
 _SETUPTOOLS_LIBRARIES = re.compile(r"libraries\s*\+?=\s*\[([^\]]{0,1000})\]")
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _MISSING_HEADER = re.compile(r"error: '([^\s']+)' file not found|fatal error: (\S+): No such file")
 # How the linkers, Meson and the loader report a missing library.
 _MISSING_LIBRARY = re.compile(
@@ -71,7 +72,7 @@ def libraries_used_by(source_tree: Path) -> list[str]:
 
 def missing_libraries(build_log_text: str) -> list[str]:
     """Returns the ROCm and system libraries that a build failed for lack of. It reads `layers_advice` too."""
-    log = _COLOUR.sub("", build_log_text)
+    log = without_colours(build_log_text)
     found = _named(re.findall(r'"([\w-]+)"', " ".join(_ADVICE.findall(log))))
     for header in _MISSING_HEADER.findall(log):
         found |= _of_header("".join(header))

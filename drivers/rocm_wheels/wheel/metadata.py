@@ -12,12 +12,11 @@ from packaging.utils import InvalidWheelFilename, NormalizedName, canonicalize_n
 from packaging.version import InvalidVersion, Version
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.requirements import applies
 
 SITE = "site-packages"
 
 _MAX_REQUIREMENT_CHARACTERS = 4096
-# Fixed values, so that evaluating a marker does not depend on this machine's kernel.
-_ANY_KERNEL = {"platform_release": "6.0", "platform_version": ""}
 _DATA = re.compile(r"[^/]+\.data/([^/]+)/(.+)", re.S)
 _EXACT = re.compile(r"==[^=*,]+")
 _REQUIREMENT = re.compile(r"^Requires-Dist: *(.*?)\r?$", re.M | re.I)
@@ -96,11 +95,8 @@ class Metadata:
 
     def requirements_for(self, python: str, extra: str = "") -> list[Requirement]:
         """Returns those that hold on Linux with this Python, such as 3.13 or 3.14t."""
-        version = python.removesuffix("t")
-        versions = dict.fromkeys(("python_full_version", "implementation_version"), f"{version}.0")
-        environment = {"extra": extra, "python_version": version, **versions, **_ANY_KERNEL}
         try:
-            return [it for it in self.requirements() if not it.marker or it.marker.evaluate(environment)]
+            return [it for it in self.requirements() if applies(it, python, extra=extra)]
         except (KeyError, ValueError) as error:
             raise UserError(
                 f"{self.file_name} has a marker that means nothing: {error} Correct its requirements."

@@ -130,8 +130,13 @@ def test_a_project_at_the_top_takes_its_own_files_and_not_those_of_init(command,
     assert "./bazelw build //:tiny" in command("add", ".")
     assert target_in(repository / "BUILD.bazel")["srcs"] == [".gitignore", "pyproject.toml", "src/**"]
 
-    write_tree(repository, {"BUILD.bazel": "", "config/defaults.toml": ""})
-    assert "config/BUILD.bazel makes its folder a Bazel package" in command("add", ".", fails=True)
+
+def test_a_project_at_the_top_keeps_its_files_in_the_config_folder_of_init(command, repository):
+    write_tree(repository, {"pyproject.toml": pyproject(), "config/defaults.toml": ""})
+    command("init")
+    command("add", ".")
+    assert '+ ["//config:project_files"]' in (repository / "BUILD.bazel").read_text()
+    assert '["defaults.toml"]' in (repository / "config/BUILD.bazel").read_text()
 
 
 def test_a_clone_has_all_that_was_written_and_nothing_that_git_ignores_is_declared(command, repository, index):

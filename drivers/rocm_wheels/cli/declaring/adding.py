@@ -23,6 +23,7 @@ _LOCKS = "wheel-locks/"
 _LIBRARIES_LOCK = "//third_party/libraries:lock.json"
 _LIBRARIES_TAG = re.compile(r"""^\w+\.libraries\(\s*lock\s*=\s*["']([^"']+)""", re.M)
 _BUILD_FILES = ("BUILD", "BUILD.bazel")
+_CONFIG_FILES = "project_files"
 _TEST_FILE = re.compile(r"(tests?)/(.*/)?(test_[^/]*|[^/]*_test)\.py")
 
 
@@ -61,7 +62,7 @@ def plan_addition(
     attributes, tag, tests = {"name": name, **declaration.attributes}, "", ""
     if source.folder:
         files = [it for it in project_files(folder, own_files(top)) if it not in _BUILD_FILES]
-        attributes["srcs"] = _glob(folder, files)
+        attributes["srcs"] = _sources(folder, files, changes)
         tests = _tests(name, files)
     elif source.requirement or source.commit:
         attributes["archive"], tag = f"@{repository(name, 'source')}", _source_tag(name, source)
@@ -112,14 +113,26 @@ def _source_tag(name: str, source: Source) -> str:
     return call("rocm.git_source", {**attributes, **({"submodules": submodules} if submodules else {})})
 
 
+def _sources(folder: Path, files: list[str], changes: Changes) -> Code:
+    """`init` makes config/ a Bazel package. A project that has files there gets them through a target of it."""
+    config = folder / "config/BUILD.bazel"
+    inside = [it.removeprefix("config/") for it in files if it.startswith("config/")]
+    if not inside or folder != changes.top or not config.is_file():
+        return _glob(folder, files)
+    group = {"name": _CONFIG_FILES, "srcs": _glob(config.parent, inside), "visibility": ["//:__pkg__"]}
+    if _CONFIG_FILES not in text_of(config):
+        changes.append(config, call("filegroup", group))
+    others = _glob(folder, [it for it in files if not it.startswith("config/")])
+    return Code(f"{others.text} + {literal([f'//config:{_CONFIG_FILES}'])}")
+
+
 def _glob(folder: Path, files: list[str]) -> Code:
     """Takes whole folders, so that new files count, but none of what lies beside them: it may be ignored or huge."""
     folders = {parent for name in files for parent in PurePosixPath(name).parents[:-1]}
     if inner := sorted(it / name for it in folders for name in _BUILD_FILES if (folder / it / name).is_file()):
         raise UserError(
             f"{folder / inner[0]} makes its folder a Bazel package, whose files the project's target cannot take. "
-            "Remove that file, or give the project's sdist or git URL. Without the config/BUILD.bazel of `init`, "
-            "the flags are written --@rules_rocm//config:NAME."
+            "Remove that file, or give the project's sdist or git URL."
         )
     patterns = sorted({name.partition("/")[0] + "/**" * ("/" in name) for name in files})
     # A library that was built in place must not stand in for the one that this build makes.

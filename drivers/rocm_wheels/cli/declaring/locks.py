@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.processes import run
+from rocm_wheels.base.requirements import applies, project_of
 from rocm_wheels.base.web import Client, shown
 from rocm_wheels.cli.declaring.answers import recall, remember
 from rocm_wheels.cli.declaring.indexes import CHECK_THE_NETWORK, installs_on, matching, places, releases, way_out_of
@@ -80,7 +80,7 @@ class Locker:
         return (self.place.option if self.place else "") + text if pins_of(text) else ""
 
     def _compile(self, requirements: Sequence[str], subject: str) -> str:
-        if direct := [it for it in requirements if Requirement(it).url and applies_to(it, self.python)]:
+        if direct := [it for it in requirements if Requirement(it).url and applies(Requirement(it), self.python)]:
             raise UnsatisfiableError(f"cannot lock {subject}: {shown(direct[0])} is a URL, and only wheels are locked.")
         options = ["--generate-hashes", "--no-header", "--only-binary=:all:", "--no-config", "--color=never", "--quiet"]
         options += [f"--python={sys.executable}", f"--python-version={self.python.removesuffix('t')}", "--system-certs"]
@@ -149,15 +149,3 @@ def _failure(subject: str, python: str, errors: str) -> UserError:
 def pins_of(lock: str) -> dict[str, str]:
     """Returns each project's version. Of several, the first counts."""
     return dict(reversed(_PIN.findall(lock)))
-
-
-def applies_to(requirement: str, python: str) -> bool:
-    """Tells whether a requirement's marker holds on Linux with this Python."""
-    version, marker = python.removesuffix("t"), Requirement(requirement).marker
-    return not marker or marker.evaluate(
-        {"python_version": version, "python_full_version": f"{version}.0", "extra": ""}
-    )
-
-
-def project_of(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)

@@ -15,13 +15,14 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.known_packages import KnownPackage, known_package
 from rocm_wheels.base.requests import real_name
+from rocm_wheels.base.requirements import applies, project_of
 from rocm_wheels.base.web import shown
 from rocm_wheels.building.checks import check_torch_wheel
 from rocm_wheels.cli.declaring.advice import for_the_command
 from rocm_wheels.cli.declaring.answers import recall, remember
 from rocm_wheels.cli.declaring.declaration import Declaration, repository
 from rocm_wheels.cli.declaring.libraries import choose_libraries
-from rocm_wheels.cli.declaring.locks import Locker, UnsatisfiableError, applies_to, pins_of, project_of
+from rocm_wheels.cli.declaring.locks import Locker, UnsatisfiableError, pins_of
 from rocm_wheels.cli.declaring.options import Options
 from rocm_wheels.cli.declaring.project import Project, read_project
 from rocm_wheels.cli.declaring.rules import Rules
@@ -138,7 +139,7 @@ class Settler:
         for_build, to_run = self._requirements()
         has_torch = bool(self.torch or options.torch)
         if not has_torch and any(
-            project_of(it) == "torch" and applies_to(it, options.python) for it in [*for_build, *to_run]
+            project_of(it) == "torch" and applies(Requirement(it), options.python) for it in [*for_build, *to_run]
         ):
             raise self._needs_torch()
         of_torch = self.torch.requires(options.python) if self.torch else []

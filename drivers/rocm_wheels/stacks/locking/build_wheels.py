@@ -18,8 +18,9 @@ from packaging.utils import canonicalize_name
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.processes import Finished, run
+from rocm_wheels.base.requirements import applies
 from rocm_wheels.base.web import shown
-from rocm_wheels.stacks.build_requirements import applies, stated_requirements
+from rocm_wheels.stacks.build_requirements import stated_requirements
 from rocm_wheels.stacks.locking.git import Commit
 from rocm_wheels.stacks.locking.index import last_part
 from rocm_wheels.stacks.locking.pip_indexes import isolated_python
