@@ -4,7 +4,7 @@ load("//rules_rocm/private/rules:aotriton.bzl", "aotriton_images", "aotriton_pre
 load("//rules_rocm/private/rules:gpu_targets.bzl", "for_each_processor")
 load("//rules_rocm/private/rules:transitions.bzl", "shared_files")
 load(":attention.bzl", "ALL_PROCESSORS")
-load(":steps.bzl", "build_step", "downloads_of", "label_text", "prepare_step", "private_step", "settings_checked")
+load(":steps.bzl", "build_step", "downloads_of", "label_text", "of_source", "prepare_step", "private_step", "settings_checked")
 load(":windows.bzl", "HAS_ROOTFS", "by_system")
 
 _TARGETS = Label("//rules_rocm/private/pytorch:aotriton_targets")
@@ -16,7 +16,7 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
     """Builds the stack's AOTriton, for each requested GPU that AOTriton supports.
 
     The default output is a folder of headers, libraries and kernel images, as `cmake --install` lays them out.
-    `NAME.images` is an archive of the kernel images, which you build on Linux and give to a Windows build.
+    `NAME.images` is an archive of the kernel images, which you can build on Linux and give to a Windows build.
     With `triton_wheel` or `cmake_args` the images are always compiled; otherwise `--//config:aotriton_images` decides.
 
     Args:
@@ -51,13 +51,17 @@ def rocm_aotriton(name, *, python_bindings = False, name_suffix = "", triton_whe
             outs = [".zip", ".name", ".json"],
             common = step,
             archives = downloads_of("aotriton"),
+            needs_of = of_source("aotriton", "info"),
             options = {"folder": "third_party/triton"},
+            own_build_deps = [of_source("aotriton", "wheels")],
             source = triton + ".prepared",
             wheel = label + "'s Triton",
             **one_python
         )
 
-    prepare_step(name, recipe = "aotriton", common = step, locked_source = "aotriton", wheel = label)
+    # The lock's patches are for its own commit.
+    patches = select({of_source("aotriton", "is_checkout"): [], "//conditions:default": [of_source("aotriton", "patches")]})
+    prepare_step(name, recipe = "aotriton", common = step, locked_source = "aotriton", patches = patches, wheel = label)
     options = {"cmake_args": json.encode(cmake_args)}
     part = {
         "common": step,

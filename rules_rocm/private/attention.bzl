@@ -119,7 +119,7 @@ def decide_attention(setting, targets, torch_version, aotriton_version, has_trit
       aotriton_version: such as "0.11.2b", or "" if the stack has no AOTriton.
       has_triton: whether the stack builds Triton.
       aotriton_obstacle: AOTriton's RocmSourceInfo.obstacle.
-      lacks_images: whether this is a Windows build that was given no images.
+      lacks_images: whether this is a Windows build that has neither released nor given images for every target.
 
     Returns:
       A struct of `on`, `served` (sorted processors, none when off), `lines` (the decision for each target),

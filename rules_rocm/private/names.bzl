@@ -19,8 +19,8 @@ MATH_LAYERS = ["math", "torch", "vision"] + list(ROCM_LIBRARIES)
 # What Triton's build would download.
 DOWNLOADS = ["json", "llvm"]
 
-# What a lock may pin for a source besides: AOTriton's released images, and Python packages for the build.
-OPTIONAL_PARTS = ["images", "wheels"]
+# What a lock may pin for a source besides: AOTriton's released images and its patches, and Python packages for the build.
+OPTIONAL_PARTS = ["images", "patches", "wheels"]
 
 # The folders that JAX's build takes from the user, each also overridden by its name.
 JAX_CHECKOUTS = ["jax", "jax_clang", "xla"]

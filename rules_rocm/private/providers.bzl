@@ -93,6 +93,7 @@ RocmSourceInfo = provider(
         "dirty": "bool: whether a checkout differs from its commit.",
         "images": "dict: for AOTriton, the name of upstream's locked archive of kernel images, by processor.",
         "manifest": "File or None: the list of a checkout's files and their hashes.",
+        "needs": "list: the packages, Python and compilers that the tree asks for; see needs.bzl.",
         "obstacle": "str: what keeps this AOTriton from being built, worded to follow its name; else empty.",
         "origin": "str: the description, with nothing of this machine in it, for the wheel's provenance.",
         "project": "str: the name by which it is overridden.",

@@ -5,8 +5,9 @@ load("//rules_rocm/private/rules:command.bzl", "wheel_python")
 load("//rules_rocm/private/rules:finish.bzl", "wheel_set")
 load("//rules_rocm/private/rules:gpu_targets.bzl", "checked_gpu_targets")
 load("//rules_rocm/private/rules:install.bzl", "wheel_install")
+load("//rules_rocm/private/rules:outlook.bzl", "set_outlook")
 load(":names.bzl", "SOURCES")
-load(":steps.bzl", "downloads_of", "label_text", "layer_labels", "of_source", "settings_checked")
+load(":steps.bzl", "downloads_of", "label_text", "layer_labels", "of_source", "private_step", "settings_checked")
 load(":suggestions.bzl", "did_you_mean")
 load(":wheel.bzl", "recipe_wheel")
 load(":windows.bzl", "HAS_ROOTFS", "by_system", "can_build")
@@ -32,10 +33,11 @@ def _locked_wheel(name, *, source, prepare, build, finish, **kwargs):
     """Declares a wheel whose version is stamped. `prepare`, `build` and `finish` are further attributes of those steps."""
     info = of_source(source, "info")
     precedes_torch = PROJECTS[source].get("precedes_torch")
+    needs = {"needs_of": info, "torch_source": None if precedes_torch else of_source("pytorch", "info")}
     recipe_wheel(
         name,
         source = {"locked_source": source} | prepare,
-        build = {"info": info, "options_from_source": {"version": "release"}, "own_build_deps": [of_source(source, "wheels")]} | build,
+        build = needs | {"info": info, "options_from_source": {"version": "release"}, "own_build_deps": [of_source(source, "wheels")]} | build,
         finish = {"shared_across": ["gfx"] if precedes_torch else [], "sources": [info], "stamp": Label("//rules_rocm/private:stamp")} | finish,
         conditions = [can_build(source) if PROJECTS[source].get("linux_only") else of_source(source, "is_present")] + ([] if precedes_torch else [_decision("settings_suit_torch")]),
         **(_COMMON | kwargs)
@@ -154,7 +156,10 @@ def rocm_torch_set(name, *, torch, packages):
     for source, wheel in packages.items():
         wheels += select({of_source(source, "is_absent"): [], _OTHERWISE: [wheel]})
     checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), _decision("settings_suit_torch")])
-    wheel_set(name = name, checked = checked, wheel = label_text(name), wheels = wheels, **_COMMON)
+    sources = [of_source(source, "info") for source in ["pytorch"] + list(packages)]
+    sources += _list_if(_decision("torch_uses_aotriton"), [of_source("aotriton", "info")])
+    set_outlook(name = name + ".outlook", checked = checked, sources = sources, **private_step(_COMMON))
+    wheel_set(name = name, checked = checked, outlook = name + ".outlook", wheel = label_text(name), wheels = wheels, **_COMMON)
     checked += select({HAS_ROOTFS: []})
     wheel_install(name = name + ".install", checked = checked, wheel = name, replaces = _REPLACED, **_COMMON)
     wheel_python(name = name + ".python", checked = checked, wheel = name, devices = Label("@rocm_toolchains//:devices"), gpu_targets = checked_gpu_targets(), **_COMMON)

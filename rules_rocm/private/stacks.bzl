@@ -104,6 +104,7 @@ def _declare_optional_parts(name, source):
     """Each holds only the files for the chosen Python or GPUs, so that no others are downloaded."""
     wheels = {"//:python_is_" + python: labels for python, labels in source.get("wheels", {}).items()}
     native.filegroup(name = name + ".wheels", srcs = select(wheels | {"//conditions:default": []}))
+    native.filegroup(name = name + ".patches", srcs = source.get("patches", []))
 
     # The processors of a pack share a file, and a list may not name one label twice.
     images = {processor: "{}.images.{}".format(name, processor) for processor in source.get("images", {})}

@@ -9,6 +9,9 @@ LINUX_ONLY_PROCESSORS = ["gfx9-4-generic", "gfx942", "gfx950", "gfx1250"]
 
 NO_JAX = "JAX has no ROCm build for Windows. Build it on Linux, which WSL can be."
 
+_HAND_OVER = "Build //wheels:aotriton.images on Linux with the same AOTriton and {}, and name the file in ROCM_WHEELS_AOTRITON_IMAGES.".format(flag_name("gfx"))
+NO_IMAGES = "AOTriton's kernel images cannot be compiled on Windows. " + _HAND_OVER
+
 # For a rule that calls is_windows.
 SYSTEM_ATTRS = {"_windows": attr.label(default = Label("@platforms//os:windows"))}
 
@@ -67,13 +70,12 @@ def images_error(images, aotriton, processors):
     Returns:
       A message, or None.
     """
-    way_out = "Build //wheels:aotriton.images on Linux with the same AOTriton and {}, and name the file in ROCM_WHEELS_AOTRITON_IMAGES.".format(flag_name("gfx"))
     if not images.version:
-        return "AOTriton's kernel images cannot be compiled on Windows. " + way_out
+        return NO_IMAGES
     if (images.version, images.commit) != (aotriton.version, aotriton.commit):
-        return "the images are of AOTriton {} at \"{}\", and the library of {} at \"{}\". {}".format(images.version, images.commit, aotriton.version, aotriton.commit, way_out)
+        return "the images are of AOTriton {} at \"{}\", and the library of {} at \"{}\". {}".format(images.version, images.commit, aotriton.version, aotriton.commit, _HAND_OVER)
     if sorted(images.processors) != sorted(processors):
-        return "AOTriton's images are for {}, and its library for {}. {}".format(", ".join(images.processors) or "no GPU", ", ".join(processors), way_out)
+        return "AOTriton's images are for {}, and its library for {}. {}".format(", ".join(images.processors) or "no GPU", ", ".join(processors), _HAND_OVER)
     return None
 
 def by_system(*, linux, windows):

@@ -11,13 +11,11 @@ import pytest
 
 from rocm_wheels.base.aotriton_images import missing_images
 from rocm_wheels.building.aotriton.hand_over import describe
-from rocm_wheels.stacks.locking.amd_indexes import INDEXES
 from tests.stand_ins import torch, vision
 from tests.support.amd_tree import VERSION
-from tests.support.bazel import GFX942, bazel_in, copy_repository, fresh_cache
+from tests.support.bazel import GFX942
 from tests.support.files import write_tree
-from tests.support.index import serve_index, tiny_wheel
-from tests.support.upstream import RELEASED_IMAGE, published_family
+from tests.support.upstream import RELEASED_IMAGE, locked_family
 
 SUFFIX = f"+rocm{VERSION}"
 TAGS = "cp313-cp313-manylinux.whl"
@@ -25,22 +23,7 @@ TAGS = "cp313-cp313-manylinux.whl"
 
 @pytest.fixture(scope="module")
 def therock(tmp_path_factory, amd_sdk):
-    folder = tmp_path_factory.mktemp("family")
-    workspace = copy_repository(folder / "rules_rocm")
-    with (
-        published_family(folder / "git") as hosts,
-        serve_index([*amd_sdk.multi_arch(), tiny_wheel(folder, "torch", f"2.9.1{SUFFIX}")]) as index,
-        bazel_in(workspace, fresh_cache(folder / "cache")) as bazel,
-    ):
-        # In this copy AMD's index is on loopback, so neither `lock` nor a build is told of one.
-        table = workspace / "drivers/rocm_wheels/stacks/locking/amd_indexes.py"
-        text, count = re.subn(r"https://[^\s\"]+", index.url, table.read_text())
-        assert count == len(INDEXES)
-        table.write_text(text)
-        lines = [f"common --repo_env={name}={url}" for name, url in (hosts | {"ROCM_WHEELS_INDEX": ""}).items()]
-        lines += ["common --//config:stack=therock", f"common --disk_cache={folder}/actions"]
-        write_tree(workspace, {"user.bazelrc": "\n".join(lines)})
-        bazel.lock(folder, "--stack=therock", env=hosts)
+    with locked_family(tmp_path_factory.mktemp("family"), amd_sdk) as (bazel, _):
         yield bazel
 
 
@@ -72,10 +55,39 @@ def report(bazel, wheel):
     return (bazel.workspace / f"bazel-bin/wheels/{wheel}.audit.txt").read_text()
 
 
+def _requiring(requirement):
+    return vision.tree() | {"pyproject.toml": f'[build-system]\nrequires = ["{requirement}"]'}
+
+
+_NEEDS_NEW_GCC = {"CMakeLists.txt": 'message(FATAL_ERROR "GCC-15 or newer is required to compile PyTorch")'}
+
+
+@pytest.mark.parametrize(
+    ("source", "files", "message"),
+    [
+        ("vision", _requiring("numpy<1"), "the build of vision requires numpy < 1, and has numpy 2."),
+        ("vision", _requiring("torch>=2.11"), "requires torch >= 2.11, and has torch 2.9.1. Use revisions"),
+        ("vision", vision.tree() | {".gitmodules": "path = a", "a/gone": ""}, "lacks the submodules a, and"),
+        ("audio", vision.tree(), "has no folder torchaudio"),
+        ("pytorch", torch.tree() | _NEEDS_NEW_GCC, "requires GCC >= 15, and has GCC 13"),
+    ],
+    ids=["requirement", "torch", "submodule", "name", "standard"],
+)
+def test_what_a_tree_can_tell_stops_the_set_before_any_step(therock, tmp_path, source, files, message):
+    (write_tree(tmp_path, files) / "a/gone").unlink(missing_ok=True)
+    log = therock.run("build", "//wheels:pytorch", GFX942, f"--override_repository={source}={tmp_path}", fails=True)
+    assert message in log.stderr
+    assert not built(log.stderr)
+    assert "failed; build aborted" in log.stderr
+
+
 def test_the_set_is_built_stamped_pinned_and_imported(therock):
     log = therock.run("build", "//wheels:pytorch", GFX942).stderr
     assert [step for step in built(log) if "aotriton" in step] == ["wheels:aotriton"]
-    assert "CPU-hours" not in log
+    assert "images for" not in log
+    assert re.search(
+        r"For gfx942, .* roughly 6 CPU-hours:\n  pytorch 2.9.1: 4 CPU-hours\n(.*\n){4}  aotriton 0.11.2", log
+    )
     lock = (therock.workspace / "third_party/therock/lock.json").read_text()
     wheels = {wheel.name.partition("-")[0]: wheel for wheel in therock.wheels("wheels/pytorch")}
     triton_version = f"3.5.1+git{json.loads(lock)['sources']['triton']['commit'][:8]}.rocm{VERSION}"

@@ -12,7 +12,7 @@ from rocm_wheels.building.aotriton.hand_over import HandOverRequest, hand_over
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 from tests.support.files import REPOSITORY, write_tree
 from tests.support.index import tiny_release
-from tests.support.upstream import TORCH_BRANCH, published_family
+from tests.support.upstream import TORCH_BRANCH, WINDOWS_PATCH, published_family
 
 WINDOWS = ("--config=windows", "--//config:gfx=gfx1100")
 RELEASE = """load("//rules_rocm:defs.bzl", "rocm_release")
@@ -32,7 +32,7 @@ def only(file, *projects):
 def bazel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("windows")
     workspace = copy_repository(folder / "rules_rocm")
-    tiny_release(folder / "sdk", targets=["gfx1030", "gfx1100"], platform="win_amd64")
+    tiny_release(folder / "sdk", targets=["gfx1030", "gfx1100", "gfx90a"], platform="win_amd64")
     with (
         published_family(folder / "git", for_windows=True) as hosts,
         bazel_in(workspace, fresh_cache(folder / "cache")) as server,
@@ -41,7 +41,7 @@ def bazel(tmp_path_factory):
         files = {
             "user.bazelrc": "".join(f"common --repo_env={name}={value}\n" for name, value in variables.items()),
             # One is for Windows alone, and one has a wheel for each system.
-            "third_party/python/build.txt": only("build.txt", "colorama"),
+            "third_party/python/build.txt": only("build.txt", "colorama", "pybind11", "six"),
             "third_party/python/runtime.txt": only("runtime.txt", "markupsafe"),
         }
         write_tree(workspace, {"user.bazelrc": files.pop("user.bazelrc")})
@@ -138,6 +138,13 @@ def test_a_release_builds_aotritons_library_once_for_its_pythons(bazel, lock, tm
     assert len(re.findall(r"building.wheel.build_wheel .*\\torch\.unaudited\.zip", plan)) == 2
     assert len(re.findall(r"building.wheel.build_wheel .*\\aotriton\.library\.tar", plan)) == 1
     assert "bash" not in plan
+
+
+def test_upstreams_images_and_torchs_patch_need_no_linux_build(bazel, lock):
+    assert lock["sources"]["aotriton"]["patches"] == {"0001-mark.patch": WINDOWS_PATCH}
+    plan = bazel.run("aquery", "deps(//wheels:aotriton)", WINDOWS[0], "--//config:gfx=gfx90a").stdout
+    assert re.search(r"Joining //wheels:aotriton for gfx90a(.*\n)+?  Inputs: .*images-amd-gfx90a\.tar\.gz", plan)
+    assert re.search(r"Preparing the source of //wheels:aotriton(.*\n)+?  Inputs: .*/0001-mark\.patch", plan)
 
 
 def test_without_images_torch_says_that_it_has_no_flash_attention(bazel):

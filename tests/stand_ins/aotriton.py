@@ -122,7 +122,14 @@ if(NOT AOTRITON_NOIMAGE_MODE)
   if(NOT AOTRITON_GPU_BUILD_TIMEOUT EQUAL 0)
     message(FATAL_ERROR "stand-in: a slow kernel would be shipped empty")
   endif()
-  add_custom_target(@IMAGES_TARGET@ ALL
+  execute_process(COMMAND ${GENERATE} processors ${TARGETS} OUTPUT_VARIABLE PROCESSORS COMMAND_ERROR_IS_FATAL ANY)
+  foreach(PROCESSOR ${PROCESSORS})
+    add_custom_command(OUTPUT ${HERE}/${PROCESSOR}.hsaco DEPENDS aotriton_venv_triton
+      COMMAND ${CMAKE_COMMAND} -E env TRITON_CACHE_DIR=${CMAKE_BINARY_DIR}/triton-cache ${PYTHON}
+      ${CMAKE_SOURCE_DIR}/compile.py --kernel_name attn_fwd -o ${HERE}/${PROCESSOR}.hsaco --target ${PROCESSOR})
+    list(APPEND KERNELS ${HERE}/${PROCESSOR}.hsaco)
+  endforeach()
+  add_custom_target(@IMAGES_TARGET@ ALL DEPENDS ${KERNELS}
     COMMAND ${GENERATE} images ${HERE} "${SHA1}" ${AOTRITON_ENABLE_FP32_INPUTS} ${TARGETS} VERBATIM)
   add_dependencies(@IMAGES_TARGET@ aotriton_venv_triton)
   install(DIRECTORY ${HERE}/aotriton.images DESTINATION lib PATTERN *.nsv EXCLUDE)
@@ -141,7 +148,7 @@ install(EXPORT aotriton-config DESTINATION ${CMAKE_INSTALL_PREFIX}/lib/cmake/aot
 """
 
 _GENERATOR = r"""
-import importlib.metadata, json, lzma, os, pathlib, struct, subprocess, sys, zipfile
+import importlib.metadata, json, lzma, pathlib, struct, sys, zipfile
 
 MINOR = @MINOR@
 TRADE_NAMES = {"MI200": "gfx90a", "MI300X": "gfx942", "Unidentified": "gfx950", "Navi31": "gfx1100",
@@ -176,13 +183,11 @@ def table(folder, *names):
 
 def images(folder, sha1, fp32, *names):
     import triton
-    clang = pathlib.Path(os.environ["TRITON_HIP_LLD_PATH"]).with_name("clang")
     files = {}
     for name in processors(names):
-        options = f"-x hip --offload-arch={name} --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib"
-        subprocess.run([clang, *options.split(), "-cuid=0", "-o", "kernel.hsaco", "-"], check=True,
-                       input=b"__attribute__((global)) void attn_fwd(float* x) { *x += 1; }")
-        files.setdefault(image(name), {})[f"attn_fwd--Arch_{name}"] = pathlib.Path("kernel.hsaco").read_bytes()
+        kernel = pathlib.Path(folder, f"{name}.hsaco")
+        assert json.loads(kernel.with_suffix(".json").read_text())["compile_status"] == "Complete"
+        files.setdefault(image(name), {})[f"attn_fwd--Arch_{name}"] = kernel.read_bytes()
     for name, kernels in files.items():
         path = pathlib.Path(folder, "aotriton.images", name)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -199,7 +204,23 @@ def images(folder, sha1, fp32, *names):
                 json.dumps(signature))
 
 if __name__ == "__main__":
-    {"table": table, "images": images}[sys.argv[1]](*sys.argv[2:])
+    listed = lambda *names: print(*processors(names), sep=";", end="")
+    {"table": table, "images": images, "processors": listed}[sys.argv[1]](*sys.argv[2:])
+"""
+
+# The SDK's clang takes the place of Triton.
+_COMPILE = """
+import argparse, os, pathlib, subprocess, triton
+
+parser = argparse.ArgumentParser()
+for option in "--kernel_name", "-o", "--target":
+    parser.add_argument(option)
+given = parser.parse_args()
+clang = os.environ["ROCM_PATH"] + "/lib/llvm/bin/clang"
+options = f"-x hip --offload-arch={given.target} --offload-device-only --no-gpu-bundle-output -nogpuinc -nogpulib"
+source = f"__attribute__((global)) void {given.kernel_name}(float* x) {{ *x += 1; }}"
+subprocess.run([clang, *options.split(), "-cuid=0", "-o", given.o, "-"], check=True, input=source.encode())
+pathlib.Path(given.o).with_suffix(".json").write_text('{"compile_status": "Complete"}')
 """
 
 _LIBRARY = r"""
@@ -277,6 +298,7 @@ def aotriton_tree(version="0.11.2b"):
         f"{sources}/library.cc": _LIBRARY,
         "aotriton_generator.py": _GENERATOR,
         "bindings/module.cc": _BINDINGS,
+        "compile.py": _COMPILE,
         "include/aotriton/flash.h": 'extern "C" int aotriton_machine(const char* processor);\n',
         "requirements.txt": "".join(f"{name}\n" for name in requirements(version)),
     }

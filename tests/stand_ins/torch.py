@@ -103,6 +103,7 @@ save_environment(out)
 _CMAKE = f"""
 cmake_minimum_required(VERSION 3.27)
 project(Torch NONE)
+set(TOO_OLD "GCC-11.3 or newer is required to compile PyTorch")
 if(SKBUILD)
   execute_process(COMMAND python tools/forward.py WORKING_DIRECTORY ${{CMAKE_SOURCE_DIR}} OUTPUT_VARIABLE forwarded)
   cmake_language(EVAL CODE "${{forwarded}}")
@@ -127,7 +128,7 @@ _BUILD_SYSTEMS = {
     "setuptools": {
         "pyproject.toml": """
 [build-system]
-requires = ["setuptools", "cmake", "ninja"]
+requires = ["setuptools>=77.0.0,<82", "cmake>=3.27", "ninja", "six"]
 build-backend = "setuptools.build_meta:__legacy__"
 """,
         "setup.py": """
@@ -161,6 +162,7 @@ build-backend = "scikit_build_core.build"
 
 [project]
 name = "torch"
+requires-python = ">=3.10"
 dynamic = ["version", "dependencies"]
 
 [tool.scikit-build]

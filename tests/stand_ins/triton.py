@@ -110,13 +110,22 @@ def tree(version="3.5.1", *, llvm_commit=LLVM_COMMIT, git_sha="", requires="pybi
         "python/triton/__init__.py": f"__version__ = '{version}'\n",
         "third_party/amd/backend/__init__.py": "",
     }
+    if release < (3, 8):
+        files["cmake/llvm-hash.txt"] = f"{llvm_commit}\n"
+        files[f"{folder}setup.py"] += 'build_number = "1"\n' * has_build_number(version)
+    else:
+        files["cmake/llvm-info.json"] = json.dumps({"llvm_hash": llvm_commit, "build_number": 1})
     if release < (3, 9):
-        return files | {"cmake/llvm-hash.txt": f"{llvm_commit}\n", "third_party/nvidia/CMakeLists.txt": "\n"}
+        return files | {"third_party/nvidia/CMakeLists.txt": "\n"}
     return files | {
-        "cmake/llvm-info.json": json.dumps({"llvm_hash": llvm_commit, "build_number": 1}),
         "third_party/nvidia/CMakeLists.txt": _SANITIZER,
         **{f"third_party/amd/backend/codegen/{name}": text for name, text in _CODE_GENERATOR.items()},
     }
+
+
+def has_build_number(version):
+    """Whether the name of this Triton's LLVM archive ends in -1."""
+    return tuple(map(int, version.split("."))) >= (3, 7, 1)
 
 
 def llvm_name(commit=LLVM_COMMIT):

@@ -25,6 +25,13 @@ from tests.support.files import REPOSITORY
 
 FAMILY = "gfx94X-dcgpu"
 _PACKAGE = sorted(Path(__file__).with_name("rocm_sdk").glob("*.py"))
+_SETUP = """
+import os, setuptools
+if "PIP_BUILD_TRACKER" not in os.environ:
+    raise SystemExit("setup.py of rocm was run, and not by pip. AMD's would have probed this machine.")
+extras = {{extra: [it + "=={version}" for it in projects] for extra, projects in {extras}.items()}}
+setuptools.setup(name="rocm", version="{version}", install_requires=["rocm-sdk-core=={version}"], extras_require=extras)
+"""
 
 
 def _fetched_layers(bazel, *repositories):
@@ -191,7 +198,7 @@ def _write_sdist(folder, family, libraries):
     members = {f"src/rocm_sdk/{module.name}": module.read_text() for module in _PACKAGE}
     members["src/rocm_sdk/_dist_info.py"] += _release_values(family)
     members["PKG-INFO"] = _metadata("rocm", *lines, "Dynamic: provides-extra", "Dynamic: requires-dist")
-    members["setup.py"] = 'raise SystemExit("setup.py of rocm was run. AMD\'s would have probed this machine.")\n'
+    members["setup.py"] = _SETUP.format(version=VERSION, extras=extras)
     _write_tar_gz(folder / f"rocm-{VERSION}.tar.gz", {f"rocm-{VERSION}/{name}": text for name, text in members.items()})
 
 

@@ -11,12 +11,14 @@ from rocm_wheels.compiling.report import duration
 # Where CMake, scikit-build-core and PyTorch's extension builder put their ninja files.
 _NINJA_FILES = ("cmake/build.ninja", "src/build/build.ninja", "src/build/*/build.ninja")
 _OBJECT = re.compile(r"^build \S+\.o[ :]", re.M)
+_KERNEL = re.compile(r"^build \S+\.hsaco[ :]", re.M)
 
 
 def planned_compiles(work: Path) -> int | None:
     """Returns the number of object files in the build's ninja files, or None if there are none yet."""
-    files = [file for pattern in _NINJA_FILES for file in work.glob(pattern)]
-    return sum(len(_OBJECT.findall(read_code(file))) for file in files) or None
+    text = "\n".join(read_code(file) for pattern in _NINJA_FILES for file in work.glob(pattern))
+    # The step that compiles AOTriton's kernels leaves its objects to another step.
+    return len(_KERNEL.findall(text)) or len(_OBJECT.findall(text)) or None
 
 
 def describe_progress(workspace: Workspace, now: float) -> str:

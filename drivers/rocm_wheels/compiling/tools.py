@@ -9,7 +9,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, did_you_mean
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.compiling.launcher.settings import ANY_COMPILER, REPLAY, SCCACHE, HeaderRule, Settings
+from rocm_wheels.compiling.launcher.settings import ANY_COMPILER, KERNEL, REPLAY, SCCACHE, HeaderRule, Settings
 from rocm_wheels.compiling.launcher.stores import STAND_IN_SCRIPT, STAND_IN_SOURCES
 from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
 from rocm_wheels.sandbox import layout
@@ -77,7 +77,8 @@ def with_compilers(
     )
     environment = _compiler_environment(sandbox, sdk) | _environment(host, jobs)
     _write_launcher(tools, settings)
-    wrappers = {f"bin/{name}": name for name in compilers} | {"bin/launch": ANY_COMPILER, "replay": REPLAY}
+    wrappers = {f"bin/{name}": name for name in compilers}
+    wrappers |= {"bin/launch": ANY_COMPILER, "kernel": KERNEL, "replay": REPLAY}
     wrappers |= {"bin/cc": "gcc", "bin/c++": "g++"} if sdk.gcc else {"bin/cc": "clang", "bin/c++": "clang++"}
     # A project that finds ccache or sccache makes it CMake's launcher in place of ours, so scripts of those names lead
     # back to ours.

@@ -8,6 +8,7 @@ from rocm_wheels.base.aotriton_table import PACKS, TRADE_NAMES, Version, packs_b
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
+from rocm_wheels.compiling.launcher.settings import IN_KERNEL
 from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
@@ -60,6 +61,7 @@ def build(project: Project) -> Plan:
         commands += [_configure(project, settings | library_settings(project)), *_install_library()]
     else:
         _check_image_inputs(project)
+        commands.append([*_RUN_OFFLINE, "hand-over-kernels", _VENV, f"{layout.TOOLS}/kernel", IN_KERNEL])
         settings |= {"AOTRITON_NOIMAGE_MODE": "OFF", "AOTRITON_NO_PYTHON": "ON"}
         if _USE_INSTALLED_TRITON in cmake_lists:
             settings[_USE_INSTALLED_TRITON] = "ON"

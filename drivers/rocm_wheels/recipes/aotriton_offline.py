@@ -3,6 +3,8 @@
 The recipe copies this file into the rootfs and runs it at the top of the source, so it imports nothing of ours.
 """
 
+import hashlib
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -31,6 +33,25 @@ def set_up(folder: Path) -> None:
     git = folder / "git"
     git.write_text(f'#!/bin/sh\nexec {sys.executable} -P {__file__} git {Path.cwd()} "$@"\n', encoding="utf-8")
     git.chmod(0o755)
+
+
+def hand_over_kernels(folder: Path, launcher: str, guard: str) -> None:
+    """Makes the environment's Python pass each compile of a kernel to the launcher, which sets the variable `guard`."""
+    triton = importlib.metadata.distribution("triton")
+    files = sorted(it for it in triton.files or [] if it.suffix != ".pyc" and not it.parts[0].startswith("."))
+    own = sorted(it for it in Path().rglob("*.py") if it.parts[0] != "third_party")
+    digest = hashlib.sha256()
+    linker = "own"
+    for name, content in [*((it, it.read_binary()) for it in files if it.hash), *((it, it.read_bytes()) for it in own)]:
+        digest.update(b"%b\0%b" % (bytes(name), hashlib.sha256(content).digest()))
+        # Older releases of Triton link with the SDK's lld. With the others, a new SDK changes no kernel.
+        if name.suffix == ".py" and b"TRITON_HIP_LLD_PATH" in content:
+            linker = "sdk"
+    command = [launcher, digest.hexdigest(), linker, f"{folder}/bin/python"]
+    is_kernel = f"'--kernel_name' in sys.orig_argv and {guard!r} not in os.environ"
+    (site,) = folder.glob("lib/python*/site-packages")
+    hook = f"import os, sys; {is_kernel} and os.execv({launcher!r}, {command!r} + sys.orig_argv[1:])\n"
+    (site / "kernels.pth").write_text(hook, encoding="utf-8")
 
 
 def hollow_out_triton() -> None:
@@ -62,6 +83,8 @@ def main(arguments: list[str]) -> None:
     match arguments:
         case ["set-up", folder]:
             set_up(Path(folder))
+        case ["hand-over-kernels", folder, launcher, guard]:
+            hand_over_kernels(Path(folder), launcher, guard)
         case ["hollow-out-triton"]:
             hollow_out_triton()
         case ["git", _, "--version"]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import own_requirements, pep517, torch_common
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
@@ -39,7 +39,6 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def build(project: Project) -> Plan:
-    own_requirements.check_versions(project, "apex")
     # Up to apex 1.7, command-line options choose what is precompiled. Later versions read the variables instead.
     environment = torch_common.extension_environment(project) | {"APEX_BUILD_CPP_OPS": "1", "APEX_BUILD_CUDA_OPS": "1"}
     options = {"--build-option": "--cpp_ext --cuda_ext"}

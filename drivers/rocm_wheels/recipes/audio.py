@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import own_requirements, pep517, torch_common
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 
 DISK_GIB = 2
@@ -27,5 +27,4 @@ def environment(project: Project) -> dict[str, str]:
 
 
 def build(project: Project) -> Plan:
-    own_requirements.check_versions(project, "audio")
     return replace(pep517.build(project, environment(project), check_requirements=False), expects_hip=False)

@@ -1,13 +1,12 @@
 """Builds PyTorch from upstream's source, with either of its build back ends."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.records import read_code
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import own_requirements, pep517, torch_common
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.recipes.torch_hipify import HIPIFY_NEEDS
 from rocm_wheels.recipes.torch_preloads import read_preloads
@@ -19,7 +18,6 @@ PREPARE_NEEDS = HIPIFY_NEEDS
 HIPIFY = "tools/amd_build/build_amd.py"
 ROCM_INIT = "torch/_rocm_init.py"
 _NNPACK_SETTINGS = "nnpack.cmake"
-_MAX_NAMES_SHOWN = 5
 
 # Imports the built torch, since a library that links can still fail to load, and so can a preloaded one.
 _CHECK_IMPORT = """
@@ -46,7 +44,6 @@ for wheel in glob.glob(sys.argv[1] + "/*.whl"):
 def check_source(source: Path) -> None:
     if not (source / HIPIFY).is_file():
         raise UserError(f"the source of torch has no {HIPIFY}. Give the top folder of a PyTorch checkout.")
-    _check_submodules(source)
 
 
 def prepare(sdk: Sdk, source: Path) -> Plan:
@@ -56,7 +53,6 @@ def prepare(sdk: Sdk, source: Path) -> Plan:
 
 
 def build(project: Project) -> Plan:
-    own_requirements.check_versions(project, "pytorch")
     # NNPACK downloads six unless this is set. It only extends Python's path, and the venv has six.
     files = {_NNPACK_SETTINGS: f'set(PYTHON_SIX_SOURCE_DIR "{layout.VENV}")\n'}
     members = []
@@ -148,21 +144,4 @@ def check_calls_rocm_init(project: Project) -> None:
         raise UserError(
             f"torch {printable(torch_common.version(project))} never imports _rocm_init, so it cannot find an SDK "
             "that came as wheels. Use torch 2.8 or later, or lock the SDK's tarball with `rocm-wheels lock --tarball`."
-        )
-
-
-def _check_submodules(source: Path) -> None:
-    # FBGEMM's own submodules show whether the checkout was recursive.
-    missing = [
-        printable(str(Path(parent, path)))
-        for parent in (".", "third_party/fbgemm")
-        for path in re.findall(r"^\s*path\s*=\s*(.*\S)", read_code(source / parent / ".gitmodules"), re.M)
-        if not any((source / parent / path).glob("*"))
-    ]
-    if missing:
-        more = len(missing) - _MAX_NAMES_SHOWN
-        raise UserError(
-            f"the source of torch lacks the submodules {', '.join(missing[:_MAX_NAMES_SHOWN])}"
-            f"{f' and {more} more' if more > 0 else ''}, and a build downloads nothing. In your own checkout, run "
-            "`git submodule update --init --recursive`. Otherwise write the lock anew with `rocm-wheels lock`."
         )

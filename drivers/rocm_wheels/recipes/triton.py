@@ -7,7 +7,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.records import read_code, read_user_text
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import own_requirements, pep517, torch_common
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked
 from rocm_wheels.sandbox import layout
 
@@ -31,7 +31,6 @@ def build(project: Project) -> Plan:
     top = Path(project.options.get("folder", ""))
     tree, inside = project.source / top, Path(layout.SOURCE, top)
     folder = setup_folder(project)
-    own_requirements.check_versions(project, "aotriton" if top.name else "triton", folder)
     llvm = archive(project, "llvm")
     revision = check_llvm_pin(tree, llvm)
     cmake_arguments = [OWN_LLVM_ONLY]

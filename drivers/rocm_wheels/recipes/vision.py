@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocm_wheels.base.sdk import Sdk
-from rocm_wheels.recipes import own_requirements, pep517, torch_common
+from rocm_wheels.recipes import pep517, torch_common
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
@@ -63,7 +63,6 @@ def environment(project: Project) -> dict[str, str]:
 
 
 def build(project: Project) -> Plan:
-    own_requirements.check_versions(project, "vision")
     settings = environment(project)
     checks = [[layout.PYTHON, "-I", "-c", _CHECK_CODECS, layout.DIST, "libpng16.so", "libjpeg.so"]]
     if project.sdk.site_packages:

@@ -93,6 +93,10 @@ def _repository_fault(repository):
         is_sound = not repository.startswith("-") and (is_on_host or (":" in repository and "@" in repository.partition(":")[0]))
     return None if is_sound else _is_not(repository, "OWNER/NAME or a git URL")
 
+def _is_need(need):
+    words = need.split(" ")
+    return len(words) == 1 or (len(words) == 3 and words[1] in ("<", "<=", "==", ">=") and words[2].replace(".", "").isdigit())
+
 _TEXT = _shape("string")
 _SHA256 = _digest(64)
 _COMMIT = _digest(40)
@@ -150,7 +154,9 @@ _SOURCE = _table(
     optional = {
         "build_wheels": _list(_table(_FILE | {"kind": _one_of("python"), "path": _PATH, "pythons": _list(_TEXT)})),
         "images": _table(others = _table(_FILE | {"kind": _one_of("aotriton"), "path": _PATH})),
+        "needs": _list(_such("a name, or a limit such as \"numpy >= 2.1\"", _is_need)),
         "obstacle": _TEXT,
+        "patches": _table(others = _TEXT),
     },
 )
 _STACK = {"format": _shape("int"), "sources": _table(optional = {name: _SOURCE for name in sorted(PROJECTS)}), "stack": _TEXT}

@@ -9,7 +9,7 @@ load(":local.bzl", "local_rocm")
 load(":therock.bzl", "git_source", "locked_files", "therock_layer")
 load(":windows.bzl", "MACHINE_LAYER")
 
-_FETCHED_APART = ["build_wheels", "downloads", "images"]
+_FETCHED_APART = ["build_wheels", "downloads", "images", "needs"]
 _NOTHING = "//:nothing"
 
 def _layers(math):
@@ -40,6 +40,7 @@ def _declare_sources(prefix, lock, pythons):
         images = source.get("images", {})
         image_labels = {pack: _declare_file("{}_{}".format(repository, pack), file) for pack, file in images.items()}
         packs = {processor: pack for processor, pack in packs_by_processor(source["version"]).items() if pack in images}
+        wheels = _declare_wheels(repository, source.get("build_wheels", []), pythons)
         sources[name] = {
             "archives": ["@{}//:archives".format(repository)],
             "downloads": downloads,
@@ -47,11 +48,14 @@ def _declare_sources(prefix, lock, pythons):
             "info": locked_info(source) | {
                 "images": {processor: images[pack]["file"] for processor, pack in packs.items()},
                 "kind": "upstream",
+                "needs": source.get("needs", []),
                 "obstacle": source.get("obstacle", ""),
                 "release": _release(name, source),
                 "version": source["version"],
             },
-            "wheels": _declare_wheels(repository, source.get("build_wheels", []), pythons),
+            "patches": ["@{}//:patches".format(repository)] if source.get("patches") else [],
+            # AOTriton's Triton is built with the default Python, whichever the wheels are for.
+            "wheels": {python: wheels.values()[0] for python in pythons} if name == "aotriton" else wheels,
         }
     return sources
 
@@ -67,7 +71,7 @@ def declare_therock_stack(lock, pythons):
 
     Args:
       lock: a valid lock.
-      pythons: the versions that wheels can be built for.
+      pythons: the versions that wheels can be built for, the default first.
 
     Returns:
       The stack, as stacks.bzl describes it.
@@ -93,7 +97,7 @@ def declare_local_stack(lock, pythons):
 
     Args:
       lock: a valid lock, or {} if there is none.
-      pythons: the versions that wheels can be built for.
+      pythons: the versions that wheels can be built for, the default first.
 
     Returns:
       The stack, as stacks.bzl describes it, but for what @rocm_local will find out.

@@ -93,7 +93,13 @@ def _git_source_impl(ctx):
     ctx.watch(Label("//drivers:rocm_wheels/stacks/locking/export.py"))
     ctx.report_progress("Fetching {} and {} submodules".format(source["repository"], len(source["submodules"])))
     alias = 'alias(name = {}, actual = "archives", visibility = ["//visibility:public"])\n'.format(repr(ctx.original_name))
-    ctx.file("BUILD.bazel", _FILEGROUP.format("archives", _ask_helper(ctx, "export", source)) + alias)
+
+    # A patch's name comes from the lock, so it must not lead out of the folder.
+    patches = {"patches/" + name.replace("/", "_").replace("\\", "_"): text for name, text in sorted(source.pop("patches", {}).items())}
+    for file, text in patches.items():
+        ctx.file(file, text, executable = False)
+    groups = {"archives": _ask_helper(ctx, "export", source), "patches": list(patches)}
+    ctx.file("BUILD.bazel", "".join([_FILEGROUP.format(name, files) for name, files in groups.items()]) + alias)
     return ctx.repo_metadata(reproducible = True)
 
 git_source = repository_rule(

@@ -4,27 +4,36 @@ load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
 load("//rules_rocm/private:attention.bzl", "ALL_PROCESSORS", "aotriton_targets", "decide_attention", "unbuildable")
 load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmAotritonInfo", "RocmAttentionInfo", "RocmImagesInfo", "RocmSourceInfo")
 load("//rules_rocm/private:settings.bzl", "flag_name")
-load("//rules_rocm/private:windows.bzl", "images_error", "is_windows")
+load("//rules_rocm/private:windows.bzl", "NO_IMAGES", "images_error", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "run_driver")
 load(":transitions.bzl", "SHARING_ATTRS", "across_named_axes")
 
-_IMAGES_FLAG = {"_images": attr.label(default = Label("//config:aotriton_images"))}
-_GPU_TARGETS = _IMAGES_FLAG | {
+_IMAGES_FLAG = {
     "linux_images": attr.label(providers = [RocmImagesInfo], doc = "Set on Windows alone."),
-    "_gpu_targets": attr.label(default = Label("//config:targets")),
+    "_images": attr.label(default = Label("//config:aotriton_images")),
 }
+_GPU_TARGETS = _IMAGES_FLAG | {"_gpu_targets": attr.label(default = Label("//config:targets"))}
 
 def _version(info):
     return info[RocmSourceInfo].version if info else ""
 
+def _is_handed_over(ctx):
+    """Returns whether this is a Windows build that was given the images of a Linux build."""
+    return bool(ctx.attr.linux_images and ctx.attr.linux_images[RocmImagesInfo].version)
+
 def _released(ctx):
     """Returns the processors for which upstream's images are locked and wanted."""
-    is_wanted = ctx.attr.aotriton and ctx.attr._images[BuildSettingInfo].value == "released"
+    is_wanted = ctx.attr.aotriton and ctx.attr._images[BuildSettingInfo].value == "released" and not _is_handed_over(ctx)
     return list(ctx.attr.aotriton[RocmSourceInfo].images) if is_wanted else []
 
+def _unreleased(ctx):
+    served = aotriton_targets(ctx.attr._gpu_targets[GpuTargetsInfo].targets, _version(ctx.attr.aotriton)).served
+    return [processor for processor in served if processor not in _released(ctx)]
+
 def _obstacle(ctx):
-    """An obstacle keeps only the images from being compiled, and not the library."""
-    return ctx.attr.aotriton[RocmSourceInfo].obstacle if ctx.attr.aotriton and not _released(ctx) else ""
+    """An obstacle keeps only the images from being compiled, and not the library. Windows compiles none."""
+    compiles = ctx.attr.aotriton and not _released(ctx) and not ctx.attr.linux_images
+    return ctx.attr.aotriton[RocmSourceInfo].obstacle if compiles else ""
 
 def _attention_decision_impl(ctx):
     images = ctx.attr.linux_images
@@ -35,7 +44,7 @@ def _attention_decision_impl(ctx):
         _version(ctx.attr.aotriton),
         bool(images or _version(ctx.attr.triton)),
         _obstacle(ctx),
-        lacks_images = images and not images[RocmImagesInfo].version,
+        lacks_images = images and not _is_handed_over(ctx) and _unreleased(ctx),
     )
     if decision.error:
         fail(decision.error)
@@ -68,7 +77,7 @@ def _aotriton_gpu_targets_impl(ctx):
     lacking = "AOTriton {} has no kernels for {}".format(version, ", ".join(split.unserved))
     if not split.served:
         fail("{}. Add one of {} to {}.".format(lacking, ", ".join(aotriton_targets(ALL_PROCESSORS, version).served), flag_name("gfx")))
-    error = ctx.attr.linux_images and images_error(ctx.attr.linux_images[RocmImagesInfo], ctx.attr.aotriton[RocmSourceInfo], split.served)
+    error = ctx.attr.linux_images and _unreleased(ctx) and images_error(ctx.attr.linux_images[RocmImagesInfo], ctx.attr.aotriton[RocmSourceInfo], split.served)
     if error:
         fail(error)
     if split.unserved:
@@ -86,7 +95,7 @@ def _aotriton_image_targets_impl(ctx):
     released = [] if ctx.attr.origin == "all_compiled" else _released(ctx)
     wants_released = ctx.attr.origin == "released"
     processors = [it for it in ctx.attr.gpu_targets[GpuTargetsInfo].targets if (it in released) == wants_released]
-    if processors and info.obstacle and not wants_released:
+    if processors and info.obstacle and not wants_released and not ctx.attr.linux_images:
         fail("the images for {} would be compiled, and {}. {}.".format(", ".join(processors), *unbuildable(info.version, info.obstacle)))
     return [GpuTargetsInfo(targets = processors)]
 
@@ -111,6 +120,8 @@ def _image_paths(ctx, processors):
     files = {file.basename: file for file in ctx.files.released}
     released = {processor: files[name] for processor, name in ctx.attr.aotriton[RocmSourceInfo].images.items() if name in files}
     others = [processor for processor in processors if processor not in released]
+    if others and not ctx.files.images:
+        fail("{}: {}".format(ctx.attr.wheel, NO_IMAGES))
     archives = released | dict(zip(others, ctx.files.images * len(others) if is_windows(ctx) else ctx.files.images))
     return {processor: archives[processor].path for processor in processors}
 

@@ -282,6 +282,7 @@ wheel_set = rule(
     toolchains = [TOOLCHAIN_TYPE],
     attrs = _COMMON_ATTRS | {
         "import_script": attr.label(allow_single_file = [".py"], doc = "Run in the clean environment, with the whole set installed."),
+        "outlook": attr.label(doc = "A target whose analysis prints what will be built."),
         "wheels": attr.label_list(**_WHEELS),
         "_code": attr.label(default = Label("//drivers:release.finishing.gather")),
     },

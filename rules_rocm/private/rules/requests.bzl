@@ -2,7 +2,8 @@
 
 load("@bazel_skylib//lib:paths.bzl", "paths")
 load("@bazel_skylib//rules:common_settings.bzl", "BuildSettingInfo")
-load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmBuildFlagsInfo", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmRequestInfo", "RocmSourceInfo", "RocmWheelInfo")
+load("//rules_rocm/private:needs.bzl", "needs_error", "versions_of_wheels")
+load("//rules_rocm/private:providers.bzl", "GpuTargetsInfo", "RocmBuildFlagsInfo", "RocmEnvironmentInfo", "RocmLayerInfo", "RocmPreparedInfo", "RocmPythonInfo", "RocmRequestInfo", "RocmSourceInfo", "RocmStackInfo", "RocmWheelInfo")
 load("//rules_rocm/private:windows.bzl", "is_windows")
 load(":driver.bzl", "DRIVER_ATTRS", "HOST_ANCHOR", "ON_THIS_MACHINE", "run_driver")
 load(":toolchain.bzl", "TOOLCHAIN_TYPE")
@@ -191,6 +192,21 @@ def _replacing(wheels, replacements):
     replaced = [_project(wheel) for wheel in replacements]
     return depset([wheel for wheel in wheels.to_list() if _project(wheel) not in replaced] + replacements)
 
+def _check_needs(ctx, wheels):
+    """Runs in the analysis, so a set is refused before its first compile, whichever of its trees is at fault."""
+    source = ctx.attr.needs_of[RocmSourceInfo]
+    versions = versions_of_wheels([file.basename for file in wheels.to_list()])
+    versions["Clang"] = str(ctx.attr._stack[RocmStackInfo].llvm_version)
+    versions["Python"] = ctx.attr.python[RocmPythonInfo].version
+    gcc = ctx.toolchains[TOOLCHAIN_TYPE].rocm.sdk.get("gcc")
+    if gcc:
+        versions["GCC"] = gcc["cc"].rpartition("-")[2]
+    if ctx.attr.torch_source:
+        versions.setdefault("torch", ctx.attr.torch_source[RocmSourceInfo].version)
+    error = needs_error(source.project, source.needs, versions)
+    if error:
+        fail("{}: {}".format(ctx.attr.wheel, error))
+
 def _build_request_impl(ctx):
     targets = ctx.attr.gpu_targets[GpuTargetsInfo].targets if ctx.attr.gpu_targets else ctx.attr.fixed_gpu_targets
     user_env = ctx.attr.env_flag[RocmEnvironmentInfo].variables if ctx.attr.env_flag else {}
@@ -198,6 +214,8 @@ def _build_request_impl(ctx):
     info = {option: getattr(ctx.attr.info[RocmSourceInfo], field) for option, field in ctx.attr.options_from_source.items()}
     dependencies = ctx.attr.deps + ctx.attr.build_deps + ctx.attr.unfinished_deps
     wheels = _replacing(wheels_of(dependencies), ctx.files.own_build_deps)
+    if ctx.attr.needs_of:
+        _check_needs(ctx, wheels)
     fields = ctx.attr._build_flags[RocmBuildFlagsInfo].values | {
         "archives": {role: file.path for role, file in archives.items()},
         "config_settings": _with_gpu_list(ctx.attr.config_settings, targets),
@@ -220,6 +238,9 @@ build_request = rule(
         "env_flag": attr.label(providers = [RocmEnvironmentInfo]),
         "info": attr.label(providers = [RocmSourceInfo]),
         "fixed_gpu_targets": attr.string_list(doc = "The list, where `gpu_targets` is not set."),
+        "needs_of": attr.label(providers = [RocmSourceInfo], doc = "The source whose stated needs this build must meet."),
+        "torch_source": attr.label(providers = [RocmSourceInfo], doc = "The torch that those needs are judged by."),
+        "_stack": attr.label(default = Label("@rocm_toolchains//:info")),
         "options": attr.string_dict(),
         "own_build_deps": attr.label_list(allow_files = True, doc = "Wheels that replace those of the same projects among the others."),
         "options_from_source": attr.string_dict(doc = "Further options, each with its field of RocmSourceInfo."),

@@ -1,5 +1,6 @@
 """AOTriton's parts, built apart from a stand-in on AMD's layout, and then joined."""
 
+import dataclasses
 import importlib.metadata
 import json
 import tarfile
@@ -10,6 +11,7 @@ from rocm_wheels.base.errors import UserError
 from rocm_wheels.base.requests import BuildRequest
 from rocm_wheels.building.aotriton.prefix import MergeRequest, merge_prefix
 from rocm_wheels.building.wheel import build_wheel
+from rocm_wheels.compiling.record import passes, read_record
 from tests.stand_ins.aotriton import AITER_FILES, FLYDSL_FILES, VERSIONS, aotriton_tree, requirements
 from tests.support.files import write_wheel
 
@@ -52,7 +54,7 @@ def wheels(tmp_path_factory):
 
 @pytest.fixture
 def build(amd_builder, wheels):
-    def build(version, part, gfx, *, without=(), **options):
+    def build(version, part, gfx, *, without=(), cache="off", **options):
         third_party = {name: text for name, text in THIRD_PARTY.items() if name.partition("/")[0] not in without}
         files = aotriton_tree(version) | {f"third_party/{name}": text for name, text in third_party.items()}
         source = amd_builder.prepare(files, recipe="aotriton")
@@ -60,7 +62,7 @@ def build(amd_builder, wheels):
         options = {"part": part, "commit": COMMIT} | options
         request = BuildRequest("//:aotriton", "aotriton", amd_builder.rootfs, source, gfx, {}, {}, installed, options)
         output = amd_builder.folder / f"{part}-{gfx[0]}.tar"
-        build_wheel(request, amd_builder.host, output)
+        build_wheel(dataclasses.replace(request, compile_cache=cache), amd_builder.host, output)
         return output
 
     return build
@@ -94,6 +96,26 @@ def test_images_are_built_alone_and_without_building_triton(amd_builder, build):
     log = amd_builder.workspace().log.read_text()
     assert "library.cc" not in log
     assert "ensurepip" not in log
+
+
+def test_a_kernel_is_compiled_once_for_its_source_and_its_triton(amd_builder, build, wheels, monkeypatch):
+    def result():
+        images = files_in(build("0.11.2b", "images", ["gfx942"], cache="ccache"))
+        (call,) = passes(read_record(amd_builder.workspace().record))
+        return call.target, call.result, images
+
+    def with_new_sdk():
+        sdk = dataclasses.replace(amd_builder.rootfs.sdk, device_compiler_files=[])
+        with monkeypatch.context() as patch:
+            patch.setattr(amd_builder, "rootfs", dataclasses.replace(amd_builder.rootfs, sdk=sdk))
+            return result()
+
+    *first, images = result()
+    assert first == ["gfx942", "miss"]
+    assert with_new_sdk() == ("gfx942", "hit", images)
+    runs_the_sdks_linker = {"triton/__init__.py": "__version__ = '3.2.0'  # TRITON_HIP_LLD_PATH"}
+    monkeypatch.setitem(wheels, "triton", write_wheel(amd_builder.folder, "triton", runs_the_sdks_linker))
+    assert [result()[1], with_new_sdk()[1]] == ["miss", "miss"]
 
 
 def test_the_options_reach_the_library_and_the_images(build):

@@ -146,37 +146,10 @@ def test_a_torch_that_cannot_find_sdk_wheels_is_refused(project):
         torch.build(project(torch_stand_in.tree(version="2.6.0") | {"torch/__init__.py": ""}))
 
 
-@pytest.mark.parametrize(
-    ("files", "missing"),
-    [
-        (torch_stand_in.tree(nnpack_url="../NNPACK"), "third_party/NNPACK,"),
-        ({"third_party/fbgemm/.gitmodules": "\tpath = external/asmjit\r\n"}, "third_party/fbgemm/external/asmjit,"),
-        ({".gitmodules": "".join(f"path={number}\n" for number in range(8))}, "0, 1, 2, 3, 4 and 3 more,"),
-    ],
-)
-def test_missing_submodules_are_refused(tmp_path, files, missing):
-    source = write_tree(tmp_path, {"tools/amd_build/build_amd.py": "", **files})
-    (source / "third_party/NNPACK").mkdir(parents=True)
-    with pytest.raises(UserError, match=f"submodules {missing}.*git submodule update --init --recursive"):
-        torch.prepare(WHEELS, source)
-
-
-def test_submodules_that_are_there_are_accepted(tmp_path):
-    files = torch_stand_in.tree() | torch_stand_in.tree(nnpack_url="../NNPACK")
-    assert torch.prepare(WHEELS, write_tree(tmp_path, files)).commands[-1][-1] == "tools/amd_build/build_amd.py"
-
-
 @pytest.mark.parametrize("recipe", [torch, apex])
 def test_another_projects_tree_is_refused(tmp_path, recipe):
     with pytest.raises(UserError, match="Give the top folder"):
         recipe.prepare(WHEELS, tmp_path)
-
-
-@pytest.mark.parametrize("recipe", [torch, triton, vision, audio, apex])
-def test_a_build_requirement_of_another_version_is_refused(project, recipe):
-    files = triton_stand_in.tree("3.9.0", requires="nanobind==2.10.2")
-    with pytest.raises(UserError, match=r"requires nanobind==2\.10\.2, and has nanobind 3\.1\.0.*rocm-wheels lock"):
-        recipe.build(project(files, archives=DOWNLOADS, wheels={"nanobind": Wheel("3.1.0", "")}))
 
 
 def test_triton_sees_no_gpu_list(project):

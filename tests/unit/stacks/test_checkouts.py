@@ -102,6 +102,42 @@ def test_an_aotriton_that_needs_flydsl_is_marked(tmp_path):
     assert "FlyDSL" in taken(write_tree(tmp_path / "new", aotriton_tree("0.14.2b")), "aotriton")[0]["obstacle"]
 
 
+@pytest.mark.parametrize(
+    ("files", "missing"),
+    [
+        ({".gitmodules": "\tpath = 0\r\npath = torch\npath = left/behind"}, "0,"),
+        ({"third_party/fbgemm/.gitmodules": "path = ../../1"}, "third_party/fbgemm/../../1,"),
+        ({".gitmodules": "".join(f"path={number}\n" for number in range(8))}, "0, 1, 2, 3, 4 and 3 more,"),
+    ],
+)
+def test_missing_submodules_are_refused(tmp_path, files, missing):
+    top = write_tree(tmp_path / "top", {"version.txt": "2.14.0", "torch/a": "", **files})
+    for number in range(8):
+        (top / str(number)).mkdir()
+    with pytest.raises(UserError, match=f"submodules {missing}.*git submodule update --init --recursive"):
+        taken(top, "pytorch")
+
+
+@pytest.mark.parametrize(
+    ("requirement", "needs"),
+    [
+        ("Typing_Extensions", ["typing-extensions"]),
+        ("a>=77.0.0,<82", ["a < 82", "a >= 77.0.0"]),
+        ("a~=1.4.2", ["a >= 1.4.2", "a < 1.5"]),
+        ("a==2.*", ["a >= 2", "a < 3"]),
+        ("a>1,!=1.5,<2rc1", ["a <= 2", "a >= 1"]),
+        ("a>=1!2", ["a"]),
+        ("a<1; os_name == 'nt'", []),
+        ("cmake<4", []),
+    ],
+)
+def test_a_trees_needs_are_read_as_limits_on_numbers(tmp_path, requirement, needs):
+    pyproject = f'[build-system]\nrequires = ["{requirement}"]\n[project]\nrequires-python = ">=3.11"'
+    files = {"CMakeLists.txt": '"Clang-20 or newer is required to compile PyTorch"', "pyproject.toml": pyproject}
+    top = write_tree(tmp_path / "top", {"version.txt": "2.14.0", "torch/a": "", **files})
+    assert taken(top, "pytorch")[0]["needs"] == [*needs, "Python >= 3.11", "Clang >= 20"]
+
+
 def test_another_projects_tree_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"CMakeLists\.txt is missing or states no version.*checkout of aotriton"):
         taken(write_tree(tmp_path / "top", {"version.txt": "1", "torchvision/a": ""}), "aotriton")

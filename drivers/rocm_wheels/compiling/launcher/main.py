@@ -11,10 +11,11 @@ import sys
 
 from rocm_wheels.compiling.launcher.arguments import expand_response_files, find_output, find_source
 from rocm_wheels.compiling.launcher.compile import compile_file
+from rocm_wheels.compiling.launcher.kernels import compile_kernel
 from rocm_wheels.compiling.launcher.process import job_slot, record, run
 from rocm_wheels.compiling.launcher.recording import RUN_TWIN, leave_placeholder, run_twin
 from rocm_wheels.compiling.launcher.replay import replay
-from rocm_wheels.compiling.launcher.settings import ANY_COMPILER, COPY_WATCHER, REPLAY, Settings
+from rocm_wheels.compiling.launcher.settings import ANY_COMPILER, COPY_WATCHER, KERNEL, REPLAY, Settings
 
 _WRITES_NO_OBJECT = {"-E", "-M", "-MM", "-###", "-fsyntax-only", "--version", "-dumpversion"}
 _NAME_PROCESSORS = ("-march=", "-mcpu=", "-mtune=", "--offload-arch=", "--cuda-gpu-arch=")
@@ -87,6 +88,8 @@ def _dispatch(settings: Settings, tool: str, arguments: list[str]) -> int:
         return run_twin(settings, arguments[0], arguments[1:])
     if tool == REPLAY:
         return replay(settings, arguments[0])
+    if tool == KERNEL:
+        return compile_kernel(settings, arguments[0], arguments[1], arguments[2:])
     if tool == ANY_COMPILER:
         return launch_any(settings, arguments)
     return launch(settings, tool, arguments)

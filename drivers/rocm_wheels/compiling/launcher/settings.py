@@ -6,6 +6,8 @@ from typing import TypedDict
 ANY_COMPILER = "--any-compiler"
 # In place of a compiler's name: the next argument is a file with a list of RecordedPass.
 REPLAY = "--replay"
+# In place of a compiler's name: the arguments of kernels.compile_kernel follow. The variable is set in that compile.
+KERNEL, IN_KERNEL = "--kernel", "ROCM_WHEELS_IN_KERNEL"
 SCCACHE = "/usr/bin/sccache"
 # Preloaded into a build that has placeholders; see building/placeholders/copies.py.
 COPY_WATCHER = "/build/copy-watcher.so"

@@ -1,7 +1,7 @@
 """Builds triton-windows offline, with no ROCm settings. It uses MSVC, which also compiled Triton's prebuilt LLVM."""
 
-from rocm_wheels.recipes import own_requirements, triton
 from rocm_wheels.recipes import pep517 as on_linux
+from rocm_wheels.recipes import triton
 from rocm_wheels.recipes.plan import Plan
 from rocm_wheels.recipes.windows import pep517
 from rocm_wheels.recipes.windows.project import Project
@@ -11,7 +11,6 @@ DISK_GIB = triton.DISK_GIB
 
 def build(project: Project) -> Plan:
     folder = triton.setup_folder(project)
-    own_requirements.check_versions(project, "triton", folder)
     llvm = triton.archive(project, "llvm")
     triton.check_llvm_pin(project.source, llvm)
     environment = triton.offline_environment(project) | {

@@ -25,6 +25,7 @@ from rocm_wheels.stacks.locking.git import Commit
 from rocm_wheels.stacks.locking.index import last_part
 from rocm_wheels.stacks.locking.pip_indexes import isolated_python
 from rocm_wheels.stacks.locking.systems import System
+from rocm_wheels.stacks.source_needs import pyproject_of
 
 _START_PIP = "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); runpy.run_module('pip', run_name='__main__')"
 
@@ -58,9 +59,7 @@ class _Wheel:
 
 
 def lock_build_wheels(name: str, tree: Commit, shared: SharedList, system: System) -> list[dict[str, object]]:
-    # Up to 3.3, Triton's project lies in python/.
-    file = "python/pyproject.toml" if name == "triton" and "python/setup.py" in tree.entries else "pyproject.toml"
-    stated = stated_requirements(tree.text(file), name)
+    stated = stated_requirements(pyproject_of(name, tree.text), name)
     pythons: dict[_Wheel, list[str]] = {}
     answers: dict[tuple[Requirement, ...], list[_Wheel]] = {}
     for python in shared.pythons:

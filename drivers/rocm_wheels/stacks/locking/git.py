@@ -153,11 +153,12 @@ class Commit:
         return result.output
 
     def text(self, path: str) -> str:
-        """Returns a file's text, which is empty if there is no such file."""
+        """Returns a file's text without the space around it. It is empty if there is no such file."""
+        return self.exact_text(path).removeprefix("\ufeff").strip()
+
+    def exact_text(self, path: str) -> str:
         entry = self.entries.get(path)
-        if not entry or entry.is_submodule:
-            return ""
-        return self._run("cat-file", "blob", entry.object).removeprefix("\ufeff").strip()
+        return self._run("cat-file", "blob", entry.object) if entry and not entry.is_submodule else ""
 
     def tags(self) -> list[str]:
         """Returns the names of the server's tags that lead to this commit."""

@@ -16,6 +16,7 @@ from rocm_wheels.stacks.source_versions import stated_version
 
 REPOSITORIES = projects_with("repository")
 NIGHTLY = "nightly"
+_WINDOWS_PATCH = re.compile(r"cmake/External/aotriton-win32/(\w[\w.+-]*\.patch)", re.ASCII)
 _AOTRITON_CLONES = {
     "third_party/aiter": ("ROCm/aiter", "third_party/aiter.txt"),
     "third_party/flydsl": ("ROCm/FlyDSL", "third_party/flydsl-kernel.txt"),
@@ -30,6 +31,8 @@ class Pin:
     version: str = ""
     # For AOTriton, the lock's entries for the released kernel images that torch's tree pins, by pack.
     images: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
+    # For AOTriton, the patches that torch's own build applies to it on Windows: their text, by name.
+    windows_patches: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 # What AOTriton's library links on Windows, at the versions that torch's own build takes. By their paths in its source.
@@ -51,7 +54,7 @@ def _find(pattern: str, text: str) -> str:
 
 
 def pin_in_torch(torch: Commit, torch_ref: str, name: str) -> Pin | None:
-    version, images = "", {}
+    version, images, patches = "", {}, {}
     if name == "triton":
         ref, version = torch.text(".ci/docker/ci_commit_pins/triton.txt"), torch.text(".ci/docker/triton_version.txt")
     elif name == "aotriton":
@@ -59,13 +62,14 @@ def pin_in_torch(torch: Commit, torch_ref: str, name: str) -> Pin | None:
         version = _find(r'^\s*set\(__AOTRITON_VER\s+"?([\w.]+)', cmake)
         ref = _find(r'^\s*set\(__AOTRITON_CI_COMMIT\s+"?(\w[\w./-]*)', cmake) or version
         images = _released_images(cmake, version)
+        patches = {it[1]: torch.exact_text(it[0]) for it in map(_WINDOWS_PATCH.fullmatch, torch.entries) if it}
     elif related := _related(torch, name):
         return related
     elif torch_ref == NIGHTLY:
         ref = projects_with("nightly_branch").get(name, "")
     else:
         ref = torch.text(f".github/ci_commit_pins/{name}.txt")
-    return Pin(REPOSITORIES[name], ref, version, images) if ref else None
+    return Pin(REPOSITORIES[name], ref, version, images, patches) if ref else None
 
 
 def _released_images(cmake: str, version: str) -> dict[str, dict[str, str]]:

@@ -19,10 +19,10 @@ from rocm_wheels.stacks.locking.pins import (
     version_of,
 )
 from rocm_wheels.stacks.locking.systems import WINDOWS, System
+from rocm_wheels.stacks.source_needs import AOTRITONS_TRITON, stated_needs
 from rocm_wheels.stacks.source_versions import stated_obstacle
 
 _PARALLEL_FETCHES = 4
-_AOTRITONS_TRITON = "third_party/triton"
 
 
 @dataclass(frozen=True)
@@ -78,17 +78,16 @@ def _source(name: str, pin: Pin, tree: Commit, setting: Setting) -> dict[str, ob
     ref = "" if tree.id.startswith(pin.ref) else f" ({pin.ref})"
     print(f"{name} {version}: {for_the_lock(pin.repository)} at {tree.id}{ref}", flush=True)
     obstacle = stated_obstacle(name, tree.text)
-    # A Windows build takes its images from a Linux build.
-    images = {} if system == WINDOWS else pin.images
-    if images:
-        print(f"Its kernel images are upstream's, for {', '.join(images)}.")
+    if pin.images:
+        print(f"Its kernel images are upstream's, for {', '.join(pin.images)}.")
     elif obstacle:
         print(f"This {name} {obstacle['obstacle']}. torch will have no flash attention.")
-    # AOTriton is a CMake project, which is not built from its pyproject.toml.
+    # AOTriton is a CMake project, so its only Python project is the Triton inside it.
     wheels = [] if name == "aotriton" else lock_build_wheels(name, tree, setting.shared, system)
+    needs = [] if name == "aotriton" else stated_needs(name, tree.text)
     # On Windows only AOTriton's library is built, and that needs no Triton.
     is_library_alone = name == "aotriton" and system == WINDOWS
-    submodules = list_submodules(tree, "", without=_AOTRITONS_TRITON if is_library_alone else "")
+    submodules = list_submodules(tree, "", without=AOTRITONS_TRITON if is_library_alone else "")
     files: dict[str, dict[str, str]] = {}
     if name == "triton":
         files = _downloads(name, tree, downloads, system)
@@ -98,9 +97,11 @@ def _source(name: str, pin: Pin, tree: Commit, setting: Setting) -> dict[str, ob
             with open_commit(clone.repository, clone.ref) as commit:
                 submodules.append({"path": path, "repository": clone.repository, "commit": commit.id})
         for entry, repository in tree.submodules():
-            if entry.path == _AOTRITONS_TRITON and not is_library_alone:
+            if entry.path == AOTRITONS_TRITON and not is_library_alone:
                 with open_commit(repository, entry.object) as triton:
                     files = _downloads(name, triton, downloads, system)
+                    wheels = lock_build_wheels("triton", triton, setting.shared, system)
+                    needs = stated_needs("triton", triton.text)
     return {
         "repository": for_the_lock(pin.repository),
         "ref": pin.ref,
@@ -109,7 +110,9 @@ def _source(name: str, pin: Pin, tree: Commit, setting: Setting) -> dict[str, ob
         "submodules": submodules,
         "downloads": files,
         **({"build_wheels": wheels} if wheels else {}),
-        **({"images": images} if images else {}),
+        **({"needs": needs} if needs else {}),
+        **({"images": pin.images} if pin.images else {}),
+        **({"patches": pin.windows_patches} if pin.windows_patches and system == WINDOWS else {}),
         **obstacle,
     }
 
