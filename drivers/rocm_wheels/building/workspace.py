@@ -37,6 +37,7 @@ class Workspace:
         self.tools = folder / "tools"
         self.log = folder / "build.log"
         self.record = folder / "compiles.jsonl"
+        self.timeline = folder / "timeline.json"
         self.openings = layout.on_host(self.work, layout.OPENINGS)
         self.shell = folder / "shell"
         self.status_file = folder / "status.json"
@@ -96,7 +97,7 @@ def reopen_workspace(builds: Path, label: str, output: Path) -> Iterator[Workspa
     os.umask(0o022)
     with locked(workspace.lock):
         workspace.folder.mkdir(mode=_PRIVATE, exist_ok=True)
-        for file in (workspace.log, workspace.record):
+        for file in (workspace.log, workspace.record, workspace.timeline):
             file.unlink(missing_ok=True)
         with _reporting(workspace, label):
             yield workspace

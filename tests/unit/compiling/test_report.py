@@ -1,5 +1,8 @@
+import json
+
 from rocm_wheels.compiling.record import Call
 from rocm_wheels.compiling.report import describe_build
+from rocm_wheels.compiling.timeline import timeline
 
 
 def call(kind, source, result, started, finished, **details):
@@ -32,3 +35,24 @@ def test_the_phases_add_up_to_the_whole_and_the_results_to_the_passes():
         "//:w: HIP compiles: 2 (hits 0, misses 1, uncacheable 1); "
         "C and C++ compiles: 1 (hits 1, misses 0, uncacheable 0)",
     ]
+
+
+def test_the_timeline_puts_calls_that_overlap_in_rows_of_their_own():
+    calls = [
+        call("link", "", "uncacheable", 106, 108),
+        call("hip", 'b".hip', "miss", 103, 106, target="gfx942"),
+        call("hip", 'b".hip', "hit", 103.5, 104),
+        call("host", "a.cpp", "hit", 104, 107),
+    ]
+    title, *spans = json.loads(timeline("//:w", calls, started=100, set_up=102, finished=110))["traceEvents"]
+    assert title["args"] == {"name": "//:w"}
+    assert [(it["tid"], it["name"], it["ts"] / 1e6, it["dur"] / 1e6) for it in spans] == [
+        (0, "setting up", 0, 2),
+        (0, "the project's build", 2, 6),
+        (0, "packaging", 8, 2),
+        (1, 'b".hip (gfx942)', 3, 3),
+        (2, 'b".hip (host)', 3.5, 0.5),
+        (2, "a.cpp", 4, 3),
+        (1, "link", 6, 2),
+    ]
+    assert spans[3]["args"]["result"] == "miss"

@@ -2,7 +2,6 @@
 
 import contextlib
 import shutil
-import sys
 import time
 from pathlib import Path
 
@@ -23,10 +22,9 @@ from rocm_wheels.building.jax.inner_build import InnerBuild
 from rocm_wheels.building.jax.requests import JaxRequest
 from rocm_wheels.building.jax.trees import place_trees
 from rocm_wheels.building.linux.site import LinuxSite, carry_out
+from rocm_wheels.building.reporting import report_build
 from rocm_wheels.building.wheel import keep_wheel
 from rocm_wheels.building.workspace import Workspace, open_workspace
-from rocm_wheels.compiling.record import read_record
-from rocm_wheels.compiling.report import describe_build
 from rocm_wheels.compiling.toolchain import resolve
 from rocm_wheels.recipes import jax as recipe
 from rocm_wheels.sandbox import layout
@@ -62,10 +60,7 @@ def build_jax(request: JaxRequest, host: Host, anchor: Path, output: Path) -> No
             shelf = LockedShelf(request.pinned.downloads, request.pinned.packages)
             set_up = time.time()
             record = InnerBuild(request, host, rootfs, workspace, caches).run(tree, shelf)
-            times = {"started": workspace.status().started, "set_up": set_up, "finished": time.time()}
-            print(
-                describe_build(request.label, read_record(workspace.record), **times, expect_hip=False), file=sys.stderr
-            )
+            report_build(workspace, set_up=set_up, expect_hip=False)
         else:
             workspace.report("building")
             plan = recipe.build_python(request.rootfs.sdk)

@@ -1,7 +1,6 @@
 """What a build needs on Linux beside its sandbox: the compilers with their caches, and the placeholders' guard."""
 
 import contextlib
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,11 +17,11 @@ from rocm_wheels.building.linux.site import LinuxSite, carry_out
 from rocm_wheels.building.placeholders.copies import watching_copies
 from rocm_wheels.building.placeholders.guard import listed, noting_openings, openings, refuse_misuse
 from rocm_wheels.building.placeholders.text import WAY_OUT, find_placeholders
+from rocm_wheels.building.reporting import report_build
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.record import read_record
 from rocm_wheels.compiling.remote_cache.compiles import SharedCompiles, shared_compiles
-from rocm_wheels.compiling.report import describe_build
 from rocm_wheels.compiling.shard_results import with_results
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.recipes.plan import Plan, Project, Unpacked, Wheel, load_recipe
@@ -129,15 +128,8 @@ class LinuxBuildSite:
 
     def report(self, plan: Plan) -> None:
         request = self._request
-        report = describe_build(
-            request.label,
-            read_record(self._workspace.record),
-            started=self._workspace.status().started,
-            set_up=self._set_up,
-            finished=time.time(),
-            expect_hip=request.compile_cache != "off" and bool(request.gfx) and plan.expects_hip,
-        )
-        print(report, file=sys.stderr)
+        expect_hip = request.compile_cache != "off" and bool(request.gfx) and plan.expects_hip
+        report_build(self._workspace, set_up=self._set_up, expect_hip=expect_hip)
 
 
 @contextlib.contextmanager
