@@ -32,13 +32,15 @@ def versions_of_wheels(file_names):
     parts = [name.split("-") for name in file_names if name.endswith(".whl")]
     return {it[0].lower().replace("_", "-").replace(".", "-"): it[1] for it in parts if len(it) > 1}
 
-def needs_error(project, needs, versions):
+def needs_error(project, needs, versions, *, follows_torch):
     """Finds the first need that a build does not meet.
 
     Args:
       project: one of SOURCES.
       needs: RocmSourceInfo.needs.
       versions: the version of each package and tool that the build has. A tool that it lacks is not used.
+      follows_torch: whether it is built after torch. Only then is a missing package refused. Some trees name packages
+        that they never import, and an earlier build fails at once without one that it does import.
 
     Returns:
       A message, or None.
@@ -49,6 +51,6 @@ def needs_error(project, needs, versions):
         if name in versions:
             if operator and not _holds(name, versions[name], operator, limit):
                 return "the build of {} requires {}, and has {} {}. {}".format(project, need, name, versions[name], way_out)
-        elif name not in _TOOLS and name not in _ALWAYS_THERE:
+        elif follows_torch and name not in _TOOLS and name not in _ALWAYS_THERE:
             return "the build of {} requires {}, and does not have it. {}".format(project, need, way_out)
     return None

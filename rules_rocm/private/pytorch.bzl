@@ -33,7 +33,7 @@ def _locked_wheel(name, *, source, prepare, build, finish, **kwargs):
     """Declares a wheel whose version is stamped. `prepare`, `build` and `finish` are further attributes of those steps."""
     info = of_source(source, "info")
     precedes_torch = PROJECTS[source].get("precedes_torch")
-    needs = {"needs_of": info, "torch_source": None if precedes_torch else of_source("pytorch", "info")}
+    needs = {"needs_of": info, "torch_source": None if precedes_torch or source == "pytorch" else of_source("pytorch", "info")}
     recipe_wheel(
         name,
         source = {"locked_source": source} | prepare,
@@ -158,7 +158,8 @@ def rocm_torch_set(name, *, torch, packages):
     checked = settings_checked([Label("//rules_rocm/private:gpu_targets_are_valid"), _decision("settings_suit_torch")])
     sources = [of_source(source, "info") for source in ["pytorch"] + list(packages)]
     sources += _list_if(_decision("torch_uses_aotriton"), [of_source("aotriton", "info")])
-    set_outlook(name = name + ".outlook", checked = checked, sources = sources, **private_step(_COMMON))
+    compiled_images = select({_decision("compiles_images"): _decision("aotriton_compiled_targets"), _OTHERWISE: None})
+    set_outlook(name = name + ".outlook", checked = checked, compiled_images = compiled_images, sources = sources, **private_step(_COMMON))
     wheel_set(name = name, checked = checked, outlook = name + ".outlook", wheel = label_text(name), wheels = wheels, **_COMMON)
     checked += select({HAS_ROOTFS: []})
     wheel_install(name = name + ".install", checked = checked, wheel = name, replaces = _REPLACED, **_COMMON)

@@ -172,6 +172,11 @@ def test_a_gpu_without_released_images_has_its_own_compiled(therock):
     assert attention["reason"].startswith("from AOTriton 0.11.2")
 
 
+def test_the_sets_cost_counts_images_that_are_compiled(therock):
+    log = therock.run("build", "--nobuild", "//wheels:pytorch", "--//config:gfx=gfx942,gfx1100").stderr
+    assert re.search(r"roughly 28 CPU-hours:(.*\n)+  AOTriton's images for gfx1100: 20 CPU-hours", log)
+
+
 def test_a_release_shares_sources_among_all_cells_triton_among_families_and_images_among_pythons(therock):
     declaration = """load("//rules_rocm:defs.bzl", "rocm_release")
 rocm_release(name = "matrix", wheels = ["//wheels:pytorch"], pythons = ["3.11", "3.13"],

@@ -19,9 +19,10 @@ _UNMET = {
 
 def _needs_impl(ctx):
     env = unittest.begin(ctx)
-    asserts.equals(env, None, needs_error("vision", _MET, _VERSIONS))
+    asserts.equals(env, None, needs_error("vision", _MET, _VERSIONS, follows_torch = True))
+    asserts.equals(env, None, needs_error("pytorch", ["astunparse"], _VERSIONS, follows_torch = False))
     for need, message in _UNMET.items():
-        asserts.true(env, message in (needs_error("vision", _MET + [need], _VERSIONS) or ""), need)
+        asserts.true(env, message in (needs_error("vision", _MET + [need], _VERSIONS, follows_torch = True) or ""), need)
     return unittest.end(env)
 
 needs_test = unittest.make(_needs_impl)

@@ -39,7 +39,9 @@ def hand_over_kernels(folder: Path, launcher: str, guard: str) -> None:
     """Makes the environment's Python pass each compile of a kernel to the launcher, which sets the variable `guard`."""
     triton = importlib.metadata.distribution("triton")
     files = sorted(it for it in triton.files or [] if it.suffix != ".pyc" and not it.parts[0].startswith("."))
-    own = sorted(it for it in Path().rglob("*.py") if it.parts[0] != "third_party")
+    # The CMake files count too, since they choose the variables that Triton sees.
+    found = (it for pattern in ("*.py", "CMakeLists.txt", "*.cmake") for it in Path().rglob(pattern))
+    own = sorted(it for it in found if it.parts[0] != "third_party")
     digest = hashlib.sha256()
     linker = "own"
     for name, content in [*((it, it.read_binary()) for it in files if it.hash), *((it, it.read_bytes()) for it in own)]:

@@ -1,5 +1,6 @@
 """Reads and edits the requirements in a wheel's METADATA."""
 
+import platform
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from email.message import Message
@@ -94,9 +95,9 @@ class Metadata:
         return [self._parse(text) for text in self._values("Requires-Dist")]
 
     def requirements_for(self, python: str, extra: str = "") -> list[Requirement]:
-        """Returns those that hold on Linux with this Python, such as 3.13 or 3.14t."""
+        """Returns those that hold with this Python, such as 3.13 or 3.14t. A step runs on its wheel's own system."""
         try:
-            return [it for it in self.requirements() if applies(it, python, extra=extra)]
+            return [it for it in self.requirements() if applies(it, python, platform.system(), extra=extra)]
         except (KeyError, ValueError) as error:
             raise UserError(
                 f"{self.file_name} has a marker that means nothing: {error} Correct its requirements."

@@ -32,7 +32,7 @@ def _unreleased(ctx):
 
 def _obstacle(ctx):
     """An obstacle keeps only the images from being compiled, and not the library. Windows compiles none."""
-    compiles = ctx.attr.aotriton and not _released(ctx) and not ctx.attr.linux_images
+    compiles = ctx.attr.aotriton and _unreleased(ctx) and not ctx.attr.linux_images
     return ctx.attr.aotriton[RocmSourceInfo].obstacle if compiles else ""
 
 def _attention_decision_impl(ctx):

@@ -196,14 +196,12 @@ def _check_needs(ctx, wheels):
     """Runs in the analysis, so a set is refused before its first compile, whichever of its trees is at fault."""
     source = ctx.attr.needs_of[RocmSourceInfo]
     versions = versions_of_wheels([file.basename for file in wheels.to_list()])
-    versions["Clang"] = str(ctx.attr._stack[RocmStackInfo].llvm_version)
     versions["Python"] = ctx.attr.python[RocmPythonInfo].version
     gcc = ctx.toolchains[TOOLCHAIN_TYPE].rocm.sdk.get("gcc")
-    if gcc:
-        versions["GCC"] = gcc["cc"].rpartition("-")[2]
+    versions |= {"GCC": gcc["cc"].rpartition("-")[2]} if gcc else {"Clang": str(ctx.attr._stack[RocmStackInfo].llvm_version)}
     if ctx.attr.torch_source:
         versions.setdefault("torch", ctx.attr.torch_source[RocmSourceInfo].version)
-    error = needs_error(source.project, source.needs, versions)
+    error = needs_error(source.project, source.needs, versions, follows_torch = bool(ctx.attr.torch_source))
     if error:
         fail("{}: {}".format(ctx.attr.wheel, error))
 
@@ -239,7 +237,7 @@ build_request = rule(
         "info": attr.label(providers = [RocmSourceInfo]),
         "fixed_gpu_targets": attr.string_list(doc = "The list, where `gpu_targets` is not set."),
         "needs_of": attr.label(providers = [RocmSourceInfo], doc = "The source whose stated needs this build must meet."),
-        "torch_source": attr.label(providers = [RocmSourceInfo], doc = "The torch that those needs are judged by."),
+        "torch_source": attr.label(providers = [RocmSourceInfo], doc = "For a project that is built against torch, that torch."),
         "_stack": attr.label(default = Label("@rocm_toolchains//:info")),
         "options": attr.string_dict(),
         "own_build_deps": attr.label_list(allow_files = True, doc = "Wheels that replace those of the same projects among the others."),

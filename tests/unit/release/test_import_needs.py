@@ -50,3 +50,11 @@ def test_a_marker_that_cannot_be_evaluated_is_refused(tmp_path):
     wheel = Installable.read(write_wheel(tmp_path, "a", {}, requires=['b; os_name ~= "posix"']))
     with pytest.raises(UserError, match="has a marker that means nothing"):
         declared_needs([wheel], [], "3.13")
+
+
+@pytest.mark.parametrize(("system", "needed"), [("Linux", "triton"), ("Windows", "colorama")])
+def test_a_marker_is_judged_for_the_system_that_the_step_runs_on(tmp_path, monkeypatch, system, needed):
+    monkeypatch.setattr("platform.system", lambda: system)
+    requires = ['colorama; sys_platform == "win32"', 'triton; platform_system == "Linux"']
+    top = Installable.read(write_wheel(tmp_path, "top", {}, requires=requires))
+    assert [it.name for it in top.metadata.requirements_for("3.12")] == [needed]

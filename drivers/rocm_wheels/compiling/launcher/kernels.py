@@ -13,11 +13,13 @@ from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch, job_slot,
 from rocm_wheels.compiling.launcher.settings import IN_KERNEL, Settings
 from rocm_wheels.compiling.launcher.stores import Ccache, Sccache
 
+_READ_BY_TRITON = ("AMDGCN_", "DISABLE_", "LLVM_", "MLIR_", "TRITON_", "USE_IR_")
+
 
 def compile_kernel(settings: Settings, inputs: str, linker: str, argv: list[str]) -> int:
     """`inputs` is a digest of the kernels' sources and of Triton. `linker` is `sdk` if Triton runs the SDK's lld."""
     stem = os.path.splitext(find_output(argv))[0]
-    variables = {name: value for name, value in os.environ.items() if name.startswith("TRITON_")}
+    variables = {name: value for name, value in os.environ.items() if name.startswith(_READ_BY_TRITON)}
     sdk = [settings["host_fingerprint"], settings["device_fingerprint"]] if linker == "sdk" else []
     key = digest_of("kernel", inputs, sdk, argv, variables, os.getcwd())
     program = settings["caches"]["hip"]
