@@ -1,6 +1,7 @@
 """The rocm-wheels command."""
 
 import argparse
+import io
 import os
 import sys
 
@@ -39,6 +40,9 @@ COMMANDS = {
 
 
 def main() -> int:
+    # On Windows, redirected output is in a code page, which may lack letters of a path or of a wheel's member.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="rocm-wheels", description="Tools for building ROCm wheels.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():

@@ -1,10 +1,14 @@
 """The code that runs on Windows takes nothing of Linux for granted."""
 
+import argparse
+import os
 import subprocess
 import sys
+import types
 
 from rocm_wheels.base.files import is_locked, locked
 from rocm_wheels.base.host import Host
+from rocm_wheels.cli.commands import doctor
 from tests.support.files import REPOSITORY
 
 ON_WINDOWS = [
@@ -60,3 +64,17 @@ with locked(path):
 
 def test_the_cache_folder_is_in_the_local_application_data(tmp_path):
     assert Host.from_environment({"HOME": "/c/Users/a", "LOCALAPPDATA": str(tmp_path)}).cache == tmp_path / "rules_rocm"
+
+
+def test_the_doctor_checks_windowss_own_needs(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(doctor, "sys", types.SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(os, "environ", dict.fromkeys(["LOCALAPPDATA", "PATH", "ROCM_WHEELS_WORK"], str(tmp_path)))
+    assert doctor.run(argparse.Namespace(disk_gib=0)) == 1
+    verdicts = [line.partition(":")[0] for line in capsys.readouterr().out.splitlines()]
+    assert verdicts == ["ok    work folder", "FAIL  compiler", "FAIL  git", "FAIL  ccache"]
+
+
+def test_output_in_a_code_page_escapes_the_letters_that_it_lacks(tmp_path):
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252", "ROCM_WHEELS_CACHE": str(tmp_path / "\u0141")}
+    command = [sys.executable, REPOSITORY / "drivers/launch.py", "rocm_wheels.cli.main", "clean"]
+    assert rb"\u0141 does not exist" in subprocess.check_output(command, env=environment)

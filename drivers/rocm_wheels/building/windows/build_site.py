@@ -97,7 +97,7 @@ def open_for_building(request: BuildRequest, host: Host, output: Path) -> Iterat
 def _cache_environment(request: BuildRequest, host: Host, site: WindowsSite) -> dict[str, str]:
     if request.compile_cache == "off":
         return {}
-    ccache = Path(site.machine.program("ccache", "Install it, or pass --//config:compile_cache=off")).as_posix()
+    ccache = Path(site.machine.ccache()).as_posix()
     remote = site.machine.variable("CCACHE_REMOTE_STORAGE")
     return {f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in ("C", "CXX", "HIP")} | {
         "CCACHE_COMPILERCHECK": "content",

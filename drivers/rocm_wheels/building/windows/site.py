@@ -59,7 +59,7 @@ class WindowsSite:
         # Hide any enclosing repository. In one, git takes paths from its top and skips those outside this folder.
         alone = {"GIT_CEILING_DIRECTORIES": str(self.places.work), "GIT_CONFIG_NOSYSTEM": "1"}
         for patch in patches:
-            git = self.machine.program("git", "Install Git for Windows")
+            git = self.machine.git()
             result = run(
                 [git, "-c", "core.longpaths=true", "-c", "core.symlinks=false", "apply", "--whitespace=nowarn"],
                 stdin=patch.read_bytes().removesuffix(b"\n") + b"\n",

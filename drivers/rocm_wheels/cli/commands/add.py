@@ -16,6 +16,7 @@ from rocm_wheels.cli.declaring.settling import Settler
 from rocm_wheels.cli.declaring.sources import fetch_source
 from rocm_wheels.cli.declaring.torch import FROM_SOURCE
 from rocm_wheels.cli.declaring.workspace import open_bazel_workspace
+from rocm_wheels.cli.linux_only import require_linux
 
 # The default of --//config:python.
 _PYTHON = "3.13"
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    require_linux("add")
     top = find_workspace(Path.cwd())
     if top is None or not uses_the_rules(top):
         raise UserError(f"{top or Path.cwd()} does not use rules_rocm yet. Run `rocm-wheels init` there first.")

@@ -18,6 +18,7 @@ from rocm_wheels.cli.declaring.rules import find_rules
 from rocm_wheels.cli.declaring.settling import Settler
 from rocm_wheels.cli.declaring.sources import fetch_source
 from rocm_wheels.cli.declaring.workspace import open_bazel_workspace
+from rocm_wheels.cli.linux_only import require_linux
 from rocm_wheels.wheel.audit.report import audit_set
 from rocm_wheels.wheel.audit.targets import in_order
 from rocm_wheels.wheel.audit.text import fit_lines
@@ -32,8 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if sys.platform != "linux":
-        raise UserError("`build` runs on Linux only. docs/guides/windows.md tells how to build for Windows.")
+    require_linux("build")
     if not arguments.gfx:
         raise UserError(_name_the_gpus())
     targets = in_order(read_targets(gfx := ",".join(arguments.gfx)))

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.cli.linux_only import require_linux
 from rocm_wheels.compiling.toolchain import knows_launcher
 
 _SETTINGS = {
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    require_linux("cache-env")
     name = arguments.cache.removesuffix("-host")
     program = _find_program(name)
     hipcc = _find_hipcc(arguments.rocm_path)

@@ -10,6 +10,7 @@ from rocm_wheels.base import cache_folder
 from rocm_wheels.base.cache_folder import ACTIONS, PARTS, SECONDS_IN_A_DAY, entries, last_use
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.host import Host
+from rocm_wheels.cli.linux_only import require_linux
 from rocm_wheels.wheel.audit.findings import size_text
 
 _KEPT = {
@@ -33,8 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if os.name == "nt":
-        raise UserError("`clean` runs on Linux only. On Windows, delete the cache folder while no build runs.")
+    require_linux("clean", "On Windows, delete the cache folder while no build runs.")
     if arguments.older_than is not None and (not arguments.free or arguments.older_than < 0):
         raise UserError(f"--older-than is {arguments.older_than}. Give it 0 or more days, together with --free.")
     cache = Host.from_environment(os.environ).cache

@@ -14,6 +14,7 @@ from typing import Any
 
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.gpu_table import read_literals
+from rocm_wheels.cli.linux_only import require_linux
 from rocm_wheels.cli.local_gpus import find_gpus, overrides
 from rocm_wheels.stacks import local_rocm
 
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    require_linux("detect", f"Name the GPUs to build for yourself, as in {_SETTING}gfx=gfx1100.")
     found = detect(arguments.rocm_path, os.environ)
     for line in map(printable, found.lines):
         print(f"# {line}" if arguments.rc else line, file=sys.stdout if arguments.rc else sys.stderr)

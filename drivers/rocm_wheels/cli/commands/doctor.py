@@ -1,8 +1,9 @@
-"""Checks that this machine can build: user namespaces, disk, memory and mirrors."""
+"""Checks that this machine can build: user namespaces, disk, memory and mirrors; on Windows, its tools and disk."""
 
 import argparse
 import os
 import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from rocm_wheels.base.errors import EXIT_FAILED, UserError
 from rocm_wheels.base.files import GIB
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.web import shown
+from rocm_wheels.cli.windows_checks import windows_checks
 from rocm_wheels.compiling.jobs import BYTES_PER_JOB, Machine, measure_machine
 from rocm_wheels.sandbox.bubblewrap import check_namespaces, locked_bubblewrap
 from rocm_wheels.stacks.debian.mirrors import configured_mirrors, download, snapshot_mirror
@@ -30,12 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     host = Host.from_environment(os.environ)
-    checks: dict[str, Callable[[], str]] = {
-        "user namespaces": _check_namespaces,
-        "disk": lambda: _check_disk(host, arguments.disk_gib),
-        "memory": lambda: check_memory(host, measure_machine()),
-        "mirrors": _check_mirrors,
-    }
+    checks = (windows_checks if sys.platform == "win32" else _linux_checks)(host, arguments.disk_gib)
     status = 0
     for name, check in checks.items():
         try:
@@ -44,6 +41,15 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"FAIL  {name}: {shown(str(error))}", flush=True)
             status = EXIT_FAILED
     return status
+
+
+def _linux_checks(host: Host, disk_gib: int) -> dict[str, Callable[[], str]]:
+    return {
+        "user namespaces": _check_namespaces,
+        "disk": lambda: _check_disk(host, disk_gib),
+        "memory": lambda: check_memory(host, measure_machine()),
+        "mirrors": _check_mirrors,
+    }
 
 
 def _check_namespaces() -> str:

@@ -15,6 +15,7 @@ from rocm_wheels.cli.declaring.packing import pack_rules
 from rocm_wheels.cli.declaring.repository import Changes, build_file, text_of, uses_the_rules
 from rocm_wheels.cli.declaring.rules import Rules, find_rules
 from rocm_wheels.cli.declaring.starlark import literal
+from rocm_wheels.cli.linux_only import require_linux
 
 RULES_FOLDER = "third_party/rules_rocm"
 
@@ -44,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    require_linux("init")
     top, rules = Path.cwd(), find_rules(Host.from_environment(os.environ))
     if (top / "rules_rocm/defs.bzl").exists():
         raise UserError(f"{top} is rules_rocm itself. Run this in the repository that is to use it.")

@@ -13,6 +13,7 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.base.projects import projects_with
 from rocm_wheels.base.web import check_login, shown
 from rocm_wheels.cli.declaring.rules import find_rules
+from rocm_wheels.cli.linux_only import require_linux
 from rocm_wheels.stacks.debian import lock as debian_lock
 from rocm_wheels.stacks.debian.manifest import read_manifest
 from rocm_wheels.stacks.debian.mirrors import configured_mirrors, snapshot_mirror
@@ -132,6 +133,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _lock_debian(arguments: argparse.Namespace, workspace: Path) -> None:
+    require_linux("lock --stack debian", "For Windows, pass --stack therock --system windows.")
     manifest = arguments.manifest or workspace / _DEFAULT_MANIFEST
     if not manifest.is_file():
         raise UserError(f"there is no manifest at {manifest}. Run this in rules_rocm's checkout, or pass --manifest.")

@@ -14,6 +14,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.files import remove_tree
 from rocm_wheels.base.host import Host
+from rocm_wheels.cli.linux_only import require_linux
 from rocm_wheels.release.reproducing.bazel import Bazel, find_bazel
 from rocm_wheels.release.reproducing.builds import build_apart, collect_dependencies, two_conditions
 from rocm_wheels.release.reproducing.graph import check_gives_a_product, named_rules, read_graph, steps_of_dependencies
@@ -76,6 +77,7 @@ def split_words(words: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def _reproduce(arguments: argparse.Namespace) -> bool:
+    require_linux("reproduce", "On Windows, two builds are not promised to give the same bytes.")
     target, flags = split_words(arguments.other_words)
     # Apply compile_cache=off only to the steps under test. Building the dependencies with it could take hours.
     cache_off = any(map(_CACHE_OFF.fullmatch, flags))

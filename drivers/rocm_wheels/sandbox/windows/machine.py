@@ -51,6 +51,12 @@ class Machine:
             return found
         raise UserError(f"the build needs {name}, and PATH has none. {way_out}.")
 
+    def git(self) -> str:
+        return self.program("git", "Install Git for Windows")
+
+    def ccache(self) -> str:
+        return self.program("ccache", "Install it, or pass --//config:compile_cache=off")
+
     def bare_environment(self) -> dict[str, str]:
         """Returns what any Windows has."""
         system = self.folder("SYSTEMROOT")
