@@ -22,6 +22,7 @@ FLAGS = {
     "gfx950": 0x54F,
     "gfx1030": 0x36,
     "gfx1100": 0x41,
+    "gfx1201": 0x4E,
     "gfx1151": 0x4A,
     "gfx9-4-generic": 0x100055F,
     "gfx11-generic": 0x1000054,

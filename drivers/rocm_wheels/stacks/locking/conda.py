@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -79,15 +79,20 @@ def _channel_of_client() -> str:
 
 def solve(specs: Sequence[str], *, glibc: str, cache: Path | None = None) -> list[Package]:
     """Returns the packages for an x86-64 Linux with that glibc. `cache` keeps the channel's index."""
+    return solve_for("linux-64", {"__glibc": glibc, "__linux": "4.18", "__unix": "0"}, specs, cache)
+
+
+def solve_for(platform: str, virtual: Mapping[str, str], specs: Sequence[str], cache: Path | None) -> list[Package]:
+    """`virtual` has the versions of conda's virtual packages, which describe the system."""
     import rattler  # noqa: PLC0415
     from rattler.exceptions import GatewayError, InvalidMatchSpecError, SolverError  # noqa: PLC0415
 
     system = [
         rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
-        for name, version in {"__glibc": glibc, "__linux": "4.18", "__unix": "0"}.items()
+        for name, version in virtual.items()
     ]
     gateway = rattler.Gateway(cache_dir=cache, client=rattler.Client.authenticated_client())
-    platforms = [rattler.Platform("linux-64"), rattler.Platform("noarch")]
+    platforms = [rattler.Platform(platform), rattler.Platform("noarch")]
     try:
         records = asyncio.run(rattler.solve([channel()], specs, gateway, platforms, virtual_packages=system))
     except (InvalidMatchSpecError, SolverError) as error:
