@@ -22,6 +22,8 @@ _KILLED = {_BY_SIGKILL, 255}
 _ERRORS = (
     re.compile(r"^\S.*:\d+(:\d+)?: (fatal )?error: |^(\S*[/-])?(ld|ld\.\w+|lld): (?!warning)|undefined reference to "),
     re.compile(r"^\S*clang\S*: (fatal )?error: "),
+    # How clang-cl and MSVC's compiler, and their linkers, put it.
+    re.compile(r"^\S.*\(\d+(,\d+)?\) ?: (fatal )?error\b|^lld-link: error: | : (fatal )?error LNK\d+: "),
     re.compile(r"^CMake Error"),
 )
 _AFTERMATH = re.compile(r"^(\[\d+/\d+\] |ninja: build stopped|\d+ (warning|error)s? .*generated|-- )")
@@ -69,6 +71,10 @@ def first_error(lines: Sequence[str]) -> list[str]:
     return [*excerpt, "[...]", *ending] if ending else excerpt
 
 
+def telling_lines(log: str) -> list[str]:
+    return [line for line in log.splitlines() if line.strip() and not line.startswith(_TIP_OF_BUILD)]
+
+
 def _missing_hints(log: str, excerpt: Sequence[str]) -> list[str]:
     if names := missing_libraries(log):
         return [f"The build could not find {', '.join(names)}. Libraries come as layers, so {layers_advice(names)}."]
@@ -86,7 +92,7 @@ def _missing_hints(log: str, excerpt: Sequence[str]) -> list[str]:
 def explain_failure(workspace: Workspace, exit_status: int) -> str:
     status = workspace.status()
     log = without_colours(workspace.log.read_text(encoding="utf-8", errors="replace"))
-    excerpt = first_error([line for line in log.splitlines() if line.strip() and not line.startswith(_TIP_OF_BUILD)])
+    excerpt = first_error(telling_lines(log))
     hints = [hint for pattern, hint in _HINTS if pattern.search(log)] + _missing_hints(log, excerpt)
     compiler_was_killed = any(call.status in _KILLED for call in read_record(workspace.record))
     if compiler_was_killed or exit_status == _BY_SIGKILL or _OUT_OF_MEMORY.search(log):

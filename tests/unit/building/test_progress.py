@@ -56,3 +56,16 @@ def test_the_first_real_error_is_found(log, first):
 def test_an_unfamiliar_error_is_shown_without_the_command_or_later_steps():
     log = ["[1/3] a.o", "FAILED: b.o", "clang -c b.c", "something odd", "[3/3] c.o", "c.c:1:1: warning: x"]
     assert first_error(log) == ["FAILED: b.o", "something odd"]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        r"C:\rw\a.c(4,12): error: use of undeclared identifier 'x'",
+        r"a.cpp(7): fatal error C1083: Cannot open include file: 'x.h': No such file or directory",
+        "lld-link: error: undefined symbol: atexit",
+        "a.obj : error LNK2019: unresolved external symbol x",
+    ],
+)
+def test_the_error_of_a_windows_tool_is_found_above_a_traceback(error):
+    assert first_error(["a.c(1,1): warning: unused", error, *["  File ..."] * 20])[0] == error

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.errors import UserError, printable, without_colours
 from rocm_wheels.base.files import locked, remove_tree
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.processes import run, run_logged
 from rocm_wheels.base.requests import PrepareRequest, RootfsRequest
-from rocm_wheels.building.failure import first_error
+from rocm_wheels.building.failure import first_error, telling_lines
 from rocm_wheels.building.site import write_files
 from rocm_wheels.building.workspace import Workspace, open_workspace
 from rocm_wheels.recipes.plan import Plan
@@ -94,7 +94,7 @@ class WindowsSite:
                 raise UserError(self._failure())
 
     def _failure(self) -> str:
-        lines = list(filter(str.strip, self.workspace.log.read_text(encoding="utf-8", errors="replace").splitlines()))
+        lines = telling_lines(without_colours(self.workspace.log.read_text(encoding="utf-8", errors="replace")))
         reasons = [line.removeprefix(REFUSAL) for line in lines if line.startswith(REFUSAL)][:1]
         reasons = reasons or [line[:_MAX_LINE_LENGTH] for line in first_error(lines)]
         headline = f"{self.label} failed while {self.workspace.status().phase}:"
