@@ -1,5 +1,6 @@
 """Builds any PEP 517 project against ROCm."""
 
+import json
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,15 @@ TARGET_LIST = "gpu-targets.lst"
 _EVERY_FILE = "graft .\n"
 # The user's value for one of these variables is appended to ours. For any other variable, it replaces ours.
 _ADDED_TO = ("CMAKE_ARGS", "CPPFLAGS", "CXXFLAGS", "HIPCC_COMPILE_FLAGS_APPEND", "HIPFLAGS")
+# The front end's own check also covers all that torch requires. torch's pins, such as sympy's in 2.6, do not matter for
+# compiling against it, and the rules' one list of packages cannot meet those of every torch.
+_CHECK_UP_TO_TORCH = """
+import json, sys, build
+from packaging.requirements import Requirement
+chains = build.ProjectBuilder(sys.argv[1]).check_dependencies("wheel", json.loads(sys.argv[2]))
+if unmet := [" -> ".join(it) for it in chains if "torch" not in (Requirement(each).name for each in it[:-1])]:
+    sys.exit("ERROR Unmet dependencies: " + ", ".join(sorted(unmet)))
+"""
 
 
 def prepare(sdk: Sdk, source: Path) -> Plan:
@@ -33,12 +43,16 @@ def build(
     """The arguments after `project` are for recipes that extend this one. `folder` holds the project's setup.py."""
     merged = merge_environments(rocm_environment(project), _torch_abi(project), environment or {}, project.env)
     # Run from /, or Python would import the project's own `build.py` or `packaging/` in place of the build tools.
-    command = ["env", "-C", "/", layout.PYTHON, "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
-    for name, value in {**_fixed_folder(project, folder), **(config_settings or {}), **project.config_settings}.items():
-        command.append(f"--config-setting={name}={value}")
-    command += [] if check_requirements else ["--skip-dependency-check"]
-    command.append(str(PurePosixPath(layout.SOURCE, folder)))
-    return Plan([command], merged, target_list_file(project) | _tracked_files(project, folder))
+    python, top = ["env", "-C", "/", layout.PYTHON], str(PurePosixPath(layout.SOURCE, folder))
+    settings = {**_fixed_folder(project, folder), **(config_settings or {}), **project.config_settings}
+    command = [*python, "-m", "build", "--wheel", "--no-isolation", f"--outdir={layout.DIST}"]
+    command += [f"--config-setting={name}={value}" for name, value in settings.items()]
+    has_torch = "torch" in project.wheels
+    command += [] if check_requirements and not has_torch else ["--skip-dependency-check"]
+    checks = (
+        [[*python, "-c", _CHECK_UP_TO_TORCH, top, json.dumps(settings)]] if check_requirements and has_torch else []
+    )
+    return Plan([*checks, [*command, top]], merged, target_list_file(project) | _tracked_files(project, folder))
 
 
 def merge_environments(*environments: Mapping[str, str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import pytest
 from rocm_wheels.base.errors import UserError
 from tests.support.files import write_wheel
 from tests.support.finishing import dynamic_of, loading, members_of, record_in
+from tests.support.projects import SCRIPT_BACKEND
 
 VERSION = {"torch/version.py": "hip: Optional[str] = '7.1.25424'\n"}
 # An extension links torch's library and the HIP runtime that is in the folder $ROCM.
@@ -99,3 +100,15 @@ def test_a_torch_that_cannot_load_is_refused_before_the_build_runs(builder, tmp_
     torch = write_wheel(tmp_path, "torch", {"torch/__init__.py": f"import ctypes; ctypes.CDLL('{library}')", **VERSION})
     with pytest.raises(UserError, match=f"//:tiny: {torch.name} cannot load {library}. .*{way_out}"):
         builder.build("exit 1", wheels=[torch])
+
+
+def test_a_build_needs_what_it_names_but_not_the_pins_of_torch(builder, tmp_path):
+    torch = write_wheel(tmp_path, "torch", {"torch/__init__.py": "", **VERSION}, requires=["sympy==1.13.1"])
+    wheels = [torch, write_wheel(tmp_path, "sympy", {}, "1.14.0")]
+
+    def requiring(names):
+        return {"pyproject.toml": SCRIPT_BACKEND["pyproject.toml"].replace("requires = []", f"requires = {names}")}
+
+    assert builder.build("echo built >out/x", requiring(["torch"]), wheels=wheels).read("x") == b"built\n"
+    with pytest.raises(UserError, match=r"Unmet dependencies: sympy<1, torch>9\n(?s:.*)`build_deps`"):
+        builder.build("true", requiring(["torch>9", "sympy<1"]), wheels=wheels)
