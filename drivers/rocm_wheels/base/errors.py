@@ -3,11 +3,12 @@
 import errno
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
 
 EXIT_FAILED = 1
 EXIT_INTERRUPTED = 130
+_MAX_NAMES_SHOWN = 5
 
 
 class UserError(Exception):
@@ -24,6 +25,11 @@ def did_you_mean(value: str, known: Iterable[str]) -> str:
 def printable(text: str) -> str:
     """Escapes the characters that a terminal would act on."""
     return "".join(c if c.isprintable() or c == "\t" else c.encode("unicode_escape").decode() for c in text)
+
+
+def first_few(names: Sequence[str]) -> str:
+    more = len(names) - _MAX_NAMES_SHOWN
+    return printable(", ".join(names[:_MAX_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")
 
 
 def without_colours(text: str) -> str:

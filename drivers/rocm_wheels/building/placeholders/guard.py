@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
-from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.errors import UserError, first_few, printable
 from rocm_wheels.building.placeholders.text import MARK, placeholder
 
 # struct inotify_event, up to its name.
@@ -28,7 +28,6 @@ _OPENED, _OVERFLOW = 0x20 | 0x40, 0x4000
 # inotify merges equal events that follow each other. Watching for closes too keeps two openings apart.
 _CLOSED = 0x08 | 0x10
 _READ_BYTES = 1 << 16
-_MAX_NAMES_SHOWN = 5
 # Larger members are libraries, which would take long to search after each edit.
 _MAX_SEARCHED_BYTES = 1 << 20
 
@@ -123,6 +122,4 @@ def _marked_members(subject: str, wheel: Path) -> dict[str, bytes]:
 
 
 def listed(names: Iterable[str]) -> str:
-    ordered = sorted(names)
-    more = len(ordered) - _MAX_NAMES_SHOWN
-    return printable(", ".join(ordered[:_MAX_NAMES_SHOWN])) + (f" and {more} more" if more > 0 else "")
+    return first_few(sorted(names))

@@ -4,20 +4,17 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from rocm_wheels.base.errors import UserError, printable
+from rocm_wheels.base.errors import UserError, first_few
 from rocm_wheels.base.records import read_code
 
-_MAX_NAMES_SHOWN = 5
 # torch's build needs the submodules of this submodule, and they show whether the checkout was recursive.
 _NESTED = "third_party/fbgemm"
 
 
 def check_submodules(top: Path, optional: str = "") -> None:
-    if missing := [printable(path) for path in _empty_submodules(top) if path != optional]:
-        more = len(missing) - _MAX_NAMES_SHOWN
+    if missing := [path for path in _empty_submodules(top) if path != optional]:
         raise UserError(
-            f"{top} lacks the submodules {', '.join(missing[:_MAX_NAMES_SHOWN])}"
-            f"{f' and {more} more' if more > 0 else ''}, and a build downloads nothing. "
+            f"{top} lacks the submodules {first_few(missing)}, and a build downloads nothing. "
             "Run `git submodule update --init --recursive` there."
         )
 
