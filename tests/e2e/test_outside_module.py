@@ -256,14 +256,14 @@ def test_a_wheel_that_fails_its_audit_is_not_left_and_fails_its_dependants(outsi
     declare(outside, "gated", LIBRARY, attributes)
     declare(outside, "user", "touch out/user.py", 'gpu_libraries = [], deps = ["//gated:wheel"]')
     outside.run("build", "//gated:wheel", GFX)
-    (passed,) = (wheel.read_bytes() for wheel in outside.wheels("gated/wheel"))
+    assert outside.wheels("gated/wheel")
 
     declare(outside, "gated", "echo 'int x;' | cc -shared -x c - -o out/gpu.so", attributes)
     for target in ("//gated:wheel", "//gated:wheel", "//user:wheel"):
         log = outside.run("build", target, GFX, fails=True).stderr
         assert "//gated:wheel: tiny-1.0-py3-none-manylinux_2_5_x86_64.whl failed its audit" in log
         assert "gpu.so lacks code for gfx1100, gfx90a" in log
-        assert [wheel.read_bytes() for wheel in outside.wheels("gated/wheel")] == [passed]
+        assert not outside.wheels("gated/wheel")
 
 
 def test_a_build_ends_when_bazels_server_is_killed(outside):

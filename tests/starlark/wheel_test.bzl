@@ -46,8 +46,8 @@ def _audited_impl(ctx):
     audit = [action for action in analysistest.target_actions(env) if action.mnemonic == "RocmFinishWheel"][0]
     validations = [file.basename for file in target[OutputGroupInfo]._validation.to_list()]
     asserts.equals(env, ctx.attr.validations, validations)
-    wheel = ["plain.unchecked.name", "plain.unchecked.zip"] if "plain.imports.txt" in validations else ["plain"]
-    asserts.equals(env, sorted(wheel + ["plain.audit.txt", "plain.summary.json"]), sorted([file.basename for file in audit.outputs.to_list()]))
+    wheel = ["plain.audit.json", "plain.unchecked.name", "plain.unchecked.zip"] if "plain.imports.txt" in validations else ["plain", "plain.audit.txt"]
+    asserts.equals(env, sorted(wheel + ["plain.summary.json"]), sorted([file.basename for file in audit.outputs.to_list()]))
     (folder,) = target[DefaultInfo].files.to_list()
     (last,) = [action for action in analysistest.target_actions(env) if folder in action.outputs.to_list()]
     asserts.true(env, ctx.attr.validations[-1] in [file.basename for file in last.outputs.to_list()], "the last check fills the folder")

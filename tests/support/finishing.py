@@ -91,10 +91,9 @@ class Finisher:
         assert os.listdir(folder) == [summary.name]
         return folder / summary.name
 
-    def check(self, wheel, *offered, modules=None, script=None, **changes):
+    def check(self, wheel, *offered, modules=None, script=None, output=None, **changes):
         """Returns the import check's report."""
         folder = self._new_folder()
         file = write_tree(folder, {"script.py": script}) / "script.py" if script else None
-        return check_imports(
-            ImportRequest("//:tiny", self.rootfs, "3.13", [wheel], offered, modules, file, **changes), self.host, folder
-        )
+        request = ImportRequest("//:tiny", self.rootfs, "3.13", [wheel], offered, modules, file, **changes)
+        return check_imports(request, self.host, output or folder)

@@ -32,7 +32,7 @@ PARTS = {
     "answers": Part("the versions and locks that `build` chose", r"[0-9a-f]{64}"),
     "builds": Part("logs, and the trees of failed builds and of the development mode", r".*-[0-9a-f]{8}"),
     "downloads": Part("what `lock` and `build` downloaded", r"[0-9a-f]{64}|partial-\w{8}"),
-    "environments": Part("wheels that `.python` targets installed", r"([0-9a-f]{8}-)?[0-9a-f]{32}"),
+    "environments": Part("wheels that `.python` targets and import checks installed", r"([0-9a-f]{8}-)?[0-9a-f]{32}"),
     "held": Part("Python files that builds only copy", r"[0-9a-f]{16}"),
     "packages": Part("unpacked packages", r"[0-9a-f]{64}(-[\w-]+)?"),
     "roots": Part("the build environments", r"[0-9a-f]{32}"),

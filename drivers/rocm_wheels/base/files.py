@@ -34,6 +34,8 @@ def write_atomically(path: Path, text: str) -> None:
 
 def remove_tree(path: Path) -> None:
     """Removes a folder if it exists, even where a build left parts of it read-only."""
+    # Most trees need no more than this, and the walk below doubles the time for a large one.
+    shutil.rmtree(path, ignore_errors=True)
     if not path.exists():
         return
     for parent, folders, files in os.walk(path):

@@ -7,6 +7,7 @@ import hashlib
 import io
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +36,9 @@ class Member:
 
 
 class Draft:
-    def __init__(self, built: zipfile.ZipFile, name: str, scratch: Path | None, *, is_ours: bool = False) -> None:
+    def __init__(
+        self, built: zipfile.ZipFile, name: str, scratch: Path | None, *, is_ours: bool = False, jobs: int = 1
+    ) -> None:
         """Reads a wheel's members. If `scratch` is given, the ELF files are copied there as `elf_files`.
 
         `is_ours` says that a Draft wrote the wheel, so its RECORD is trusted and the members need no hashing.
@@ -48,16 +51,22 @@ class Draft:
         # Copies of the ELF members as they were built, which may be changed and put in their place.
         self.elf_files: dict[str, Path] = {}
         record = wheel.read_record()
-        for number, info in enumerate(built.infolist()):
+        files = {number: info for number, info in enumerate(built.infolist()) if not info.is_dir()}
+
+        def digest_of(number: int) -> bytes:
+            recorded = record.get(files[number].filename, "").partition("=")[2] if is_ours else ""
+            copy = None if recorded or not scratch else scratch / f"member-{number}"
+            return base64.urlsafe_b64decode(f"{recorded}=") if recorded else self._take(files[number], copy)
+
+        # Hashing and copying release the GIL, so large members are read beside the small ones.
+        with ThreadPoolExecutor(jobs) as pool:
+            large = {it: pool.submit(digest_of, it) for it, info in files.items() if info.file_size > _READ_BYTES}
+            small = {number: digest_of(number) for number in files if number not in large}
+        for number, info in files.items():
             if info.filename in self.members:
                 raise UserError(f"{name} holds {printable(info.filename)} twice. Make the build add it once.")
-            if not info.is_dir():
-                recorded = record.get(info.filename, "").partition("=")[2] if is_ours else ""
-                digest = base64.urlsafe_b64decode(f"{recorded}=") or self._take(
-                    info, scratch and scratch / f"member-{number}"
-                )
-                is_executable = bool(info.external_attr >> 16 & 0o100)
-                self.members[info.filename] = Member(Unchanged(built, info, digest), is_executable)
+            digest = large[number].result() if number in large else small[number]
+            self.members[info.filename] = Member(Unchanged(built, info, digest), bool(info.external_attr >> 16 & 0o100))
         if missing := sorted({*record, f"{self.dist_info}/WHEEL"} - self.members.keys()):
             raise UserError(f"{name} lacks {printable(', '.join(missing[:5]))}. Correct the project's build.")
         # RECORD is written anew, and a signature of the old one would be void.
@@ -68,12 +77,13 @@ class Draft:
         """Returns the member's hash."""
         with self._built.open(info) as content, contextlib.ExitStack() as files:
             digest = hashlib.sha256(chunk := content.read(_READ_BYTES))
-            if copy and chunk.startswith(elf.MAGIC):
+            is_copied = bool(copy) and chunk.startswith(elf.MAGIC)
+            if copy and is_copied:
                 self.elf_files[info.filename] = copy
                 (output := files.enter_context(copy.open("wb"))).write(chunk)
             while chunk := content.read(_READ_BYTES):
                 digest.update(chunk)
-                if info.filename in self.elf_files:
+                if is_copied:
                     output.write(chunk)
         return digest.digest()
 

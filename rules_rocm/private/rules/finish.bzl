@@ -49,8 +49,11 @@ def _kept_local(ctx):
 def _checks_imports(ctx):
     return ctx.attr._import_check[BuildSettingInfo].value and not _is_developing(ctx)
 
-def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = [], passed = None):
-    """Returns the check's report. The folder `passed` gets the wheels once they have passed."""
+def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None, foreign_plugins = [], passed = None, audit = []):
+    """Returns the check's report. The folder `passed` gets the wheels once they have passed.
+
+    `audit` is empty, or holds the request for an audit to run beside the check and the file for its report.
+    """
     rootfs, rootfs_files = describe_rootfs(ctx, dependencies, lambda file: file.path)
     report = ctx.actions.declare_file(ctx.label.name + ".imports.txt")
     run_driver(
@@ -59,6 +62,8 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
         function = "release.importing.step.check_and_report",
         code = ctx.attr._check_code,
         request = {
+            "audit": audit[0].path if audit else None,
+            "audit_report": audit[1].path if audit else None,
             "foreign_plugins": foreign_plugins,
             "label": ctx.attr.wheel,
             "modules": modules,
@@ -69,12 +74,12 @@ def _check_imports(ctx, dependencies, wheels, offered, *, modules, script = None
             "script": script.path if script else None,
             "wheels": [file.path for file in wheels if file.is_directory or file.extension != "name"],
         },
-        inputs = depset(wheels + ([script] if script else []), transitive = [offered, rootfs_files]),
+        inputs = depset(wheels + audit[:1] + ([script] if script else []), transitive = [offered, rootfs_files]),
         outputs = [report],
-        named_outputs = [passed] if passed else [],
+        named_outputs = ([passed] if passed else []) + audit[1:],
         host = ctx.file._host,
         mnemonic = "RocmCheckImports",
-        progress_message = "Importing %{label} in a clean environment",
+        progress_message = ("Auditing and importing" if audit else "Importing") + " %{label} in a clean environment",
     )
     return report
 
@@ -159,8 +164,9 @@ def _finished_wheel_impl(ctx):
     unchecked = [ctx.actions.declare_file(ctx.label.name + ".unchecked" + suffix) for suffix in [".zip", ".name"]] if _checks_imports(ctx) else []
     report = ctx.actions.declare_file(ctx.label.name + ".audit.txt")
     summary = ctx.actions.declare_file(ctx.label.name + ".summary.json")
+    audit = [ctx.actions.declare_file(ctx.label.name + ".audit.json"), report] if unchecked else []
 
-    # One action both writes and audits the wheel, so a wheel that fails is never there to install.
+    # The action that writes the folder also audits the wheel, so a wheel that fails is never there to install.
     run_driver(
         ctx,
         function = "release.finishing.finish.finish_and_report",
@@ -186,12 +192,12 @@ def _finished_wheel_impl(ctx):
             "stamp": stamp,
         },
         inputs = depset(build_record + repaired + ctx.files.patches + [file for file in manifests + [prepared.originals] if file], transitive = [repair_inputs, prepared.files]),
-        outputs = [unchecked[0] if unchecked else folder, report, summary],
+        outputs = [unchecked[0], audit[0], summary] if unchecked else [folder, report, summary],
         named_outputs = unchecked[1:],
         host = ctx.file._host,
         in_worker = _is_developing(ctx),
         mnemonic = "RocmFinishWheel",
-        progress_message = "Finishing and auditing %{label} for " + (", ".join(targets) or "no GPU"),
+        progress_message = ("Finishing" if unchecked else "Finishing and auditing") + " %{label} for " + (", ".join(targets) or "no GPU"),
     )
 
     finished = depset(transitive = _inherited(ctx.attr.deps, "finished"))
@@ -200,7 +206,7 @@ def _finished_wheel_impl(ctx):
     checks = []
     if _checks_imports(ctx):
         offered = depset(transitive = [finished, for_imports])
-        checks = [_check_imports(ctx, ctx.attr.deps, unchecked, offered, modules = modules, foreign_plugins = ctx.attr.foreign_plugins, passed = folder)]
+        checks = [_check_imports(ctx, ctx.attr.deps, unchecked, offered, modules = modules, foreign_plugins = ctx.attr.foreign_plugins, passed = folder, audit = audit)]
     return [
         DefaultInfo(files = depset([folder])),
         # As validation outputs, these checks fail a dependant's build without making its compiles wait for them.

@@ -3,7 +3,10 @@
 import pytest
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.release.finishing.finish import finish_and_report
+from rocm_wheels.release.finishing.requests import FinishRequest, ImportRequest
 from rocm_wheels.release.importing import linux
+from rocm_wheels.release.importing.step import check_and_report
 from tests.support.finishing import loading, members_of
 
 # It fails if the rootfs holds anything for builds, or a library that is not ROCm's, Python's or manylinux's.
@@ -122,3 +125,57 @@ def test_a_check_of_nothing_is_no_pass(finisher):
     wheel = finisher.finish(finisher.built("a", {"a/data.txt": ""}))
     with pytest.raises(UserError, match=r"holds no Python module to import\. .* or give imports = \[\]"):
         finisher.check(wheel)
+
+
+# Fails unless the install is what a fresh one would be. It also spoils the install, as a careless package might.
+IS_FRESH = """
+import importlib.metadata, importlib.util, os, pathlib, a.edited, a.same, a.spoilt
+
+assert (a.edited.VALUE, a.spoilt.VALUE) == ({value}, 0)
+assert bool(importlib.util.find_spec("a.dropped")) == bool(importlib.util.find_spec("helper")) == ({value} == 1)
+assert not os.listdir(os.environ["HOME"]) and not importlib.util.find_spec("a.left")
+package = pathlib.Path(a.__file__).parent
+listed = sorted(str(file) for file in importlib.metadata.files("a") if file.parts[0] == "a")
+assert listed == sorted(str(file.relative_to(package.parent)) for file in package.rglob("*.py")), listed
+(package / "left.py").touch(), (pathlib.Path.home() / "left").touch()
+status = (package / "spoilt.py").stat()
+(package / "spoilt.py").write_text("VALUE = 9")
+os.utime(package / "spoilt.py", ns=(status.st_atime_ns, status.st_mtime_ns))
+"""
+
+
+def test_a_second_check_installs_only_the_edit_and_sees_nothing_of_the_first(finisher):
+    helper = finisher.built("helper", {"helper/part.py": ""})
+    members = {"a/__init__.py": "", "a/same.py": "", "a/spoilt.py": "VALUE = 0"}
+    installed = []
+    for value, more, requires in ((1, {"a/dropped/part.py": ""}, ["helper"]), (2, {}, [])):
+        built = finisher.built("a", members | more | {"a/edited.py": f"VALUE = {value}"}, requires=requires)
+        finisher.check(
+            finisher.finish(built), helper, script=IS_FRESH.format(value=value), output=finisher.folder / "a"
+        )
+        (same,) = finisher.host.cache.glob("environments/*/work/venv/lib/*/site-packages/a/same.py")
+        installed.append(same.stat().st_ctime_ns)
+    assert installed[0] == installed[1]
+
+
+@pytest.mark.parametrize("code", ["", "import absent"])
+def test_a_wheel_that_fails_the_audit_beside_its_check_is_not_released(finisher, code):
+    def release(name, gpu_libraries, code):
+        wheel, audit, report, passed = (finisher.folder / f"{name}.{it}" for it in ("zip", "json", "txt", "passed"))
+        built = finisher.built("a", {"a.py": code})
+        request = FinishRequest(
+            "//:tiny", built, finisher.rootfs, "debian", [], gpu_libraries, "3.13", awaits_import_check=True
+        )
+        finish_and_report(request, finisher.host, wheel, audit, wheel.with_suffix(".summary"))
+        check = ImportRequest(
+            "//:tiny", finisher.rootfs, "3.13", [wheel], passed=passed, audit=audit, audit_report=report
+        )
+        check_and_report(check, finisher.host, wheel.with_suffix(".imports"))
+
+    with pytest.raises(UserError, match=r"^//:tiny: a-1.0-py3-none-any.whl holds no GPU code"):
+        release("faulty", None, code)
+    assert not (finisher.folder / "faulty.passed").exists()
+    if not code:
+        release("sound", [], code)
+        assert "a-1.0-py3-none-any.whl" in (finisher.folder / "sound.txt").read_text()
+        assert list((finisher.folder / "sound.passed").glob("*.whl"))

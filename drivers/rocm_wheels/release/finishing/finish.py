@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import zipfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
@@ -15,6 +15,7 @@ from rocm_wheels.base.records import read_json, to_json
 from rocm_wheels.base.requests import name_file, real_name
 from rocm_wheels.building.placeholders.restoring import replace_placeholders
 from rocm_wheels.release.finishing.amd_rocm import version_range
+from rocm_wheels.release.finishing.auditing import AuditRequest, audit_finished
 from rocm_wheels.release.finishing.build_rootfs import BuildRootfs
 from rocm_wheels.release.finishing.dependencies import FinishedSummary, read_dependency
 from rocm_wheels.release.finishing.devices import require_device_packages
@@ -25,11 +26,7 @@ from rocm_wheels.release.finishing.sbom import SBOM_FILE, sbom_content
 from rocm_wheels.release.finishing.scratch import scratch_folder
 from rocm_wheels.release.finishing.stamp import settle_versions
 from rocm_wheels.release.finishing.summary import summarise
-from rocm_wheels.wheel.audit.coverage import has_own_kernels
 from rocm_wheels.wheel.audit.findings import PROVENANCE_FILE
-from rocm_wheels.wheel.audit.provenance import SOURCE_LINE
-from rocm_wheels.wheel.audit.report import Report, audit_wheel
-from rocm_wheels.wheel.audit.text import as_text
 from rocm_wheels.wheel.draft import Draft, Member
 from rocm_wheels.wheel.reader import refusing_damage
 
@@ -37,6 +34,7 @@ from rocm_wheels.wheel.reader import refusing_damage
 @dataclass(frozen=True)
 class Finished:
     summary: FinishedSummary
+    # The audit's report. If the wheel awaits its import check, this is the AuditRequest for that step, as JSON.
     report: str
 
 
@@ -49,28 +47,28 @@ def finish_and_report(request: FinishRequest, host: Host, output: Path, report: 
 def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
     """Finishes and audits a wheel, and moves it into the folder `output`.
 
-    If it still awaits its import check, `output` is instead the file that it is moved to.
+    If it still awaits its import check, `output` is instead the file that it is moved to, and the audit is left to that
+    step, so that the two run side by side.
     """
     built_name = real_name(request.wheel)
     with scratch_folder(host, output) as scratch:
-        with _blaming(request.label):
-            with refusing_damage(built_name), contextlib.ExitStack() as files:
-                rootfs = BuildRootfs(request.rootfs, host, request.label)
-                if request.repaired and request.originals:
-                    archive = files.enter_context(zipfile.ZipFile(request.repaired))
-                    draft = Draft(archive, real_name(request.repaired), None, is_ours=True)
-                    repaired = read_json(Repaired, _result_file(request.repaired))
-                    replace_placeholders(draft, files.enter_context(zipfile.ZipFile(request.originals)))
-                else:
-                    built = files.enter_context(zipfile.ZipFile(request.wheel))
-                    draft, repaired = _repaired(request, built, rootfs, host, scratch)
-                provenance = _edit(draft, request, rootfs, repaired)
-                wheel = draft.write(scratch, jobs=host.jobs or usable_cores(), compress=request.compress)
-            report = audit_wheel(wheel, wheel.name, provenance.expected)
-            if request.gpu_libraries is None and not has_own_kernels(report.libraries):
-                raise UserError(_without_gpu_code(report))
-            if report.faults:
-                raise UserError("\n  ".join([f"{wheel.name} failed its audit.", *report.faults]))
+        with _blaming(request.label), refusing_damage(built_name), contextlib.ExitStack() as files:
+            rootfs = BuildRootfs(request.rootfs, host, request.label)
+            if request.repaired and request.originals:
+                archive = files.enter_context(zipfile.ZipFile(request.repaired))
+                draft = Draft(archive, real_name(request.repaired), None, is_ours=True)
+                repaired = read_json(Repaired, _result_file(request.repaired))
+                replace_placeholders(draft, files.enter_context(zipfile.ZipFile(request.originals)))
+            else:
+                built = files.enter_context(zipfile.ZipFile(request.wheel))
+                draft, repaired = _repaired(request, built, rootfs, host, scratch)
+            provenance = _edit(draft, request, rootfs, repaired)
+            wheel = draft.write(scratch, jobs=host.jobs or usable_cores(), compress=request.compress)
+        needs_gpu_code = request.gpu_libraries is None
+        audit = AuditRequest(
+            request.label, wheel.name, provenance.expected, needs_gpu_code, request.notes, _bundled(provenance)
+        )
+        report = to_json(audit) if request.awaits_import_check else audit_finished(audit, wheel)
         summary = FinishedSummary(**vars(summarise(wheel, built_name)), runtime_symbols=repaired.runtime_symbols)
         if request.awaits_import_check:
             name_file(output).write_text(wheel.name, encoding="utf-8")
@@ -78,11 +76,7 @@ def finish_wheel(request: FinishRequest, host: Host, output: Path) -> Finished:
         else:
             output.mkdir(exist_ok=True)
             shutil.move(wheel, output / wheel.name)
-    if request.notes:
-        # The notes name the same sources, with the local folders that the wheel must not record.
-        report = replace(report, provenance=[line for line in report.provenance if not line.startswith(SOURCE_LINE)])
-    report = replace(report, provenance=[*request.notes, *_bundled(provenance), *report.provenance])
-    return Finished(summary, as_text(report))
+    return Finished(summary, report)
 
 
 def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
@@ -97,19 +91,6 @@ def repair_wheel(request: RepairRequest, host: Host, output: Path) -> None:
         draft.write_as(output, jobs=host.jobs or usable_cores(), compress=request.compress)
     name_file(output).write_text(draft.name, encoding="utf-8")
     _result_file(output).write_text(to_json(repaired), encoding="utf-8")
-
-
-def _without_gpu_code(report: Report) -> str:
-    if report.fit.uses_hiprtc:
-        return (
-            f"{report.name} holds no GPU code, but it uses hiprtc. If it compiles all its kernels at run time, set "
-            "gpu_libraries = []. Otherwise, set the project's switch for its kernels, in `env` or `config_settings`."
-        )
-    return (
-        f"{report.name} holds no GPU code. Most projects build for the CPU alone until a switch is set, so look for "
-        'one in the project\'s instructions. It may be a CMake option, as in env = {"CMAKE_ARGS": "-DUSE_HIP=ON"}, or '
-        'a variable, as in env = {"FORCE_CUDA": "1"}. If the wheel is meant to have none, set gpu_libraries = [].'
-    )
 
 
 def _result_file(repaired: Path) -> Path:
@@ -130,8 +111,9 @@ def _repaired(
     name = real_name(request.wheel)
     unpacked = sum(member.file_size for member in built.infolist())
     host.require_disk(unpacked + request.wheel.stat().st_size, f"finishing {name}")
-    draft = Draft(built, name, scratch)
-    return draft, repair(draft, rootfs, request, scratch)
+    jobs = host.jobs or usable_cores()
+    draft = Draft(built, name, scratch, jobs=jobs)
+    return draft, repair(draft, rootfs, request, scratch, jobs)
 
 
 def _edit(draft: Draft, request: FinishRequest, rootfs: BuildRootfs, repaired: Repaired) -> Provenance:

@@ -11,6 +11,7 @@ import re
 import shutil
 from collections import deque
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -40,6 +41,8 @@ from rocm_wheels.wheel.supplied import is_rocm_library, is_torch_library
 
 _OPENMP = re.compile(r"libomp(target)?\.so")
 _LIBPYTHON = re.compile(r"libpython3[.\d]*t?\.so[.\d]*")
+# patchelf holds twice a library's size in memory, so few run at once.
+_MOST_REWRITES = 2
 _HASHED = re.compile(r"[^.]+-[0-9a-f]{8}(\..*)?")
 _STARTER = """\
 #!python
@@ -84,11 +87,13 @@ class _File:
         return read_symbols(self.copy, self.member)
 
 
-def repair(draft: Draft, rootfs: BuildRootfs, request: FinishRequest | RepairRequest, scratch: Path) -> Repaired:
+def repair(
+    draft: Draft, rootfs: BuildRootfs, request: FinishRequest | RepairRequest, scratch: Path, jobs: int
+) -> Repaired:
     if draft.name.endswith("-win_amd64.whl"):
         # On Windows the recipe has already added the DLLs, and the audit reports any that is missing.
         return Repaired(links_rocm=imports_rocm(draft))
-    return _Repair(draft, rootfs, request, scratch).run()
+    return _Repair(draft, rootfs, request, scratch).run(jobs)
 
 
 def hashed_suppliers(libraries: Libraries, dependencies: Sequence[Summary]) -> list[Summary]:
@@ -113,7 +118,7 @@ class _Repair:
         self._runtime = SystemRuntime(rootfs)
         self._held_by_torch = functools.cache(lambda name: held_by_prebuilt_torch(name, request.dependencies, scratch))
 
-    def run(self) -> Repaired:
+    def run(self, jobs: int) -> Repaired:
         files = []
         while self._pending:
             files.append(file := self._pending.popleft())
@@ -121,11 +126,12 @@ class _Repair:
         files += self._backport(files)
         runtime_symbols = self._set_tag(files) if files or not self._draft.name.endswith("-any.whl") else []
         forwarding = self._forwarders(files)
-        for file in files:
-            if file.member in forwarding:
-                self._draft.members[file.member].content = forwarding[file.member]
-            else:
-                self._rewrite(file, self._plan(file, files))
+        for member, content in forwarding.items():
+            self._draft.members[member].content = content
+        rest = [file for file in files if file.member not in forwarding]
+        changes = [self._plan(file, files) for file in rest]
+        with ThreadPoolExecutor(min(jobs, _MOST_REWRITES)) as pool:
+            list(pool.map(self._rewrite, rest, changes))
         libraries = Libraries(
             linked=sorted(installed_path(file.member)[1] for file in files if _is_linked_in_site(file)),
             bundled=sorted(self._bundled.values(), key=lambda library: library.member),

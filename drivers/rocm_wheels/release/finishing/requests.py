@@ -123,3 +123,6 @@ class ImportRequest:
     foreign_plugins: Sequence[str] = ()
     # A folder for copies of `wheels`, which are made only if they pass.
     passed: Path | None = None
+    # For a wheel that awaited this check: the AuditRequest that finishing it left, and where to write that report.
+    audit: Path | None = None
+    audit_report: Path | None = None

@@ -17,12 +17,12 @@ from rocm_wheels.release.finishing.policy import LOADER
 from rocm_wheels.release.finishing.requests import ImportRequest
 from rocm_wheels.release.finishing.scratch import scratch_folder
 from rocm_wheels.release.importing.clean_rootfs import clean_rootfs
+from rocm_wheels.release.importing.kept_install import kept_work_folder, update_install
 from rocm_wheels.release.importing.needs import Installable, Needs
 from rocm_wheels.release.importing.symbols import defined_nowhere, libraries_in
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.bytecode import seed_bytecode
-from rocm_wheels.sandbox.venv import make_venv
 
 TIMEOUT_SECONDS = 900
 
@@ -51,19 +51,22 @@ def try_imports(
     rootfs = BuildRootfs(request.rootfs, host, request.label)
     sdk = rootfs.sdk if _ROCM in needs.unmet else replace(rootfs.sdk, site_packages="")
     needs = replace(needs, unmet=[name for name in needs.unmet if not (name == _ROCM and sdk.site_packages)])
+    site = f"{layout.VENV}/lib/python{request.python}/site-packages"
     # This check runs after every edit, so independent parts run in parallel.
-    with scratch_folder(host, output) as scratch, ThreadPoolExecutor(1) as beside:
-        work, empty = scratch / "work", scratch / "empty"
-        layout.on_host(work, layout.BASE_ENVIRONMENT["HOME"]).mkdir(parents=True)
-        empty.mkdir()
+    with (
+        scratch_folder(host, output) as scratch,
+        kept_work_folder(host, output, rootfs.sandbox.rootfs) as work,
+        ThreadPoolExecutor(1) as beside,
+    ):
+        (empty := scratch / "empty").mkdir()
         full = rootfs.sandbox.plus(writable={layout.WORK: work})
-        seed_bytecode(full, sdk, rootfs.store.packages)
-        installed = beside.submit(make_venv, full, sdk, [wheel.path for wheel in needs.wheels])
+        if not full.on_host(layout.BYTECODE).exists():
+            seed_bytecode(full, sdk, rootfs.store.packages)
+        installed = beside.submit(update_install, full, sdk, needs.wheels, site, scratch)
         bare, folders = clean_rootfs(rootfs, external, empty)
         installed.result()
         bare = bare.plus(writable={layout.WORK: work})
         with_rocm = bare.plus(environment={"LD_LIBRARY_PATH": ":".join(folders)} if folders else {})
-        site = f"{layout.VENV}/lib/python{request.python}/site-packages"
         linked = [f"{site}/{path}" for wheel in tested for path in wheel.libraries.linked]
 
         # A wheel that requires AMD's package must find ROCm by itself, so it gets no LD_LIBRARY_PATH.
@@ -145,7 +148,7 @@ def _symbol_faults(sandbox: Sandbox, files: Sequence[str], definers: Iterable[Pa
 
 
 def _python_faults(sandbox: Sandbox, subject: str, arguments: Sequence[str]) -> list[str]:
-    options = ["-I", "-B", "-X", "faulthandler", "-X", f"pycache_prefix={layout.BYTECODE}"]
+    options = ["-I", "-X", "faulthandler", "-X", f"pycache_prefix={layout.BYTECODE}"]
     status, lines = _run(sandbox, [layout.PYTHON, *options, *arguments])
     if status is None:
         ending = f"did not finish in {TIMEOUT_SECONDS} s"

@@ -2,9 +2,10 @@
 
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from packaging.utils import NormalizedName, canonicalize_name
 
@@ -17,6 +18,14 @@ from rocm_wheels.wheel.reader import open_wheel
 _MODULE = re.compile(r"((?:\w+/)*\w+)(?:\.py|\.(?:cpython-[\w-]+|abi3)\.so|(?:\.cp\w+-win_amd64)?\.pyd)")
 
 
+class Member(NamedTuple):
+    # As RECORD gives it. Nothing has checked that of a dependency, so the zip's own checksum is here too.
+    hash: str
+    checksum: int
+    size: int
+    is_executable: bool
+
+
 @dataclass(frozen=True)
 class Installable:
     path: Path
@@ -24,18 +33,25 @@ class Installable:
     project: NormalizedName
     metadata: Metadata
     libraries: Libraries
-    members: Sequence[str]
+    dist_info: str
+    members: Mapping[str, Member]
 
     @classmethod
     def read(cls, path: Path) -> "Installable":
         with open_wheel(path, real_name(path)) as it:
+            hashes = it.read_record()
+            members = {
+                name: Member(hashes.get(name, ""), info.CRC, info.file_size, bool(info.external_attr >> 16 & 0o111))
+                for name, info in zip(it.members, map(it.archive.getinfo, it.members), strict=True)
+            }
             return cls(
                 path,
                 it.file_name,
                 canonicalize_name(it.project),
                 it.read_metadata(),
                 recorded_libraries(it),
-                it.members,
+                it.folders[0],
+                members,
             )
 
     def default_modules(self) -> list[str]:
