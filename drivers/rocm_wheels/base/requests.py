@@ -38,6 +38,7 @@ class BuildFlags:
     """The flags that //config:build_flags lists, under their own names."""
 
     compile_cache: str = "off"
+    precompile_headers: bool = True
     split_compiles: bool = True
 
 

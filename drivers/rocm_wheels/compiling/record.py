@@ -30,6 +30,10 @@ class Call:
     unsplit: str = ""
     # Why the cache did not take it.
     uncached: str = ""
+    # Whether it was compiled with a precompiled header.
+    precompiled: bool = False
+    # If the launcher found that header, how many sources share it at least.
+    lead_users: int = 0
 
     @property
     def seconds(self) -> float:

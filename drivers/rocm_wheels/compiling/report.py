@@ -25,7 +25,7 @@ def describe_build(
     lines = [
         f"{label} took {duration(finished - started)}: "
         + ", ".join(f"{phase} {duration(seconds)}" for phase, seconds in phases.items()),
-        *(f"  {line}" for line in (*_table(calls), *_reasons(calls), *_slowest(calls))),
+        *(f"  {line}" for line in (*_table(calls), *_precompiled(calls), *_reasons(calls), *_slowest(calls))),
         f"{label}: {summarise(calls)}",
     ]
     if expect_hip and not any(call.kind == "hip" for call in calls):
@@ -110,6 +110,11 @@ def _table(calls: Sequence[Call]) -> list[str]:
         cpu = duration(sum(call.cpu_seconds for call in row))
         lines.append(f"{name:{width}}  {len(row):6}  {hits:6}  {misses:6}  {uncacheable:11}  {cpu:>8}")
     return lines
+
+
+def _precompiled(calls: Sequence[Call]) -> list[str]:
+    count = sum(call.precompiled for call in calls)
+    return [f"compiled with a precompiled header: {count}"] if count else []
 
 
 def _reasons(calls: Sequence[Call]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.compiling.launcher.settings import ANY_COMPILER, KERNEL, REPLAY, SCCACHE, HeaderRule, Settings
 from rocm_wheels.compiling.launcher.stores import STAND_IN_SCRIPT, STAND_IN_SOURCES
+from rocm_wheels.compiling.native import CLIENT, LAUNCHER, built_native_parts
 from rocm_wheels.compiling.toolchain import fingerprint, knows_launcher, resolve
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
@@ -42,6 +44,7 @@ def with_compilers(
     cache: str,
     record: Path,
     header_rules: Sequence[HeaderRule],
+    finds_headers: bool = False,
     split: bool = True,
     keeps_tree: bool = False,
     recording: str = "",
@@ -73,7 +76,10 @@ def with_compilers(
         record=_RECORD,
         recording=recording,
         header_rules=list(header_rules),
+        finds_headers=finds_headers,
+        started=time.time(),
         header_folder=f"{layout.WORK}/precompiled",
+        venv=layout.VENV,
     )
     environment = _compiler_environment(sandbox, sdk) | _environment(host, jobs)
     _write_launcher(tools, settings)
@@ -87,8 +93,11 @@ def with_compilers(
         environment |= settings["sccache_environment"]
         hidden.append("sccache")
     python = f"{_PYTHON} -I -S -X pycache_prefix={layout.BYTECODE}"
+    _write_script(tools / Path(LAUNCHER).name, f'exec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json "$@"')
+    shutil.copytree(built_native_parts(sandbox, sdk, host, settings["host_fingerprint"]), tools, dirs_exist_ok=True)
     for name, tool in wrappers.items():
-        _write_script(tools / name, f'exec {python} {layout.TOOLS} {layout.TOOLS}/launcher.json {tool} "$@"')
+        # The body runs only if a shell is told to read the script.
+        _write_script(tools / name, f'exec {CLIENT} {tool} "$0" "$@"', interpreter=f"{CLIENT} {tool}")
     for name in hidden:
         script = f'case $1 in "" | -*) exec /usr/bin/{name} "$@" ;; esac\nexec {_LAUNCHER} "$@"'
         _write_script(tools / "bin" / name, script)
@@ -114,9 +123,9 @@ def _write_launcher(tools: Path, settings: Settings) -> None:
     (tools / "launcher.json").write_text(json.dumps(settings), encoding="utf-8")
 
 
-def _write_script(path: Path, text: str) -> None:
+def _write_script(path: Path, text: str, *, interpreter: str = "/bin/sh") -> None:
     path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n", encoding="utf-8")
+    path.write_text(f"#!{interpreter}\n{text}\n", encoding="utf-8")
     path.chmod(0o755)
 
 

@@ -10,7 +10,7 @@ from rocm_wheels.base.sdk import Sdk
 from rocm_wheels.recipes.plan import Plan, Project
 from rocm_wheels.sandbox import layout
 
-DISK_GIB = 1
+DISK_GIB = 2
 
 PRETENDED_VERSION = "SETUPTOOLS_SCM_PRETEND_VERSION"
 TARGET_LIST = "gpu-targets.lst"

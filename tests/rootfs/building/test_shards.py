@@ -143,7 +143,7 @@ def test_a_shard_gets_the_same_bytes_unless_its_own_files_change(builder, steps)
 
 def test_shards_get_no_large_generated_folder_that_nothing_names(builder, steps):
     script = """
-mkdir -p gen/{by_flag,by_directive,installed,by_macro}
+mkdir -p gen/{by_flag,by_directive,installed,by_macro,empty,gfx942}
 touch gen/{by_flag,by_directive,installed}/{1..3}.h gen/by_macro/1.h
 cc -Igen -Igen/by_flag -c a.c -o out/a.o
 """
@@ -151,8 +151,10 @@ cc -Igen -Igen/by_flag -c a.c -o out/a.o
     with mock.patch.object(tree, "_MANY_HEADERS", 3):
         archives = steps.configure(builder.request(script, {"a.c": source}, gfx=[]))
     with zstandard.open(archives["common"]) as file, tarfile.open(fileobj=file, mode="r|") as tar:
-        folders = {member.name.split("/")[2] for member in tar if member.name.startswith("src/gen/")}
-    assert folders == {"by_flag", "by_directive", "by_macro"}
+        sent = {(member.name.split("/")[2], member.isfile()) for member in tar if member.name.startswith("src/gen/")}
+    assert {folder for folder, has_file in sent if has_file} == {"by_flag", "by_directive", "by_macro"}
+    # A shortcut holds in the build step only if the shard saw the same folders.
+    assert {folder for folder, _ in sent} == {"by_flag", "by_directive", "by_macro", "installed", "empty"}
     assert [call.status for result in steps.compile(archives) for call in shard_record(result)] == [0]
 
 

@@ -16,6 +16,7 @@ from rocm_wheels.compiling.record import compiles
 from tests.support.amd_sdk import debian_layer
 from tests.support.compile_inputs import CASES, DIGIT, FIRST, SECOND
 from tests.support.files import write_tree
+from tests.support.leads import LARGE, LED_CASES
 from tests.support.projects import KERNEL, Shell
 
 THOROUGH = bool(os.environ.get("ROCM_WHEELS_THOROUGH"))
@@ -101,11 +102,35 @@ def test_a_series_of_edits_gives_the_same_objects_with_the_cache_as_without(requ
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.parametrize("family", BUILDERS)
+def test_a_header_is_precompiled_without_a_list_only_where_the_object_stays_the_same(request, family):
+    shell = Shell(request.getfixturevalue(BUILDERS[family]))
+    write_tree(shell.work, {"large.h": f"#pragma once\n{LARGE}"})
+    script = "\n".join(
+        f"(cd {name}; c++ -w {case.flags} -c /build/{name}/main.cpp)" for name, case in LED_CASES.items()
+    )
+
+    def build(digit, **options):
+        for name, case in LED_CASES.items():
+            write_tree(shell.work / name, {file: text.replace(DIGIT, digit) for file, text in case.files().items()})
+        shell.results(script.replace(DIGIT, digit), **options)
+        return {name: (shell.work / name / "main.o").read_bytes() for name in LED_CASES}
+
+    expected = {digit: build(digit, cached=False) for digit in (FIRST, SECOND)}
+    assert not [name for name in LED_CASES if expected[FIRST][name] == expected[SECOND][name]]
+    for digit, result in ((FIRST, "miss"), (SECOND, "miss"), (FIRST, "hit")):
+        objects = build(digit, finds_headers=True)
+        assert not [name for name in LED_CASES if objects[name] != expected[digit][name]]
+        found = {name: (call.result, call.precompiled) for name, call in zip(LED_CASES, shell.calls, strict=True)}
+        assert found == {name: (result, case.is_precompiled and result == "miss") for name, case in LED_CASES.items()}
+
+
 # Runs a compile as the launcher does, and prints the facts of the entries that it would store.
 PRINT_FACTS = """
 import json, sys
 sys.path.insert(0, "/tools")
 from rocm_wheels.compiling.launcher.cached import Cache, CachedCompile
+from rocm_wheels.compiling.launcher.facts import Present
 from rocm_wheels.compiling.launcher.key import Command
 
 class Printer:
@@ -114,8 +139,8 @@ class Printer:
 
 settings = json.load(open("/tools/launcher.json"))
 command = Command(sys.argv[1], sys.argv[2:], False, "main.o")
-compile = CachedCompile(settings, Cache(Printer(), Printer()), command, None)
-compile.take_shortcut()
+compile = CachedCompile(settings, Cache(Printer(), Printer()), command, None, [])
+compile.take_shortcut(Present())
 sys.exit(compile.run().result != "miss")
 """
 MANY_INPUTS = """

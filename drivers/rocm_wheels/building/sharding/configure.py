@@ -1,8 +1,6 @@
 """Runs upstream's build with compilers that only record their commands, and divides those among the shards."""
 
-import hashlib
 import json
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,11 +11,11 @@ from rocm_wheels.base.host import Host
 from rocm_wheels.building.checks import check_torch
 from rocm_wheels.building.linux.build_site import LinuxBuildSite
 from rocm_wheels.building.linux.site import carry_out
+from rocm_wheels.building.sharding.dealing import Costs, deal
 from rocm_wheels.building.sharding.requests import HOST, PASSES_MEMBER, SETTINGS_MEMBER, ConfigureRequest
-from rocm_wheels.building.sharding.tree import Tree, list_files
+from rocm_wheels.building.sharding.tree import Tree, list_files, list_folders
 from rocm_wheels.building.wheel import lay_out_inputs
 from rocm_wheels.building.workspace import open_workspace
-from rocm_wheels.compiling.launcher.arguments import find_source
 from rocm_wheels.compiling.launcher.recording import Step
 from rocm_wheels.compiling.launcher.replay import RecordedPass
 from rocm_wheels.sandbox import layout
@@ -31,6 +29,7 @@ _UNSTEADY_VARIABLES = ("MAKEFLAGS", "MFLAGS", "OLDPWD", "_")
 def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
     label = request.build.label
     check_torch(request.build)
+    costs = Costs(request.costs)
     with open_workspace(host.builds, label, common) as workspace:
         (recording := workspace.work / _RECORDING).mkdir()
         build = LinuxBuildSite(request.build, host, workspace)
@@ -48,24 +47,20 @@ def configure(request: ConfigureRequest, host: Host, common: Path) -> None:
         workspace.report("packing the shards")
         tree = Tree(sandbox, list_files(workspace.work, _NO_PART_OF_THE_TREE))
         steps: list[Step] = [json.loads(file.read_bytes()) for file in sorted(recording.glob("*.json"))]
-        dealt = defaultdict(list)
+        by_kind = defaultdict(list)
         for recorded in _passes(steps, sandbox.environment):
-            dealt[shard_of(recorded, request.shards)].append(recorded)
-        for shards in request.shards.values():
+            # A GPU target that the project added itself goes to the host's shards.
+            by_kind[target if (target := recorded["fields"]["target"]) in request.shards else HOST].append(recorded)
+        dealt: dict[Path, list[RecordedPass]] = {}
+        for kind, shards in request.shards.items():
+            dealt |= deal(by_kind[kind], shards, costs)
             for shard in shards:
-                _pack_shard(tree, dealt.get(shard, []), shard)
-        settings = json.dumps({"header_rules": list(plan.header_rules)})
+                _pack_shard(tree, dealt.get(shard, []), costs, shard)
+        settings = json.dumps({"header_rules": list(plan.header_rules) if request.build.precompile_headers else []})
         written = tree.stand_ins(original) | {SETTINGS_MEMBER: settings.encode()}
-        tree.pack(tree.common_in_reach(original), written, common)
+        tree.pack(tree.common_in_reach(original) | list_folders(workspace.work, _NO_PART_OF_THE_TREE), written, common)
         files, passes = sum(bool(step["passes"]) for step in steps), sum(map(len, dealt.values()))
         print(f"{label}: recorded {files} compiles, as {passes} passes in {len(dealt)} shards", file=sys.stderr)
-
-
-def shard_of(recorded: RecordedPass, shards: Mapping[str, Sequence[Path]]) -> Path:
-    """Picks a shard by the source's path. A GPU target that the project added itself goes to the host's shards."""
-    choices = shards.get(recorded["fields"]["target"], shards[HOST])
-    source = os.path.normpath(os.path.join(recorded["folder"], find_source(recorded["fields"]["arguments"])))
-    return choices[int.from_bytes(hashlib.sha256(os.fsencode(source)).digest()[:8]) % len(choices)]
 
 
 def _passes(steps: Sequence[Step], given: Mapping[str, str]) -> Iterator[RecordedPass]:
@@ -81,12 +76,13 @@ def _passes(steps: Sequence[Step], given: Mapping[str, str]) -> Iterator[Recorde
             yield RecordedPass(folder=step["folder"], environment=environment, fields=fields)
 
 
-def _pack_shard(tree: Tree, passes: Sequence[RecordedPass], output: Path) -> None:
+def _pack_shard(tree: Tree, passes: Sequence[RecordedPass], costs: Costs, output: Path) -> None:
     if not passes:
         output.write_bytes(b"")
         return
     needs = [tree.needed_by(recorded["folder"], recorded["fields"]["arguments"]) for recorded in passes]
     texts = [json.dumps(recorded, sort_keys=True) for recorded in passes]
-    largest_first = sorted({(-tree.size(names), text) for names, text in zip(needs, texts, strict=True)})
-    listing = f"[{','.join(text for _, text in largest_first)}]"
+    ranks = [(-costs.of(recorded), -tree.size(names)) for recorded, names in zip(passes, needs, strict=True)]
+    longest_first = sorted(set(zip(ranks, texts, strict=True)))
+    listing = f"[{','.join(text for _, text in longest_first)}]"
     tree.pack(set().union(*needs), {PASSES_MEMBER: listing.encode()}, output)

@@ -17,6 +17,8 @@ class ConfigureRequest:
     build: BuildRequest
     # The archives to write, one for each shard, under HOST and under each GPU target.
     shards: Mapping[str, Sequence[Path]]
+    # The record of an earlier build's compiles, by which the passes are dealt.
+    costs: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,8 @@ class ShardRequest:
     common: Path
     # An empty file if the shard has no pass.
     own: Path
+
+
+@dataclass(frozen=True)
+class RecordRequest:
+    results: Sequence[Path]

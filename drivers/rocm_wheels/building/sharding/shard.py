@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 from pathlib import Path
 
 import zstandard
@@ -11,18 +12,18 @@ import zstandard
 from rocm_wheels.base.errors import UserError, printable
 from rocm_wheels.base.host import Host
 from rocm_wheels.building.failure import first_error
-from rocm_wheels.building.sharding.requests import PASSES_MEMBER, SETTINGS_MEMBER, ShardRequest
+from rocm_wheels.building.sharding.requests import PASSES_MEMBER, SETTINGS_MEMBER, RecordRequest, ShardRequest
 from rocm_wheels.building.workspace import open_workspace
 from rocm_wheels.compiling.jobs import measure_machine
 from rocm_wheels.compiling.record import read_record
 from rocm_wheels.compiling.remote_cache.compiles import shared_compiles
-from rocm_wheels.compiling.shard_results import collecting_results, pack_results
+from rocm_wheels.compiling.shard_results import collecting_results, pack_results, shard_record
 from rocm_wheels.compiling.tools import with_compilers
 from rocm_wheels.sandbox import layout
 from rocm_wheels.sandbox.bubblewrap import Sandbox
 from rocm_wheels.sandbox.rootfs import open_rootfs
 
-_WORK_GIB = 1
+_WORK_GIB = 2
 
 
 def compile_shard(request: ShardRequest, host: Host, output: Path) -> None:
@@ -66,6 +67,12 @@ def compile_shard(request: ShardRequest, host: Host, output: Path) -> None:
             print(f"note: {request.label} leaves {failed} failed passes to the build step:{excerpt}", file=sys.stderr)
         pack_results(sandbox, workspace.record, fetched, output)
         shutil.rmtree(fetched)
+
+
+def join_records(request: RecordRequest, output: Path) -> None:
+    """Writes the shards' compiles as one compiles.jsonl, for --//config:shard_costs."""
+    calls = (call for archive in request.results for call in shard_record(archive))
+    output.write_text("".join(f"{json.dumps(asdict(call))}\n" for call in calls), encoding="utf-8")
 
 
 def _unpack(archive: Path, sandbox: Sandbox) -> None:

@@ -32,6 +32,7 @@ _INCLUDED = re.compile(rb'(?:include(?:_next)?|embed|incbin)[ \t(\\]*["<]([^">\\
 _QUOTED_SOURCE = re.compile(rf'define[ \t]+\w+[ \t]+["<]([^">\n]+{_SOURCE})[">]'.encode())
 _PATH_OPTION = re.compile(r"^-(I|B|isystem|iquote|idirafter|include|imacros)")
 _NAME_OUTPUTS = ("-o", "-MF", "-MT", "-MQ")
+_UNSTEADY_FOLDER = re.compile(r"gfx|^CMakeFiles$|^\.?tmp")
 _LEFT_OUT = b"#error this file was left out of the shard\n"
 # Only a folder with this many headers may be left out. A smaller one costs little, and a macro may name it.
 _MANY_HEADERS = 1000
@@ -48,6 +49,20 @@ def list_files(work: Path, skipped: Sequence[str] = ()) -> set[str]:
                     names.add(folder + entry.name)
                 elif entry.is_dir() and folder + entry.name not in skipped:
                     ahead.append(f"{folder}{entry.name}/")
+    return names
+
+
+def list_folders(work: Path, skipped: Sequence[str]) -> set[str]:
+    """Returns the folders in `work` that a search for headers may pass, less those in the top folders `skipped`.
+
+    A compile's shortcut depends on which folders exist. If a shard lacked one, the build step would preprocess the file
+    again. Folders whose names may vary with the GPU list or the run are left out all the same.
+    """
+    names = set()
+    for parent, folders, _ in os.walk(work):
+        paths = {name: os.path.relpath(f"{parent}/{name}", work) for name in folders}
+        folders[:] = [name for name, path in paths.items() if path not in skipped and not _UNSTEADY_FOLDER.search(name)]
+        names.update(paths[name] for name in folders)
     return names
 
 

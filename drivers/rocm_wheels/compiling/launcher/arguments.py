@@ -8,6 +8,9 @@ DEVICE_ONLY = "--cuda-device-only"
 
 _SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".c++", ".C", ".S", ".s", ".hip", ".cu")
 _TAKE_A_FILE = ("-o", "-include", "-MF", "-MT", "-MQ")
+DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
+DEPENDENCY_OPTIONS = ("-MF", "-MT", "-MQ")
+_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
 _MAX_RESPONSE_FILE_DEPTH = 16
 
 
@@ -46,17 +49,33 @@ def find_output(arguments: list[str]) -> str:
 
 
 def is_hip(arguments: list[str], source: str) -> bool:
+    return _is_in(arguments, source, "hip", (".hip",))
+
+
+def is_cxx(arguments: list[str], source: str) -> bool:
+    return _is_in(arguments, source, "c++", _CXX_SUFFIXES)
+
+
+def _is_in(arguments: list[str], source: str, wanted: str, suffixes: tuple[str, ...]) -> bool:
     language = ""
     for before, argument in with_previous(arguments):
         if argument == source:
             break
         if before == "-x" or argument.startswith("-x"):
             language = argument.removeprefix("-x")
-    return language == "hip" or (language in ("", "none") and source.endswith(".hip"))
+    return language == wanted or (language in ("", "none") and source.endswith(suffixes))
 
 
 def without_output(arguments: list[str]) -> list[str]:
     return [argument for before, argument in with_previous(arguments) if "-o" not in (before, argument)]
+
+
+def without_dependencies(arguments: list[str]) -> list[str]:
+    return [
+        argument
+        for before, argument in with_previous(arguments)
+        if before not in DEPENDENCY_OPTIONS and not argument.startswith((*DEPENDENCY_SWITCHES, *DEPENDENCY_OPTIONS))
+    ]
 
 
 def object_of(arguments: list[str]) -> str:
@@ -89,4 +108,13 @@ def shared_flags(arguments: list[str], source: str) -> list[str]:
         argument
         for before, argument in with_previous(arguments)
         if before not in own and argument not in (*own, source, "-c", "-MD", "-MMD")
+    ]
+
+
+def header_flags(arguments: list[str], source: str) -> list[str]:
+    """Returns the shared flags without the language, the unit ID and the seed, for precompiling a header."""
+    return [
+        argument
+        for before, argument in with_previous(shared_flags(arguments, source))
+        if before != "-x" and not argument.startswith(("-x", "-cuid=", "-frandom-seed="))
     ]

@@ -8,7 +8,6 @@ file. It is valid while the further files that the compile itself used are uncha
 import contextlib
 import os
 import re
-import sys
 from collections import Counter
 from typing import NamedTuple, TypeVar
 
@@ -16,8 +15,10 @@ from rocm_wheels.compiling.launcher import facts
 from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, find_sources, object_of
 from rocm_wheels.compiling.launcher.entries import Entry, Store, fill, search
 from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_rootfs
+from rocm_wheels.compiling.launcher.found_headers import choose_lead, compile_with_lead
 from rocm_wheels.compiling.launcher.inputs import CHANGED, Inputs, check_untouched, identity_of, inputs_of
-from rocm_wheels.compiling.launcher.key import Command, Scan, command_digest, digest_of, scan
+from rocm_wheels.compiling.launcher.key import Command, Reading, Scan, command_digest, digest_of, scan
+from rocm_wheels.compiling.launcher.leads import Lead
 from rocm_wheels.compiling.launcher.observer import WROTE, Observation, UncacheableError, observe
 from rocm_wheels.compiling.launcher.precompiled import (
     Header,
@@ -26,7 +27,7 @@ from rocm_wheels.compiling.launcher.precompiled import (
     plan_header,
     with_header,
 )
-from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch
+from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch, print_messages
 from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
 
 # Only an object, bitcode or a bundle of them is cached. A precompiled header or a module holds its sources' mtimes.
@@ -44,33 +45,48 @@ class Cache(NamedTuple):
     shortcuts: Store | None
 
 
+class Hit(NamedTuple):
+    result: Entry
+    # The content of the dependency file, or empty.
+    dependencies: bytes
+    # Those of the shortcut that led to the result.
+    facts: Facts
+
+
 class _Keyed(NamedTuple):
     key: str
     own: Scan
+    reading: Reading
+    # What is precompiled: a recipe's headers, or a lead, or neither.
     header: Header | None
+    lead: Lead | None
 
 
 class CachedCompile:
-    def __init__(self, settings: Settings, cache: Cache, command: Command, rule: HeaderRule | None) -> None:
-        self._settings, self._cache, self._command, self._rule = settings, cache, command, rule
+    def __init__(
+        self, settings: Settings, cache: Cache, command: Command, rule: HeaderRule | None, leads: list[Lead]
+    ) -> None:
+        self._settings, self._cache, self._command, self._rule, self._leads = settings, cache, command, rule, leads
         self._output = object_of(command.arguments)
         self._dependency_file = dependency_file(command.arguments)
         self._shortcut_vacancy = ""
 
-    def take_shortcut(self) -> Outcome | None:
-        """Tries to serve the compile from the cache without starting a compiler. Returns None on a miss."""
+    def shortcut_name(self) -> str:
+        return digest_of("shortcut", command_digest(self._settings, self._command), self._leads or self._rule)
+
+    def take_shortcut(self, present: Present) -> Hit | None:
+        """Looks for the compile in the cache without starting a compiler."""
         if not self._cache.shortcuts or self._objection():
             return None
-        stopwatch = Stopwatch()
-        name = digest_of("shortcut", command_digest(self._settings, self._command), self._rule)
-        shortcut, self._shortcut_vacancy = search(self._cache.shortcuts, name, present := Present())
+        shortcut, self._shortcut_vacancy = search(self._cache.shortcuts, self.shortcut_name(), present)
         if not shortcut:
             return None
         present[facts.COMMAND] = shortcut.details["command"]
         result = search(self._cache.results, shortcut.details["key"], present).entry
-        if result and (not shortcut.content or _write(self._dependency_file, shortcut.content)) and self._serve(result):
-            return stopwatch.outcome(0, "hit")
-        return None
+        return Hit(result, shortcut.content, shortcut.facts) if result else None
+
+    def serve(self, hit: Hit) -> bool:
+        return write_hit(hit, self._output, self._dependency_file)
 
     def run(self) -> Outcome:
         stopwatch = Stopwatch()
@@ -83,11 +99,12 @@ class CachedCompile:
             return stopwatch.outcome(status, "uncacheable", str(error))
         self._leave_shortcut(keyed)
         result, vacancy = search(self._cache.results, keyed.key, Present({facts.COMMAND: keyed.own.command}))
-        if result and self._serve(result):
+        if result and self.serve(Hit(result, b"", {})):
             return stopwatch.outcome(0, "hit")
 
-        seen = self._compile(keyed.header)
-        _print(seen.stdout, seen.stderr)
+        precompiled = self._compile_with_headers(keyed)
+        seen = precompiled or observe(self._settings, [self._command.compiler, *self._command.arguments])
+        print_messages(seen.stdout, seen.stderr)
         if seen.outcome.status:
             return stopwatch.outcome(seen.outcome.status, "uncacheable", "it fails")
         try:
@@ -96,7 +113,8 @@ class CachedCompile:
             return stopwatch.outcome(0, "uncacheable", str(error))
         except OSError:
             return stopwatch.outcome(0, "uncacheable", CHANGED)
-        return stopwatch.outcome(0, "miss")
+        users = keyed.lead.users if keyed.lead and precompiled else 0
+        return stopwatch.outcome(0, "miss")._replace(precompiled=bool(precompiled), lead_users=users)
 
     def _objection(self) -> str:
         arguments = self._command.arguments
@@ -116,10 +134,12 @@ class CachedCompile:
         if self._dependency_file:
             with contextlib.suppress(OSError):
                 os.unlink(self._dependency_file)
-        own = scan(self._settings, self._command, source=find_source(self._command.arguments))
+        own, reading = scan(self._settings, self._command, source=find_source(self._command.arguments))
         header = plan_header(self._settings, self._command, self._rule)
         add_dependencies(self._command, header)
-        return _Keyed(digest_of(own.key, header and header.scan.key), own, header)
+        lead = choose_lead(self._leads, reading, self._command, self._settings)
+        key = digest_of(own.key, lead.directives if lead else header and header.scan.key)
+        return _Keyed(key, own, reading, header, lead)
 
     def _leave_shortcut(self, keyed: _Keyed) -> None:
         scans = _scans(keyed)
@@ -134,12 +154,16 @@ class CachedCompile:
         details = {"key": keyed.key, "command": keyed.own.command}
         fill(self._cache.shortcuts, self._shortcut_vacancy, Entry(self._lasting(known), details, dependencies))
 
-    def _compile(self, header: Header | None) -> Observation:
-        argv = [self._command.compiler, *self._command.arguments]
-        if header and not (seen := observe(self._settings, with_header(self._settings, header, argv))).outcome.status:
-            add_dependencies(self._command, header)
-            return seen._replace(stderr=b"")
-        return observe(self._settings, argv)
+    def _compile_with_headers(self, keyed: _Keyed) -> Observation | None:
+        if keyed.lead:
+            return compile_with_lead(self._settings, self._command, keyed.lead, keyed.reading)
+        if not keyed.header:
+            return None
+        argv = with_header(self._settings, keyed.header, [self._command.compiler, *self._command.arguments])
+        if (seen := observe(self._settings, argv)).outcome.status:
+            return None
+        add_dependencies(self._command, keyed.header)
+        return seen._replace(stderr=b"")
 
     def _result(self, keyed: _Keyed, seen: Observation, since: float) -> Entry:
         if os.path.realpath(self._output) not in map(os.path.realpath, seen.names(WROTE)):
@@ -153,7 +177,7 @@ class CachedCompile:
             raise UncacheableError("it writes no object")
         self._check_key(keyed, since)
         # A precompiled header saves openings, so their count cannot tell which headers the assembler read.
-        is_unclear = keyed.header and any(each.assembler_reads_files for each in _scans(keyed))
+        is_unclear = (keyed.header or keyed.lead) and any(each.assembler_reads_files for each in _scans(keyed))
         further = _further_facts(used, [] if is_unclear else [each.inputs for each in _scans(keyed)])
         # The assembler finds its files through -I, which the key may leave out. So if the compile read a further file
         # other than the toolchain's bitcode, the result is valid only for this exact command.
@@ -180,11 +204,13 @@ class CachedCompile:
         folder = self._settings["header_folder"]
         return {name: value for name, value in named.items() if not f"{name[1:]}/".startswith(f"{folder}/")}
 
-    def _serve(self, result: Entry) -> bool:
-        if not _write(self._output, result.content):
-            return False
-        _print(os.fsencode(result.details["stdout"]), os.fsencode(result.details["stderr"]))
-        return True
+
+def write_hit(hit: Hit, output: str, dependencies: str) -> bool:
+    """Returns False if a file cannot be written."""
+    if (hit.dependencies and not _write(dependencies, hit.dependencies)) or not _write(output, hit.result.content):
+        return False
+    print_messages(os.fsencode(hit.result.details["stdout"]), os.fsencode(hit.result.details["stderr"]))
+    return True
 
 
 def _scans(keyed: _Keyed) -> list[Scan]:
@@ -225,9 +251,3 @@ def _write(path: str, content: bytes) -> bool:
             os.unlink(partial)
         return False
     return True
-
-
-def _print(stdout: bytes, stderr: bytes) -> None:
-    for stream, text in ((sys.stdout, stdout), (sys.stderr, stderr)):
-        stream.buffer.write(text)
-        stream.buffer.flush()

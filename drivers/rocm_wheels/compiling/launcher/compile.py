@@ -1,15 +1,21 @@
 """Compiles one file: as a whole, or as a host pass and a pass for each GPU target, each cached alone."""
 
+import itertools
 import os
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from rocm_wheels.compiling.launcher.arguments import find_output, find_source, is_hip, object_of
-from rocm_wheels.compiling.launcher.cached import Cache, CachedCompile
+from rocm_wheels.compiling.launcher.arguments import find_output, find_source, is_cxx, is_hip, object_of
+from rocm_wheels.compiling.launcher.cached import Cache, CachedCompile, Hit
 from rocm_wheels.compiling.launcher.digests import save_digests
+from rocm_wheels.compiling.launcher.facts import Present
+from rocm_wheels.compiling.launcher.found_headers import compile_if_led
 from rocm_wheels.compiling.launcher.header_rules import choose_rule
 from rocm_wheels.compiling.launcher.join import join_passes
+from rocm_wheels.compiling.launcher.joined import JoinedCompile
 from rocm_wheels.compiling.launcher.key import Command
+from rocm_wheels.compiling.launcher.leads import Lead, shared_leads
 from rocm_wheels.compiling.launcher.precompiled import compile_uncached
 from rocm_wheels.compiling.launcher.process import (
     SCRATCH,
@@ -17,13 +23,14 @@ from rocm_wheels.compiling.launcher.process import (
     Stopwatch,
     job_slot,
     new_scratch_folder,
+    print_messages,
     record,
     remove_scratch_folder,
     turn_at,
 )
 from rocm_wheels.compiling.launcher.settings import SHORTCUTS, HeaderRule, Settings, is_gcc
 from rocm_wheels.compiling.launcher.split import Split, Unsplit, split_compile
-from rocm_wheels.compiling.launcher.stores import Ccache, Sccache
+from rocm_wheels.compiling.launcher.stores import Ccache, store_of
 from rocm_wheels.compiling.launcher.unit_id import place_of, with_unit_id
 
 
@@ -40,6 +47,8 @@ class Pass(NamedTuple):
     target: str = ""
     # Why a HIP file is compiled as a whole.
     unsplit: str = ""
+    # What could be precompiled. The pass carries this, since a shard lacks the source's neighbours.
+    leads: Sequence[Lead] = ()
 
 
 def plan_passes(settings: Settings, tool: str, arguments: list[str]) -> list[Pass]:
@@ -59,7 +68,7 @@ def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
     try:
         if status := _run_side_by_side(settings, passes):
             return status
-        outcome = join_passes(settings, split, object_of(arguments))
+        outcome = _join(settings, arguments, split, passes, _hits_for_outputs(settings, passes))
     finally:
         remove_scratch_folder(folder)
     if outcome is None:
@@ -69,47 +78,130 @@ def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
     return outcome.status
 
 
+def serve_file(settings: Settings, tool: str, arguments: list[str], present: Present) -> bool:
+    """Does what `compile_file` would, if every pass has a shortcut to a hit."""
+    stopwatch, folder = Stopwatch(), new_scratch_folder()
+    passes, split = _plan(settings, tool, arguments, folder)
+    if settings["caches"][passes[0].kind] != "ccache" or not _is_file_or_absent(object_of(arguments)):
+        return False
+    if not split or not _joined(settings, arguments, split, passes).serve(present):
+        if not (hits := _hits(settings, passes, present)):
+            return False
+        try:
+            if split:
+                os.makedirs(folder)
+            if not all(_cached(settings, one).serve(hit) for one, hit in zip(passes, hits, strict=True)):
+                return False
+            if split and (not (joined := _join(settings, arguments, split, passes, hits)) or joined.status):
+                return False
+        finally:
+            remove_scratch_folder(folder)
+    whole = stopwatch.outcome(0, "hit")
+    share, source = whole._replace(cpu_seconds=whole.cpu_seconds / len(passes)), os.path.abspath(find_source(arguments))
+    for one in passes:
+        record(settings, one.kind, source, share, target=one.target, unsplit=one.unsplit)
+    return True
+
+
+def _hits(settings: Settings, passes: list[Pass], present: Present) -> list[Hit]:
+    """Returns none unless every pass has one."""
+    hits = list(itertools.takewhile(bool, (_cached(settings, one).take_shortcut(present) for one in passes)))
+    return [hit for hit in hits if hit] if len(hits) == len(passes) else []
+
+
+def _hits_for_outputs(settings: Settings, passes: list[Pass]) -> list[Hit]:
+    """Returns the entries of passes that have just run. If a file has changed since, the cache may give others."""
+    hits = _hits(settings, passes, Present()) if settings["caches"]["hip"] == "ccache" else []
+    for one, hit in zip(passes, hits, strict=False):
+        with open(find_output(one.arguments), "rb") as file:
+            if file.read() != hit.result.content:
+                return []
+    return hits
+
+
+def _join(
+    settings: Settings, arguments: list[str], split: Split, passes: list[Pass], hits: list[Hit]
+) -> Outcome | None:
+    outcome = join_passes(settings, split, output := object_of(arguments))
+    if hits and outcome and not outcome.status and os.path.isfile(output):
+        _joined(settings, arguments, split, passes).keep(hits, Present())
+    return outcome
+
+
+def _joined(settings: Settings, arguments: list[str], split: Split, passes: list[Pass]) -> JoinedCompile:
+    return JoinedCompile(settings, arguments, split, [_cached(settings, one) for one in passes])
+
+
+def _is_file_or_absent(path: str) -> bool:
+    return os.path.isfile(path) or not os.path.lexists(path)
+
+
 def run_pass(settings: Settings, one: Pass) -> int:
     """Do not call this from several threads: the lock that `turn_at` takes belongs to the whole process."""
-    command = Command(settings["compilers"][one.tool], one.arguments, one.kind == "hip", one.object)
     source = find_source(one.arguments)
-    may_precompile = not one.unsplit and not is_gcc(settings, command.compiler)
-    rule = choose_rule(settings["header_rules"], one.object, source) if may_precompile else None
     # A build for another GPU list or Python may be running the same pass. Wait for it, and get a cache hit.
     with turn_at(settings, f"{place_of(settings, source, one.object)} {one.target}"):
-        outcome = _compile(settings, settings["caches"][one.kind], command, rule)
+        outcome = _compile(settings, one)
     save_digests()
     record(settings, one.kind, os.path.abspath(source), outcome, target=one.target, unsplit=one.unsplit)
     return outcome.status
 
 
-def _compile(settings: Settings, program: str, command: Command, rule: HeaderRule | None) -> Outcome:
-    if program == "off":
+def _compile(settings: Settings, one: Pass) -> Outcome:
+    if settings["caches"][one.kind] == "off":
         with job_slot(settings):
-            stopwatch = Stopwatch()
-            return stopwatch.outcome(compile_uncached(settings, command, rule))
-    if program == "ccache":
-        cache = Cache(Ccache(settings), Ccache(settings, SHORTCUTS))
-    else:
-        cache = Cache(Sccache(settings), None)
-    cached = CachedCompile(settings, cache, command, rule)
-    if hit := cached.take_shortcut():
-        return hit
+            return _compile_without_cache(settings, one)
+    stopwatch, cached = Stopwatch(), _cached(settings, one)
+    if (hit := cached.take_shortcut(Present())) and cached.serve(hit):
+        return stopwatch.outcome(0, "hit")
     with job_slot(settings):
         return cached.run()
 
 
+def _compile_without_cache(settings: Settings, one: Pass) -> Outcome:
+    stopwatch, command = Stopwatch(), _command(settings, one)
+    if one.leads and (seen := compile_if_led(settings, command, _leads(one))):
+        print_messages(seen.stdout, seen.stderr)
+        return stopwatch.outcome(seen.outcome.status)._replace(precompiled=True)
+    return stopwatch.outcome(compile_uncached(settings, command, _rule(settings, one)))
+
+
+def _cached(settings: Settings, one: Pass) -> CachedCompile:
+    results = store_of(settings, one.kind)
+    cache = Cache(results, Ccache(settings, SHORTCUTS) if isinstance(results, Ccache) else None)
+    return CachedCompile(settings, cache, _command(settings, one), _rule(settings, one), _leads(one))
+
+
+def _command(settings: Settings, one: Pass) -> Command:
+    return Command(settings["compilers"][one.tool], one.arguments, one.kind == "hip", one.object)
+
+
+def _rule(settings: Settings, one: Pass) -> HeaderRule | None:
+    if not settings["header_rules"] or one.unsplit or is_gcc(settings, settings["compilers"][one.tool]):
+        return None
+    return choose_rule(settings["header_rules"], one.object, find_source(one.arguments))
+
+
+def _leads(one: Pass) -> list[Lead]:
+    """A recorded pass has them as plain lists."""
+    return [Lead(*lead) for lead in one.leads]
+
+
 def _plan(settings: Settings, tool: str, arguments: list[str], folder: str) -> tuple[list[Pass], Split | None]:
-    compiler, output = settings["compilers"][tool], find_output(arguments)
-    if is_gcc(settings, compiler) or not is_hip(arguments, find_source(arguments)):
-        return [Pass(tool, arguments, "host", output)], None
+    compiler, output, source = settings["compilers"][tool], find_output(arguments), find_source(arguments)
+    hip = not is_gcc(settings, compiler) and is_hip(arguments, source)
+    # C's headers are too small to gain.
+    may_find = settings["finds_headers"] and not settings["header_rules"] and (hip or is_cxx(arguments, source))
+    leads = shared_leads(source, arguments, settings["started"]) if may_find and "-c" in arguments else []
+    if not hip:
+        return [Pass(tool, arguments, "host", output, leads=[lead for lead in leads if lead.directives])], None
     arguments = with_unit_id(settings, arguments)
     turned_off = Unsplit("--//config:split_compiles is off")
     split = split_compile(compiler, arguments, folder) if settings["split"] else turned_off
     if isinstance(split, Unsplit):
         return [Pass(tool, arguments, "hip", output, unsplit=split.reason)], None
-    devices = [Pass(tool, device, "hip", output, target) for target, device in split.devices.items()]
-    return [*devices, Pass(tool, split.host, "hip", output)], split
+    devices = [Pass(tool, device, "hip", output, target, leads=leads) for target, device in split.devices.items()]
+    return [*devices, Pass(tool, split.host, "hip", output, leads=leads)], split
 
 
 def _run_side_by_side(settings: Settings, passes: list[Pass]) -> int:

@@ -12,7 +12,7 @@ from rocm_wheels.compiling.launcher.process import SCRATCH
 
 _FILE = f"{SCRATCH}/digests"
 # A digest is kept only for a file this old. A newer one could change again and still have the same ctime.
-_SETTLED_NS = 2 * 10**9
+SETTLED_NS = 2 * 10**9
 # Hashing fewer files than this again is quicker than writing the table.
 _WORTH_SAVING = 50
 
@@ -32,7 +32,7 @@ def file_digest(path: str) -> str | None:
     version = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
     if (known := _table().get(path)) and known[:4] == version:
         return known[4]
-    is_settled = time.time_ns() - status.st_ctime_ns > _SETTLED_NS
+    is_settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
     with open(path, "rb", buffering=0) as file:
         value = digest(file.readall())
     if is_settled and status.st_size:

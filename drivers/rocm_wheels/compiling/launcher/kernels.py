@@ -11,7 +11,7 @@ from rocm_wheels.compiling.launcher.facts import Present
 from rocm_wheels.compiling.launcher.key import digest_of
 from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch, job_slot, record, run
 from rocm_wheels.compiling.launcher.settings import IN_KERNEL, Settings
-from rocm_wheels.compiling.launcher.stores import Ccache, Sccache
+from rocm_wheels.compiling.launcher.stores import store_of
 
 _READ_BY_TRITON = ("AMDGCN_", "DISABLE_", "LLVM_", "MLIR_", "TRITON_", "USE_IR_")
 
@@ -22,8 +22,7 @@ def compile_kernel(settings: Settings, inputs: str, linker: str, argv: list[str]
     variables = {name: value for name, value in os.environ.items() if name.startswith(_READ_BY_TRITON)}
     sdk = [settings["host_fingerprint"], settings["device_fingerprint"]] if linker == "sdk" else []
     key = digest_of("kernel", inputs, sdk, argv, variables, os.getcwd())
-    program = settings["caches"]["hip"]
-    store = Ccache(settings) if program == "ccache" else Sccache(settings) if program == "sccache" else None
+    store = None if settings["caches"]["hip"] == "off" else store_of(settings, "hip")
     outcome = _serve_or_compile(settings, store, key, argv, stem)
     target = argv[argv.index("--target") + 1] if "--target" in argv[:-1] else ""
     record(settings, "hip", os.path.basename(stem), outcome, target=target)

@@ -49,6 +49,16 @@ class Scan(NamedTuple):
     assembler_reads_files: bool
 
 
+class Reading(NamedTuple):
+    """What the preprocessor made of a source."""
+
+    output: bytes
+    # Of its tokens and their lines.
+    digest: str
+    # Whether those and the flags alone determine the object.
+    is_plain: bool
+
+
 def digest_of(*parts: object) -> str:
     return digest(json.dumps(parts, sort_keys=True).encode())
 
@@ -58,12 +68,16 @@ def command_digest(settings: Settings, command: Command) -> str:
     return digest_of(_toolchain(settings, command), without_output(command.arguments), command.object, _folder())
 
 
-def scan(settings: Settings, command: Command, *, source: str) -> Scan:
+def preprocessing_flags(settings: Settings, compiler: str) -> list[str]:
+    # GCC then looks for precompiled headers as a compile does, and clang accepts the flags that only a compile uses.
+    return ["-E", "-dD", "-fpch-preprocess" if is_gcc(settings, compiler) else "-Wno-unused-command-line-argument"]
+
+
+def scan(settings: Settings, command: Command, *, source: str) -> tuple[Scan, Reading]:
     """Preprocesses the source and returns its key and inputs. It also writes the compile's dependency file."""
     arguments = command.arguments
-    # GCC then looks for precompiled headers as a compile does, and clang accepts the flags that only a compile uses.
-    as_compiling = "-fpch-preprocess" if is_gcc(settings, command.compiler) else "-Wno-unused-command-line-argument"
-    preprocess = [*without_output(arguments), *dependency_flags(arguments), "-E", "-dD", as_compiling]
+    preprocess = [*without_output(arguments), *dependency_flags(arguments)]
+    preprocess += preprocessing_flags(settings, command.compiler)
     seen = observe(settings, [command.compiler, *preprocess])
     if seen.outcome.status:
         raise UncacheableError("preprocessing fails")
@@ -82,7 +96,7 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
     texts = [os.fsencode(" ".join(arguments)), *map(_read, contents)]
     flags = keyed_flags(arguments, source)
     parts: list[object] = [_toolchain(settings, command), text.digest, digest(seen.stderr), keyed_variables]
-    if (
+    is_strict = (
         flags is None
         or source.endswith((".s", ".S"))
         or any("assembler" in flag for flag in flags)
@@ -90,14 +104,16 @@ def scan(settings: Settings, command: Command, *, source: str) -> Scan:
         or _pops_any(text.macros_of_pragmas, texts)
         # A project's file that was read but is no header, such as a config file, may hold further flags.
         or not all(is_in_rootfs(path) or _HEADER.search(path) for path in unshown)
-    ):
+    )
+    if is_strict:
         parts += [whole_command, contents, _searched(inputs.facts)]
     elif has_debug_information(arguments) or text.uses_columns:
         parts += [flags, _folder(), contents]
     else:
         parts += [flags, unshown]
     inputs.facts.update(_twins(contents, present))
-    return Scan(digest_of(*parts), inputs, whole_command, _reads_clock(texts), text.assembler_reads_files)
+    scanned = Scan(digest_of(*parts), inputs, whole_command, _reads_clock(texts), text.assembler_reads_files)
+    return scanned, Reading(seen.stdout, text.digest, not is_strict)
 
 
 def _toolchain(settings: Settings, command: Command) -> list[str]:

@@ -6,12 +6,10 @@ the project's files. A compile that has one is still cached, but under a stricte
 
 import re
 
-from rocm_wheels.compiling.launcher.arguments import with_previous
+from rocm_wheels.compiling.launcher.arguments import DEPENDENCY_OPTIONS, DEPENDENCY_SWITCHES, with_previous
 from rocm_wheels.compiling.launcher.facts import is_in_rootfs
 
 _SHOWN_BY_PREPROCESSING = ("-D", "-U", "-I", "-isystem", "-iquote", "-idirafter")
-_DEPENDENCY_OPTIONS = ("-MF", "-MT", "-MQ")
-_DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
 _TAKE_A_PLAIN_VALUE = ("-x", "-mllvm", "-include", "-imacros", "-target", "--param")
 _FEATURES = """
     PIC pic PIE pie aligned-new aligned-allocation asm asynchronous-unwind-tables bracket-depth builtin cf-protection
@@ -47,14 +45,14 @@ _PLAIN_VARIABLES = {"HOME", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAG
 def keyed_flags(arguments: list[str], source: str) -> list[str] | None:
     """Returns the arguments that must be in the key beside the preprocessed text, or None if one is not plain."""
     kept = []
-    may_be_joined = (*_SHOWN_BY_PREPROCESSING, *_DEPENDENCY_OPTIONS)
+    may_be_joined = (*_SHOWN_BY_PREPROCESSING, *DEPENDENCY_OPTIONS)
     skipped = ("-o", *may_be_joined)
     for before, argument in with_previous(arguments):
         if before in _TAKE_A_PLAIN_VALUE:
             kept.append(argument)
         elif before.startswith("-X") and argument.startswith(_SHOWN_BY_PREPROCESSING):
             kept.append("")
-        elif before in skipped or argument in ("-o", *_DEPENDENCY_SWITCHES) or argument.startswith(may_be_joined):
+        elif before in skipped or argument in ("-o", *DEPENDENCY_SWITCHES) or argument.startswith(may_be_joined):
             continue
         elif argument in (source, *_TAKE_A_PLAIN_VALUE) or _is_plain(argument):
             kept.append(argument)

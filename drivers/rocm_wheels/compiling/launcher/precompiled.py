@@ -14,7 +14,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, shared_flags
+from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, header_flags
 from rocm_wheels.compiling.launcher.facts import Present, is_in_rootfs
 from rocm_wheels.compiling.launcher.inputs import Inputs
 from rocm_wheels.compiling.launcher.key import Command, Scan, digest_of, scan
@@ -24,6 +24,8 @@ from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
 
 # clang's driver has no mode for a HIP header, so these ask its front end for one.
 _HIP_HEADER = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit-pch", "-x", "hip")
+# Without this, each user of a header would instantiate the templates that the header itself needs.
+INSTANTIATE = "-fpch-instantiate-templates"
 
 
 class Header(NamedTuple):
@@ -36,9 +38,8 @@ def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -
     """Returns the rule's headers as this single pass would see them now, or None if they cannot be preprocessed."""
     if not rule:
         return None
-    dropped = ["-x", "hip", "c++", *(f"-D{macro}" for macro in rule["harmless_macros"])]
-    flags = shared_flags(command.arguments, find_source(command.arguments))
-    flags = [flag for flag in flags if flag not in dropped and not flag.startswith("-cuid=")]
+    dropped = [f"-D{macro}" for macro in rule["harmless_macros"]]
+    flags = [flag for flag in header_flags(command.arguments, find_source(command.arguments)) if flag not in dropped]
     name = digest_of(command.compiler, rule["includes"], flags, command.hip, os.getcwd())[:16]
     # This name enters the key, so it must not depend on flags that the key leaves out.
     path = f"{settings['header_folder']}/{digest_of(rule['includes'])[:16]}.hpp"
@@ -52,14 +53,16 @@ def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -
         if not (found := _recall(remembered := f"{SCRATCH}/{name}.scan")):
             arguments = [*flags, "-x", "hip" if command.hip else "c++", path]
             try:
-                found = scan(settings, command._replace(arguments=arguments, object=""), source=path)
+                found, _ = scan(settings, command._replace(arguments=arguments, object=""), source=path)
             except UncacheableError:
                 return None
             _write(remembered, json.dumps(found))
     precompiled = f"{settings['header_folder']}/{name}.pch"
-    language = _HIP_HEADER if command.hip else ("-x", "c++-header")
-    precompile = [command.compiler, *flags, *language, path, "-fpch-instantiate-templates", "-o", precompiled]
-    return Header(precompiled, precompile, found)
+    return Header(precompiled, [*precompile_command(command, flags, path, precompiled), INSTANTIATE], found)
+
+
+def precompile_command(command: Command, flags: list[str], header: str, output: str) -> list[str]:
+    return [command.compiler, *flags, *(_HIP_HEADER if command.hip else ("-x", "c++-header")), header, "-o", output]
 
 
 def with_header(settings: Settings, header: Header, argv: list[str]) -> list[str]:

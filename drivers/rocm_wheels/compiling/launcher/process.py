@@ -7,18 +7,19 @@ import json
 import os
 import resource
 import signal
+import sys
 import time
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from rocm_wheels.compiling.launcher.settings import Settings
+from rocm_wheels.compiling.launcher.settings import COPY_WATCHER, Settings
 
 # Each of a build's commands has a /tmp of its own.
 SCRATCH = "/tmp/launcher"
 
 _SLOT_POLL_SECONDS = 0.005
 # Identifies this compiler call. The passes of one file run in forked children, so they all record the same ID.
-_CALL = f"{os.getpid()}-{time.time_ns()}"
+_call = {"call": f"{os.getpid()}-{time.time_ns()}"}
 
 
 class Outcome(NamedTuple):
@@ -30,6 +31,10 @@ class Outcome(NamedTuple):
     result: str = "uncacheable"
     # Why the cache did not take it.
     uncached: str = ""
+    # Whether it was compiled with a precompiled header.
+    precompiled: bool = False
+    # If the launcher found that header, how many sources share it at least.
+    lead_users: int = 0
 
 
 class Stopwatch:
@@ -42,6 +47,16 @@ class Stopwatch:
     def outcome(self, status: int, result: str = "uncacheable", uncached: str = "") -> Outcome:
         peak_kib = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
         return Outcome(status, self.started, _cpu_seconds() - self._cpu_seconds, peak_kib, result, uncached)
+
+
+def begin_call() -> None:
+    _call["call"] = f"{os.getpid()}-{time.time_ns()}"
+
+
+def drop_copy_watcher() -> None:
+    """Takes the placeholders' watcher out of LD_PRELOAD, so that a compile has the same key with and without them."""
+    if preload := os.environ.pop("LD_PRELOAD", "").replace(COPY_WATCHER, "").strip():
+        os.environ["LD_PRELOAD"] = preload
 
 
 def new_scratch_folder() -> str:
@@ -135,7 +150,13 @@ def run(
     return Outcome(status, started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 
 
+def print_messages(stdout: bytes, stderr: bytes) -> None:
+    for stream, text in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        stream.buffer.write(text)
+        stream.buffer.flush()
+
+
 def record(settings: Settings, kind: str, source: str, outcome: Outcome, **details: str) -> None:
-    entry = {"kind": kind, "source": source, **outcome._asdict(), "finished": time.time(), "call": _CALL, **details}
+    entry = {"kind": kind, "source": source, **outcome._asdict(), "finished": time.time(), **_call, **details}
     with open(settings["record"], "a", encoding="utf-8") as file:
         file.write(json.dumps(entry) + "\n")

@@ -11,7 +11,7 @@ KERNEL, IN_KERNEL = "--kernel", "ROCM_WHEELS_IN_KERNEL"
 SCCACHE = "/usr/bin/sccache"
 # Preloaded into a build that has placeholders; see building/placeholders/copies.py.
 COPY_WATCHER = "/build/copy-watcher.so"
-# The ccache namespace for shortcuts (see cached.py), which keeps them apart from compile results.
+# The ccache namespace for shortcuts (see cached.py) and joined objects, which keeps them apart from compile results.
 SHORTCUTS = "shortcuts"
 
 
@@ -50,8 +50,14 @@ class Settings(TypedDict):
     record: str
     # The folder in which compiles are noted in place of being run, or empty; see recording.py.
     recording: str
+    # A recipe's headers to precompile. Without any, `finds_headers` says whether the launcher looks for some itself.
     header_rules: list[HeaderRule]
+    finds_headers: bool
+    # A file that is newer than this time was written by the build.
+    started: float
     header_folder: str
+    # The folder in which the build's Python packages, such as torch, are installed.
+    venv: str
 
 
 def is_gcc(settings: Settings, compiler: str) -> bool:

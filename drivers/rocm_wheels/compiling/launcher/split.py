@@ -17,13 +17,12 @@ from rocm_wheels.compiling.launcher.arguments import (
     find_sources,
     shared_flags,
     with_previous,
+    without_dependencies,
 )
 from rocm_wheels.compiling.launcher.driver_jobs import QUIET, Verdict, compare_jobs
 from rocm_wheels.compiling.launcher.process import SCRATCH
 
 _NAME_TARGETS = ("--offload-arch=", "--cuda-gpu-arch=", "--amdgpu-target=")
-_DEPENDENCY_SWITCHES = ("-MD", "-MMD", "-MP")
-_DEPENDENCY_OPTIONS = ("-MF", "-MT", "-MQ")
 # Flags that rule out a split. Comparing jobs would miss some of them, and give an obscure reason for the others.
 _NEVER_SPLIT = (
     "-MJ",
@@ -70,7 +69,8 @@ def split_compile(compiler: str, arguments: list[str], folder: str) -> Split | U
     host = [*_for_target(untargeted, ""), *dependency_flags(arguments), HOST_ONLY, QUIET, "-o", f"{folder}/host.o"]
     devices = {
         target: [
-            *_without_dependencies(_for_target(untargeted, target)),
+            # clang writes a dependency file in the host's pass alone.
+            *without_dependencies(_for_target(untargeted, target)),
             *(DEVICE_ONLY, f"--offload-arch={target}", "--no-gpu-bundle-output", "--no-offload-compress", QUIET),
             *("-o", f"{folder}/{target}.o"),
         ]
@@ -93,15 +93,6 @@ def _for_target(arguments: list[str], target: str) -> list[str]:
         argument
         for before, argument in with_previous(arguments)
         if not any(word.startswith("-Xarch_gfx") and word.partition(":")[0] != own for word in (before, argument))
-    ]
-
-
-def _without_dependencies(arguments: list[str]) -> list[str]:
-    """clang writes a dependency file in the host's pass alone."""
-    return [
-        argument
-        for before, argument in with_previous(arguments)
-        if before not in _DEPENDENCY_OPTIONS and not argument.startswith((*_DEPENDENCY_SWITCHES, *_DEPENDENCY_OPTIONS))
     ]
 
 

@@ -52,16 +52,15 @@ class _ProgramStore:
 
 
 class Ccache(_ProgramStore):
-    def __init__(self, settings: Settings, namespace: str = "") -> None:
+    def __init__(self, settings: Settings, namespace: str = "", *, is_shared: bool = True) -> None:
         super().__init__(settings)
-        self._namespace = namespace
+        self._namespace, self._is_shared = namespace, is_shared
 
     def _run(self, name: str, output: str, entry: str) -> bool:
         folder = self._settings["stand_in"]
         environment = {
             **self._settings["ccache_environment"],
-            **{variable: os.environ[variable] for variable in _CCACHE_VARIABLES if variable in os.environ},
-            **ccache_sharing(),
+            **(remote_settings() if self._is_shared else {}),
             "CCACHE_COMPILERCHECK": f"string:{name}",
             "CCACHE_NAMESPACE": self._namespace,
             "CCACHE_NODIRECT": "1",
@@ -82,6 +81,16 @@ class Sccache(_ProgramStore):
         command = [SCCACHE, f"{folder}/gcc", "-c", f"{folder}/entry.c", "-o", output]
         # sccache's key includes the current folder, so always run it from the same one.
         return _succeeds(["/usr/bin/env", "-C", "/", *command], environment)
+
+
+def remote_settings() -> dict[str, str]:
+    """Returns the variables that tell ccache of other machines' storage."""
+    return {name: os.environ[name] for name in _CCACHE_VARIABLES if name in os.environ} | ccache_sharing()
+
+
+def store_of(settings: Settings, kind: str) -> Ccache | Sccache:
+    """Returns where the results of "hip" or "host" compiles are kept. Their cache must not be off."""
+    return Ccache(settings) if settings["caches"][kind] == "ccache" else Sccache(settings)
 
 
 def _succeeds(argv: list[str], environment: dict[str, str]) -> bool:
