@@ -1,6 +1,6 @@
 """Times our builds against upstream's own commands with ccache. docs/reference/benchmarks.md has the method.
 
-usage: tools/test benchmark speed [--plot FILE] [CASE...]
+usage: tools/test benchmark speed [--plot FILE] [--before COMMIT] [--torch-flag=FLAG]... [CASE...]
 """
 
 import argparse
@@ -8,15 +8,19 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.builds.cold import LLAMA, measure_cold
+from benchmarks.builds.cold import measure_scatter
 from benchmarks.builds.measure import keep_daemons_in_reach
 from benchmarks.builds.results import Results, Row, as_plot, as_table
-from benchmarks.builds.sample import measure_sample
+from benchmarks.builds.sampled import measure_llama_sample, measure_torch_sample
+from benchmarks.builds.serial import measure_serial_path
 from benchmarks.builds.torch import measure_warm
 from benchmarks.builds.workers import measure_workers
 from rocm_wheels.base.errors import report_failures
 from rocm_wheels.base.files import remove_tree
 from rocm_wheels.base.host import Host
+
+# The last commit at which every compiler call started an interpreter.
+_BEFORE = "e78704e"
 
 
 def main() -> int:
@@ -25,14 +29,18 @@ def main() -> int:
     os.environ["ROCM_WHEELS_CACHE"] = str(host.cache)
     cases: dict[str, Callable[[Path], Iterator[Row]]] = {
         "workers": measure_workers,
-        "sample": measure_sample,
-        "llama": lambda folder: measure_cold(folder, arguments.project),
-        "torch": lambda folder: measure_warm(folder, host),
+        "sample": lambda folder: measure_torch_sample(folder, host),
+        "llama": lambda folder: measure_llama_sample(folder, host),
+        "torch": lambda folder: measure_warm(folder, host, arguments.torch_flag, edits_hip=arguments.hip_edit),
+        "scatter": lambda folder: measure_scatter(folder, host),
+        "serial": lambda folder: measure_serial_path(folder, host, arguments.torch_flag, arguments.before),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", choices=[*cases, "none"], help="by default, all")
     parser.add_argument("--plot", type=Path, help="an SVG file to write")
-    parser.add_argument("--project", default=LLAMA, help="//PACKAGE:NAME in place of llama; its rows are not kept")
+    parser.add_argument("--before", default=_BEFORE, help="the commit that the case `serial` compares with")
+    parser.add_argument("--torch-flag", action="append", default=[], help="a Bazel flag for the whole builds of torch")
+    parser.add_argument("--hip-edit", action=argparse.BooleanOptionalAction, default=True, help="a row of `torch`")
     arguments = parser.parse_args()
 
     keep_daemons_in_reach()
@@ -44,8 +52,7 @@ def main() -> int:
         folder.mkdir()
         for row in cases[name](folder):
             print(as_table([row]), flush=True)
-            if name != "llama" or arguments.project == LLAMA:
-                results.add(row)
+            results.add(row)
         remove_tree(folder)
     if rows := results.rows():
         print(f"\nEvery row so far; times are ours / the baseline's.\n\n{as_table(rows)}")

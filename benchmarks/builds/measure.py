@@ -13,6 +13,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rocm_wheels.compiling.launcher.settings import REPLAY
+
 _PR_SET_CHILD_SUBREAPER = 36
 _SAMPLE_SECONDS = 1.0
 
@@ -22,6 +24,14 @@ class Cost:
     seconds: float
     cpu_seconds: float
     peak_bytes: int
+
+    def times(self, factor: float) -> "Cost":
+        return Cost(self.seconds * factor, self.cpu_seconds * factor, self.peak_bytes)
+
+    def plus(self, other: "Cost") -> "Cost":
+        """Of this work and then the other."""
+        peak = max(self.peak_bytes, other.peak_bytes)
+        return Cost(self.seconds + other.seconds, self.cpu_seconds + other.cpu_seconds, peak)
 
 
 def median(costs: Sequence[Cost]) -> Cost:
@@ -47,11 +57,14 @@ def measure(work: Callable[[], object], *, with_servers: bool) -> Cost:
     """`with_servers` says whether the processes that already run belong to the work."""
     idle = () if with_servers else _cpu_by_process(()).keys() - {os.getpid(), os.getppid()}
     peak, done = 0, threading.Event()
+    servers: dict[int, float] = {}
 
     def watch() -> None:
         nonlocal peak
         while not done.wait(_SAMPLE_SECONDS):
-            peak = max(peak, sum(map(_memory, _cpu_by_process(idle).keys() - {os.getpid(), os.getppid()})))
+            running = _cpu_by_process(idle)
+            peak = max(peak, sum(map(_memory, running.keys() - {os.getpid(), os.getppid()})))
+            servers.update((pid, seconds) for pid, seconds in running.items() if _is_launchers_server(pid))
 
     def cpu_seconds() -> float:
         # A sandbox's last process ends just after its command. A scan that meets its reaping loses its time.
@@ -65,7 +78,7 @@ def measure(work: Callable[[], object], *, with_servers: bool) -> Cost:
     finally:
         done.set()
         watcher.join()
-    print(cost := Cost(seconds, cpu_seconds() - cpu_before, peak), file=sys.stderr)
+    print(cost := Cost(seconds, cpu_seconds() - cpu_before + sum(servers.values()), peak), file=sys.stderr)
     return cost
 
 
@@ -80,6 +93,14 @@ def _cpu_by_process(left_out: Collection[int]) -> dict[int, float]:
     for pid in family:
         family += (child for child in children[pid] if child not in left_out)
     return {pid: ticks[pid] / os.sysconf("SC_CLK_TCK") for pid in family}
+
+
+def _is_launchers_server(pid: int) -> bool:
+    """Such a process is killed with its sandbox, and no parent gets its CPU time. Its last reading has to do."""
+    if "launcher.json" not in (command := _read(pid, "cmdline")) or REPLAY in command:
+        return False
+    parent = _read(pid, "stat").rpartition(")")[2].split()[1:2]
+    return bool(parent) and "--unshare-all" in _read(int(parent[0]), "cmdline") and "python3" in command.split("\0")[0]
 
 
 def _memory(pid: int) -> int:

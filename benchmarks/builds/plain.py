@@ -5,7 +5,7 @@ import dataclasses
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks.builds.measure import Cost, measure
@@ -45,6 +45,12 @@ fi
 _WITH_DEPENDENCY_FLAGS = '#!/bin/sh\nexec "$@" $DEPENDENCY_FLAGS\n'
 
 
+def bare_ccache(llvm_bin: str, tool: str, arguments: Sequence[str]) -> list[str]:
+    """Returns the command that a wrapper of `with_plain_ccache` runs."""
+    words = "\0".join(arguments).replace("-mllvm\0", "-mllvm=").split("\0")
+    return ["/usr/bin/ccache", f"{llvm_bin}/{_COMPILERS[tool]}", *words]
+
+
 def with_plain_ccache(sandbox: Sandbox, llvm_bin: str, ccache: Path, *, seeding: bool = False) -> Sandbox:
     """Replaces the sandbox's wrappers. They keep their paths, which reach a header that torch generates."""
     tools = sandbox.on_host(layout.TOOLS)
@@ -56,6 +62,14 @@ def with_plain_ccache(sandbox: Sandbox, llvm_bin: str, ccache: Path, *, seeding:
     ccache.mkdir(parents=True, exist_ok=True)
     environment = {**sandbox.environment, "CCACHE_DIR": _CCACHE}
     return dataclasses.replace(sandbox, environment=environment).plus(writable={_CCACHE: ccache})
+
+
+def ccache_counts(sandbox: Sandbox) -> dict[str, int]:
+    return {name: int(count) for name, count in map(str.split, _ccache(sandbox, "--print-stats").splitlines())}
+
+
+def _ccache(sandbox: Sandbox, option: str) -> str:
+    return subprocess.check_output(sandbox.command(["/usr/bin/ccache", option], layout.WORK), text=True)
 
 
 class Plain:
@@ -74,31 +88,20 @@ class Plain:
 
     def build(self) -> Cost:
         remove_tree(self._dist)
-        self._ccache("--zero-stats")
+        _ccache(self._sandbox, "--zero-stats")
         cost = measure(lambda: carry_out(self._plan, self._sandbox, self._workspace), with_servers=False)
-        print(f"That was the baseline.\n{self._ccache('--show-stats')}", file=sys.stderr)
+        print(f"That was the baseline.\n{_ccache(self._sandbox, '--show-stats')}", file=sys.stderr)
         return cost
 
     def hit_rate(self) -> float:
         """Of the latest build."""
-        counts = self._counts()
+        counts = ccache_counts(self._sandbox)
         hits = counts["direct_cache_hit"]
         return hits / max(1, hits + counts["preprocessed_cache_hit"] + counts["cache_miss"])
-
-    def hits(self) -> int:
-        """Of the latest build."""
-        counts = self._counts()
-        return counts["direct_cache_hit"] + counts["preprocessed_cache_hit"]
 
     def wheel(self) -> Path:
         (wheel,) = self._dist.glob("*.whl")
         return wheel
-
-    def _counts(self) -> dict[str, int]:
-        return {name: int(count) for name, count in map(str.split, self._ccache("--print-stats").splitlines())}
-
-    def _ccache(self, option: str) -> str:
-        return subprocess.check_output(self._sandbox.command(["/usr/bin/ccache", option], layout.WORK), text=True)
 
 
 @contextlib.contextmanager

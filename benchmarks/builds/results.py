@@ -9,9 +9,9 @@ from benchmarks.builds.measure import Cost
 from rocm_wheels.base.files import GIB, write_atomically
 from rocm_wheels.compiling.report import duration
 
-_FORMAT = 1
+_FORMAT = 2
 # In the plot's own units.
-_LABEL_WIDTH, _BASELINE_WIDTH, _ROW_HEIGHT = 400, 300, 28
+_LABEL_WIDTH, _BASELINE_WIDTH, _ROW_HEIGHT = 400, 200, 28
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,22 @@ class Case:
     aim: float
 
 
-COLD = Case("llama-cpp-python: cold, one target", 1.05)
+HIT = Case("one cache hit, against bare ccache", 3)
+COLD_LLAMA = Case("llama-cpp-python, a sample: cold, one target", 0.85)
 COLD_TORCH = Case("torch, a sample: cold, one target", 0.70)
-THIRD_TARGET = Case("llama-cpp-python: add a third target", 0.40)
-EACH_BUILT = Case("llama-cpp-python: three targets, each built before", 0.15)
+COLD_SCATTER = Case("torch-scatter: cold, one target", 0.60)
+THIRD_TARGET = Case("llama-cpp-python, a sample: add a third target", 0.40)
+EACH_BUILT = Case("llama-cpp-python, a sample: three targets, each built before", 0.15)
+WARM_TORCH = Case("torch: a new tree with every compile cached", 0.80)
 FRESH_CLONE = Case("torch: a fresh clone, with a remote cache", 0.10)
-PYTHON_EDIT = Case("torch: edit one Python file", 0.50)
+PYTHON_EDIT = Case("torch: edit one Python file", 0.35)
 HIP_EDIT = Case("torch: edit one HIP file, in development mode", 1.10)
-TWO_WORKERS = Case("two one-core workers against one", 0.60)
-_CASES = (COLD, COLD_TORCH, THIRD_TARGET, EACH_BUILT, FRESH_CLONE, PYTHON_EDIT, HIP_EDIT, TWO_WORKERS)
+TWO_WORKERS = Case("two one-core workers against one", 0.56)
+SERIAL_PATH = Case("torch's steps on a single worker, against an older commit", 0.50)
+_CASES = (
+    *(HIT, COLD_LLAMA, COLD_TORCH, COLD_SCATTER, THIRD_TARGET, EACH_BUILT),
+    *(WARM_TORCH, FRESH_CLONE, PYTHON_EDIT, HIP_EDIT, TWO_WORKERS, SERIAL_PATH),
+)
 
 
 @dataclass(frozen=True)
@@ -69,12 +76,16 @@ def as_table(rows: list[Row]) -> str:
                 row.case.title,
                 f"**{row.ratio:.2f}**",
                 f"{row.case.aim:.2f}" + ", missed" * (round(row.ratio, 2) > row.case.aim),
-                " / ".join(duration(side.seconds) for side in sides),
-                " / ".join(duration(side.cpu_seconds) for side in sides),
-                " / ".join(f"{side.peak_bytes / GIB:.1f}" for side in sides),
+                " / ".join(_duration(side.seconds) for side in sides),
+                " / ".join(_duration(side.cpu_seconds) for side in sides),
+                " / ".join(f"{side.peak_bytes / GIB:.2f}" for side in sides),
             ]
         )
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else duration(seconds)
 
 
 def as_plot(rows: list[Row]) -> str:

@@ -1,6 +1,7 @@
 """The warm cases, on all of torch. They use the real compile cache, and fill it first if it lacks torch."""
 
 import hashlib
+import shutil
 import sys
 import time
 import zipfile
@@ -11,7 +12,7 @@ from pathlib import Path
 from benchmarks.builds.measure import Cost, median
 from benchmarks.builds.ours import Ours, ours_in
 from benchmarks.builds.plain import Plain, plain_tree
-from benchmarks.builds.results import FRESH_CLONE, HIP_EDIT, PYTHON_EDIT, Case, Row
+from benchmarks.builds.results import FRESH_CLONE, HIP_EDIT, PYTHON_EDIT, WARM_TORCH, Case, Row
 from rocm_wheels.base.files import remove_tree, sha256_of
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.records import read_json
@@ -38,31 +39,29 @@ class _Edit:
 
 
 _PYTHON_FILE = "torch/nn/modules/linear.py"
-_EDITS = (
-    _Edit(PYTHON_EDIT, [], _PYTHON_FILE, _PYTHON_FILE, '_MARK = "{}"\n', _PYTHON_FILE),
-    _Edit(
-        HIP_EDIT,
-        ["--//config:develop"],
-        "aten/src/ATen/native/cuda/UnarySignKernels.cu",
-        "aten/src/ATen/native/hip/UnarySignKernels.hip",
-        '__attribute__((used, retain)) static const char kMark[] = "{}";\n',
-        "torch/lib/libtorch_hip.so",
-    ),
+_PYTHON_EDIT = _Edit(PYTHON_EDIT, [], _PYTHON_FILE, _PYTHON_FILE, '_MARK = "{}"\n', _PYTHON_FILE)
+_HIP_EDIT = _Edit(
+    HIP_EDIT,
+    ["--//config:develop"],
+    "aten/src/ATen/native/cuda/UnarySignKernels.cu",
+    "aten/src/ATen/native/hip/UnarySignKernels.hip",
+    '__attribute__((used, retain)) static const char kMark[] = "{}";\n',
+    "torch/lib/libtorch_hip.so",
 )
 
 
-def measure_warm(folder: Path, host: Host) -> Iterator[Row]:
-    with ours_in(folder / "rules_rocm", host.cache, TORCH) as ours:
-        with webdav_cache(folder / "server") as url:
-            remote = (f"--remote_cache={url}", "--repo_env=ROCM_WHEELS_SHARED_CACHE=off")
-            ours.build(GFX, *remote, "--config=ci-write")
-            with ours_in(folder / "clone", folder / "unused", TORCH) as clone:
-                ours.bazel.run("shutdown")
-                fresh = clone.build(GFX, *remote, "--config=ci")
-                if clone.bazel.cache.exists() or sha256_of(clone.wheel()) != sha256_of(ours.wheel()):
-                    sys.exit("error: the fresh clone did not take its wheel from the remote cache.")
+def measure_warm(folder: Path, host: Host, flags: Sequence[str], *, edits_hip: bool) -> Iterator[Row]:
+    with ours_in(folder / "rules_rocm", host.cache, TORCH, flags) as ours:
+        fresh = _measure_fresh_clone(ours, folder)
+        remove_tree(kept := kept_torch(host))
+        kept.mkdir()
+        shutil.copyfile(ours.wheel(), kept / ours.wheel().name)
 
         request = ours.request(GFX)
+        ours.forget_build()
+        new_tree = ours.build(GFX)
+        if misses := ours.misses():
+            sys.exit(f"error: {len(misses)} passes were not cached, such as {misses[0].source}.")
         with plain_tree(request, host, _warm_ccache(request, host)) as plain:
             warm = plain.build()
             if (rate := plain.hit_rate()) < _WARM_HIT_RATE:
@@ -70,16 +69,34 @@ def measure_warm(folder: Path, host: Host) -> Iterator[Row]:
                     f"error: only {rate:.0%} of the baseline's compiles hit. Delete {host.cache}/benchmarks/ccache."
                 )
             yield Row(FRESH_CLONE, fresh, warm)
+            yield Row(WARM_TORCH, new_tree, warm)
 
             checkout = _check_out(ours, folder / "pytorch")
-            for edit in _EDITS:
+            for edit in (_PYTHON_EDIT, _HIP_EDIT) if edits_hip else (_PYTHON_EDIT,):
                 yield _measure_edit(edit, ours, checkout, plain)
             remove_tree(ours.latest_workspace().folder)
 
 
+def _measure_fresh_clone(ours: Ours, folder: Path) -> Cost:
+    with webdav_cache(folder / "server") as url:
+        remote = (f"--remote_cache={url}", "--repo_env=ROCM_WHEELS_SHARED_CACHE=off")
+        ours.build(GFX, *remote, "--config=ci-write")
+        with ours_in(folder / "clone", folder / "unused", TORCH, ours.flags) as clone:
+            ours.bazel.run("shutdown")
+            fresh = clone.build(GFX, *remote, "--config=ci")
+            if clone.bazel.cache.exists() or sha256_of(clone.wheel()) != sha256_of(ours.wheel()):
+                sys.exit("error: the fresh clone did not take its wheel from the remote cache.")
+    return fresh
+
+
+def kept_torch(host: Host) -> Path:
+    """Returns the folder in which this case leaves its wheel, for the case of an extension."""
+    return host.cache / "benchmarks/torch-wheel"
+
+
 def _warm_ccache(request: BuildRequest, host: Host) -> Path:
     ccache = host.cache / "benchmarks/ccache"
-    inputs = "".join(sha256_of(file) for file in (request.source, *request.rootfs.layers))
+    inputs = repr([request.env, *map(sha256_of, (request.source, *request.rootfs.layers))])
     if not (seeded := ccache / hashlib.sha256(inputs.encode()).hexdigest()).exists():
         remove_tree(ccache)
         with plain_tree(request, host, ccache, seeding=True) as plain:
