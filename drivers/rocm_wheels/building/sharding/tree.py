@@ -58,7 +58,7 @@ def list_folders(work: Path, skipped: Sequence[str]) -> set[str]:
     A compile's shortcut depends on which folders exist. If a shard lacked one, the build step would preprocess the file
     again. Folders whose names may vary with the GPU list or the run are left out all the same.
     """
-    names = set()
+    names: set[str] = set()
     for parent, folders, _ in os.walk(work):
         paths = {name: os.path.relpath(f"{parent}/{name}", work) for name in folders}
         folders[:] = [name for name, path in paths.items() if path not in skipped and not _UNSTEADY_FOLDER.search(name)]
