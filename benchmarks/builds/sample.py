@@ -1,6 +1,7 @@
 """A seeded sample of a project's compile commands, which either side can run."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import random
@@ -47,6 +48,9 @@ class Sample:
         # As in a build with shards, a late step may fail on the placeholders.
         with contextlib.suppress(UserError):
             carry_out(self._plan, self._sandbox, workspace)
+        # Each run mounts tools of its own.
+        mounts = {inside: path for inside, path in self._sandbox.read_only.items() if inside != layout.TOOLS}
+        self._sandbox = dataclasses.replace(self._sandbox, read_only=mounts)
         self._started = json.loads((workspace.tools / "launcher.json").read_bytes())["started"]
         steps: list[Step] = [json.loads(file.read_bytes()) for file in recording.glob("*.json")]
         compiles = sorted((step for step in steps if step["passes"]), key=_object)
