@@ -1,6 +1,5 @@
 """Compiles one file: as a whole, or as a host pass and a pass for each GPU target, each cached alone."""
 
-import itertools
 import os
 import sys
 from collections.abc import Sequence
@@ -105,8 +104,12 @@ def serve_file(settings: Settings, tool: str, arguments: list[str], present: Pre
 
 def _hits(settings: Settings, passes: list[Pass], present: Present) -> list[Hit]:
     """Returns none unless every pass has one."""
-    hits = list(itertools.takewhile(bool, (_cached(settings, one).take_shortcut(present) for one in passes)))
-    return [hit for hit in hits if hit] if len(hits) == len(passes) else []
+    hits = []
+    for one in passes:
+        if not (hit := _cached(settings, one).take_shortcut(present)):
+            return []
+        hits.append(hit)
+    return hits
 
 
 def _hits_for_outputs(settings: Settings, passes: list[Pass]) -> list[Hit]:
