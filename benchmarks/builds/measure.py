@@ -67,18 +67,19 @@ def measure(work: Callable[[], object], *, with_servers: bool) -> Cost:
             servers.update((pid, seconds) for pid, seconds in running.items() if _is_launchers_server(pid))
 
     def cpu_seconds() -> float:
-        # A sandbox's last process ends just after its command. A scan that meets its reaping loses its time.
-        return statistics.median(sum(_cpu_by_process(idle).values()) for _ in range(3)) - time.process_time()
+        # A sandbox's last processes end just after its command. A scan may meet its server, or a reaping.
+        scans = (_cpu_by_process(idle) | servers for _ in range(3))
+        return statistics.median(sum(scan.values()) for scan in scans) - time.process_time()
 
-    (watcher := threading.Thread(target=watch)).start()
     cpu_before, started = cpu_seconds(), time.perf_counter()
+    (watcher := threading.Thread(target=watch)).start()
     try:
         work()
         seconds = time.perf_counter() - started
     finally:
         done.set()
         watcher.join()
-    print(cost := Cost(seconds, cpu_seconds() - cpu_before + sum(servers.values()), peak), file=sys.stderr)
+    print(cost := Cost(seconds, cpu_seconds() - cpu_before, peak), file=sys.stderr)
     return cost
 
 
