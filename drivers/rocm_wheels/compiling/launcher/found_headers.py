@@ -1,5 +1,6 @@
 """Precompiles a lead (see leads.py) and compiles with it, if that saves time and leaves the file's tokens the same."""
 
+import functools
 import os
 import re
 
@@ -28,9 +29,11 @@ from rocm_wheels.compiling.launcher.survival import survives_precompiling
 _PRECOMPILING, _LOADING, _CHECKING = 1.35, 0.1, 0.15
 # What a smaller saving, in bytes of preprocessed text, gains is lost in starting the further compilers.
 _LEAST_SAVING = 50_000
+_COMMON_START = 6
 
 _ENTRY = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1')
 _RETURN = re.compile(rb'\n# (\d+) "([^\n]*)" 2')
+_WORD = re.compile(rb"[\w\x80-\xff]+")
 _MACRO_FLAG = re.compile(r"-D(\w+)(?:=(.*))?")
 
 
@@ -105,12 +108,12 @@ def compile_if_led(settings: Settings, command: Command, leads: list[Lead]) -> O
 
 def _end_of(lead: Lead, output: bytes) -> int:
     """Returns the position in the preprocessor's output at which the lead's last header ends."""
-    name, end = os.fsencode(os.path.basename(lead.file)), 0
-    for marker in _RETURN.finditer(output):
-        is_in_file = marker[2].endswith(name) and os.path.abspath(os.fsdecode(marker[2])) == lead.file
-        if is_in_file and int(marker[1]) <= lead.line + 1:
-            end = marker.start()
-    return end
+    position, ending = len(output), b'%b" 2' % os.fsencode(os.path.basename(lead.file))
+    while (position := output.rfind(ending, 0, position)) > 0:
+        marker = _RETURN.match(output, output.rfind(b"\n", 0, position))
+        if marker and os.path.abspath(os.fsdecode(marker[2])) == lead.file and int(marker[1]) <= lead.line + 1:
+            return marker.start()
+    return 0
 
 
 def _entered(output: bytes) -> list[str]:
@@ -122,11 +125,24 @@ def _without_unused_macros(flags: list[str], texts: list[bytes]) -> tuple[list[s
 
     Also returns those macros as directives.
     """
-    everything = b"\0".join([*texts, *map(os.fsencode, flags)])
+    headers, line = b"\0".join(texts), "\0".join(flags)
+
+    # Most of a project's macros start alike, so this spares a search through megabytes for each.
+    @functools.cache
+    def words_from(start: bytes) -> bytes:
+        words, position = set(), 0
+        while word := (position := headers.find(start, position)) >= 0 and _WORD.match(headers, position):
+            words.add(word[0])
+            position = word.end()
+        return b" ".join(words)
+
+    def is_unused(name: str) -> bool:
+        return line.count(name) == 1 and name.encode() not in words_from(name[:_COMMON_START].encode())
+
     kept, directives = [], ""
     for before, flag in zip(["", *flags], flags, strict=False):
         macro = _MACRO_FLAG.fullmatch(flag)
-        if macro and not before.startswith("-X") and everything.count(os.fsencode(macro[1])) == 1:
+        if macro and not before.startswith("-X") and is_unused(macro[1]):
             directives += f"#define {macro[1]} {1 if macro[2] is None else macro[2]}\n"
         else:
             kept.append(flag)
