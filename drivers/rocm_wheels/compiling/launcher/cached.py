@@ -122,9 +122,8 @@ class CachedCompile:
             return "not one source with -c"
         if self._output.endswith((".pch", ".gch", ".pcm")):
             return "it writes no object"
-        for path in (self._output, self._dependency_file):
-            if path == "-" or Present()[facts.KIND + path] not in (facts.ABSENT, facts.FILE):
-                return "its output is no file"
+        if not is_file_or_absent(self._output) or not is_file_or_absent(self._dependency_file):
+            return "its output is no file"
         # A pipe can be read only once, and preprocessing would leave nothing for the compile.
         if any(name in argument for argument in arguments for name in ("/dev/stdin", "/dev/fd/")) or "-" in arguments:
             return "it reads a pipe or a device"
@@ -203,6 +202,10 @@ class CachedCompile:
         """Leaves out the launcher's precompiled headers, which do not exist in a build that has only hits."""
         folder = self._settings["header_folder"]
         return {name: value for name, value in named.items() if not f"{name[1:]}/".startswith(f"{folder}/")}
+
+
+def is_file_or_absent(output: str) -> bool:
+    return output != "-" and Present()[facts.KIND + output] in (facts.ABSENT, facts.FILE)
 
 
 def write_hit(hit: Hit, output: str, dependencies: str) -> bool:

@@ -1,12 +1,13 @@
 """Compiles one file: as a whole, or as a host pass and a pass for each GPU target, each cached alone."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rocm_wheels.compiling.launcher.arguments import find_output, find_source, is_cxx, is_hip, object_of
-from rocm_wheels.compiling.launcher.cached import Cache, CachedCompile, Hit
+from rocm_wheels.compiling.launcher.cached import Cache, CachedCompile, Hit, is_file_or_absent
 from rocm_wheels.compiling.launcher.digests import save_digests
 from rocm_wheels.compiling.launcher.facts import Present
 from rocm_wheels.compiling.launcher.found_headers import compile_if_led
@@ -59,17 +60,13 @@ def plan_passes(settings: Settings, tool: str, arguments: list[str]) -> list[Pas
 
 
 def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
-    folder = new_scratch_folder()
-    passes, split = _plan(settings, tool, arguments, folder)
+    passes, split = _plan(settings, tool, arguments, new_scratch_folder())
     if not split:
         return run_pass(settings, passes[0])
-    os.makedirs(folder)
-    try:
+    with _folder_of_passes(split):
         if status := _run_side_by_side(settings, passes):
             return status
         outcome = _join(settings, arguments, split, passes, _hits_for_outputs(settings, passes))
-    finally:
-        remove_scratch_folder(folder)
     if outcome is None:
         whole = with_unit_id(settings, arguments)
         return run_pass(settings, Pass(tool, whole, "hip", passes[0].object, unsplit="the passes could not be joined"))
@@ -79,27 +76,43 @@ def compile_file(settings: Settings, tool: str, arguments: list[str]) -> int:
 
 def serve_file(settings: Settings, tool: str, arguments: list[str], present: Present) -> bool:
     """Does what `compile_file` would, if every pass has a shortcut to a hit."""
-    stopwatch, folder = Stopwatch(), new_scratch_folder()
-    passes, split = _plan(settings, tool, arguments, folder)
-    if settings["caches"][passes[0].kind] != "ccache" or not _is_file_or_absent(object_of(arguments)):
+    stopwatch = Stopwatch()
+    passes, split = _plan(settings, tool, arguments, new_scratch_folder())
+    if settings["caches"][passes[0].kind] != "ccache":
         return False
-    if not split or not _joined(settings, arguments, split, passes).serve(present):
-        if not (hits := _hits(settings, passes, present)):
-            return False
-        try:
-            if split:
-                os.makedirs(folder)
-            if not all(_cached(settings, one).serve(hit) for one, hit in zip(passes, hits, strict=True)):
-                return False
-            if split and (not (joined := _join(settings, arguments, split, passes, hits)) or joined.status):
-                return False
-        finally:
-            remove_scratch_folder(folder)
+    if not (_serve_split(settings, arguments, split, passes, present) if split else _serve(settings, passes, present)):
+        return False
     whole = stopwatch.outcome(0, "hit")
     share, source = whole._replace(cpu_seconds=whole.cpu_seconds / len(passes)), os.path.abspath(find_source(arguments))
     for one in passes:
         record(settings, one.kind, source, share, target=one.target, unsplit=one.unsplit)
     return True
+
+
+def _serve_split(settings: Settings, arguments: list[str], split: Split, passes: list[Pass], present: Present) -> bool:
+    if not is_file_or_absent(object_of(arguments)):
+        return False
+    if _joined(settings, arguments, split, passes).serve(present):
+        return True
+    with _folder_of_passes(split):
+        hits = _serve(settings, passes, present)
+        joined = _join(settings, arguments, split, passes, hits) if hits else None
+    return joined is not None and not joined.status
+
+
+def _serve(settings: Settings, passes: list[Pass], present: Present) -> list[Hit]:
+    """Writes each pass's output from the cache. Returns none of the hits unless it could write all."""
+    hits = _hits(settings, passes, present)
+    return hits if all(_cached(settings, one).serve(hit) for one, hit in zip(passes, hits, strict=False)) else []
+
+
+@contextlib.contextmanager
+def _folder_of_passes(split: Split) -> Iterator[None]:
+    os.makedirs(folder := os.path.dirname(find_output(split.host)))
+    try:
+        yield
+    finally:
+        remove_scratch_folder(folder)
 
 
 def _hits(settings: Settings, passes: list[Pass], present: Present) -> list[Hit]:
@@ -133,10 +146,6 @@ def _join(
 
 def _joined(settings: Settings, arguments: list[str], split: Split, passes: list[Pass]) -> JoinedCompile:
     return JoinedCompile(settings, arguments, split, [_cached(settings, one) for one in passes])
-
-
-def _is_file_or_absent(path: str) -> bool:
-    return os.path.isfile(path) or not os.path.lexists(path)
 
 
 def run_pass(settings: Settings, one: Pass) -> int:
