@@ -34,7 +34,8 @@ server:
   - !channel {{address: "127.0.0.1:{port}", insecure-mode: true}}
 authorization: {{method: none}}
 monitoring: {{enabled: false}}
-thread-pool-size: 200
+# Calls beyond this number are refused, and a worker that is refused ends. Bazel makes one for each upload at once.
+thread-pool-size: 3000
 connections:
   - !sql-connection &sql {{connection-string: "{database}", pool-size: 10}}
 storages:
