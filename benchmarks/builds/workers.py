@@ -2,14 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks.builds.ours import gfx_flag, ours_in
+from benchmarks.builds.ours import Ours, gfx_flag, ours_in
 from benchmarks.builds.results import TWO_WORKERS, Row
 from rocm_wheels.base.files import remove_tree
 from tests.support.bazel import fresh_cache
 from tests.support.cluster import cluster_in
+from tests.support.files import write_tree
 from tests.support.many_kernels import write_many_kernels
 
 _GFX = ["gfx942"]
@@ -33,6 +34,7 @@ def measure_workers(folder: Path) -> Iterator[Row]:
             "--noremote_accept_cached",
         ]
         workers, costs = [], []
+        dealing: list[str] = []
         for core in cores:
             workers.append(cluster.add_worker(f"core-{core}", core))
             ours.bazel.run("build", "//light", gfx_flag(_GFX), *flags)
@@ -40,7 +42,16 @@ def measure_workers(folder: Path) -> Iterator[Row]:
                 if not (worker.cache / "roots").exists():
                     sys.exit(f"error: the worker {worker.name} got no action, and so has not unpacked its root.")
                 remove_tree(worker.cache / "ccache")
-            costs.append(ours.build(_GFX, *flags))
+            costs.append(ours.build(_GFX, *flags, *dealing))
+            dealing = dealing or [_keep_shard_costs(ours, flags)]
             ours.bazel.run("clean")
     one, two = costs
     yield Row(TWO_WORKERS, two, one)
+
+
+def _keep_shard_costs(ours: Ours, flags: Sequence[str]) -> str:
+    """Returns the flag that deals shards by the times of the build that has just run."""
+    ours.bazel.run("build", f"{ours.label}.shards", "--output_groups=record", gfx_flag(_GFX), *flags)
+    times = Path(f"{ours.stem}.shards/compiles.jsonl").read_text(encoding="utf-8")
+    write_tree(ours.bazel.workspace / "costs", {"BUILD.bazel": 'exports_files(["times"])', "times": times})
+    return "--//config:shard_costs=//costs:times"

@@ -2,16 +2,19 @@
 
 import json
 import re
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
 
 import pytest
+import zstandard
 
 from rocm_wheels.base.files import remove_tree
 from rocm_wheels.compiling.record import read_record
 from tests.support.bazel import GFX942, NO_IMPORT_CHECK
 from tests.support.cluster import cluster_in
+from tests.support.files import write_tree
 from tests.support.many_kernels import write_many_kernels
 from tests.support.servers import wait_until
 
@@ -101,6 +104,24 @@ def test_both_workers_compile_and_the_build_step_finds_every_pass_done(first_lis
     assert f"4 shards ran {2 * FILES + 1} passes, in this build or an earlier one, and 0 failed" in rest.log
     assert f"HIP compiles: {FILES} (hits {FILES}, misses 0, uncacheable 0); C and C++ compiles: 1 (hits 1," in rest.log
     assert len(rest.wheels) == 1
+
+
+def test_the_shards_record_gives_a_slow_file_a_shard_of_its_own(project, first_list):
+    shards, outputs = "//kernels:kernels.shards", project.bazel.workspace / "bazel-bin/kernels/kernels.shards"
+    project.build(shards, "--output_groups=record", GFX942, *project.remote)
+    calls = read_record(outputs / "compiles.jsonl")
+    assert len(calls) == 2 * FILES + 1
+    slow = replace(next(call for call in calls if call.target), result="miss", cpu_seconds=1e6)
+    times = "".join(f"{json.dumps(asdict(call))}\n" for call in [*calls, slow])
+    write_tree(project.bazel.workspace / "kernels/costs", {"BUILD.bazel": 'exports_files(["times"])', "times": times})
+
+    costs = "--//config:shard_costs=//kernels/costs:times"
+    project.build(shards, "--output_groups=configure", costs, GFX942, *project.remote)
+
+    with zstandard.open(outputs / "gfx942-0.sources.tar.zst") as file, tarfile.open(fileobj=file, mode="r|") as tar:
+        sources = [f"/build/{name}" for name in tar.getnames() if name.endswith(".hip")]
+    # One neighbour stays with it.
+    assert slow.source in sources and len(sources) == 2
 
 
 def test_a_second_list_takes_the_first_ones_shards_from_the_remote_cache(second_list):

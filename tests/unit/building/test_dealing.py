@@ -46,3 +46,11 @@ def test_another_kind_of_file_is_refused_by_name(tmp_path, content):
     (file := tmp_path / "times").write_bytes(content)
     with pytest.raises(UserError, match=r"shard_costs names .*times, which .*compiles\.jsonl"):
         Costs(file)
+
+
+@pytest.mark.parametrize("form", ["\ufeff{}\n", "{}\r\n", "\n{}\n\n", "{}"])
+def test_a_record_that_an_editor_saved_keeps_its_times(tmp_path, form):
+    costs_in(tmp_path, ("a", "", "miss", 9))
+    file = tmp_path / "compiles.jsonl"
+    file.write_text(form.format(file.read_text().strip()), encoding="utf-8")
+    assert Costs(file).of(recorded("a")) == 9

@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import json
 import os
 import statistics
 from collections import defaultdict
@@ -11,7 +12,7 @@ from pathlib import Path
 from rocm_wheels.base.errors import UserError
 from rocm_wheels.compiling.launcher.arguments import find_source
 from rocm_wheels.compiling.launcher.replay import RecordedPass
-from rocm_wheels.compiling.record import Call, passes, read_record
+from rocm_wheels.compiling.record import Call, passes
 
 # A shard precompiles headers for itself, so up to this many neighbours that share them stay together.
 _LONGEST_RUN = 4
@@ -33,15 +34,17 @@ class Costs:
 
 def _compiled(record: Path) -> list[Call]:
     try:
-        calls = [call for call in passes(read_record(record)) if call.result != "hit" and call.cpu_seconds > 0]
+        lines = filter(str.strip, record.read_text(encoding="utf-8-sig").splitlines())
+        calls = passes([Call(**json.loads(line)) for line in lines])
+        if compiled := [call for call in calls if call.result != "hit" and call.cpu_seconds > 0]:
+            return compiled
+        fault = "holds no time of a compile"
     except (TypeError, ValueError):
-        calls = []
-    if not calls:
-        raise UserError(
-            f"--//config:shard_costs names {record}, which holds no time of a compile. Give the compiles.jsonl of a "
-            "build whose compile cache was empty; see docs/guides/ci.md#balance-the-shards."
-        )
-    return calls
+        fault = "is not UTF-8 text with one compile's JSON on each line"
+    raise UserError(
+        f"--//config:shard_costs names {record}, which {fault}. Give the compiles.jsonl of a build whose compile cache "
+        "was empty; see docs/guides/ci.md#balance-the-shards."
+    )
 
 
 def deal(recorded: Sequence[RecordedPass], shards: Sequence[Path], costs: Costs) -> Mapping[Path, list[RecordedPass]]:
