@@ -29,7 +29,7 @@ from rocm_wheels.wheel.reader import open_wheel
 FROM_SOURCE = "source"
 WAYS_TO_NAME = (
     "Pass --torch with the wheel of your ROCm torch, or with a requirement and --torch-index URL. "
-    "--torch source builds PyTorch first, which takes about 220 CPU-minutes."
+    "--torch source builds PyTorch first, which takes about 200 CPU-minutes."
 )
 
 
