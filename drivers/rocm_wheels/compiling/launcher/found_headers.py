@@ -29,6 +29,7 @@ from rocm_wheels.compiling.launcher.survival import survives_precompiling
 _PRECOMPILING, _LOADING, _CHECKING = 1.35, 0.1, 0.15
 # What a smaller saving, in bytes of preprocessed text, gains is lost in starting the further compilers.
 _LEAST_SAVING = 50_000
+# Most of a project's macros start alike, so the headers are searched once for each start of this length.
 _COMMON_START = 6
 
 _ENTRY = re.compile(rb'\n# 1 "([^<\n][^\n]*)" 1')
@@ -125,16 +126,8 @@ def _without_unused_macros(flags: list[str], texts: list[bytes]) -> tuple[list[s
 
     Also returns those macros as directives.
     """
-    headers, line = b"\0".join(texts), "\0".join(flags)
-
-    # Most of a project's macros start alike, so this spares a search through megabytes for each.
-    @functools.cache
-    def words_from(start: bytes) -> bytes:
-        words, position = set(), 0
-        while word := (position := headers.find(start, position)) >= 0 and _WORD.match(headers, position):
-            words.add(word[0])
-            position = word.end()
-        return b" ".join(words)
+    words_from = functools.cache(functools.partial(_words_from, b"\0".join(texts)))
+    line = "\0".join(flags)
 
     def is_unused(name: str) -> bool:
         return line.count(name) == 1 and name.encode() not in words_from(name[:_COMMON_START].encode())
@@ -147,3 +140,12 @@ def _without_unused_macros(flags: list[str], texts: list[bytes]) -> tuple[list[s
         else:
             kept.append(flag)
     return kept, directives
+
+
+def _words_from(text: bytes, start: bytes) -> bytes:
+    """Returns each word that contains `start`, from there to its end."""
+    words, position = set(), text.find(start)
+    while position >= 0 and (word := _WORD.match(text, position)):
+        words.add(word[0])
+        position = text.find(start, word.end())
+    return b" ".join(words)
