@@ -9,6 +9,7 @@ import stat
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO
 
@@ -16,6 +17,8 @@ GIB = 1 << 30
 
 _POLL_SECONDS = 0.02
 _SILENT_WAIT_SECONDS = 3
+# On NFS, or on a disk that is mounted with `discard`, each removal waits for the device, so many run at once.
+_REMOVING_THREADS = 32
 
 
 def sha256_of(path: Path) -> str:
@@ -34,8 +37,13 @@ def write_atomically(path: Path, text: str) -> None:
 
 def remove_tree(path: Path) -> None:
     """Removes a folder if it exists, even where a build left parts of it read-only."""
-    # Most trees need no more than this, and the walk below doubles the time for a large one.
-    shutil.rmtree(path, ignore_errors=True)
+    # Unlike rmtree, os.walk follows a link at the top, and Windows's junctions.
+    if os.name == "nt" or path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with ThreadPoolExecutor(_REMOVING_THREADS) as pool:
+            for parent, _, _ in os.walk(path, topdown=False):
+                pool.submit(shutil.rmtree, parent, ignore_errors=True)
     if not path.exists():
         return
     for parent, folders, files in os.walk(path):
