@@ -71,6 +71,9 @@ def _convert(kind: Any, plain: object, where: str) -> object:
         return [_convert(get_args(kind)[0], value, f"{where}[{i}]") for i, value in enumerate(values)]
     if kind is Path:
         return Path(_expect(str, "a path", plain, where))
+    if kind is float and type(plain) is int:
+        # Tools such as jq write 2.0 as 2.
+        return plain
     return _expect(kind, _KINDS[kind], plain, where)
 
 

@@ -41,11 +41,27 @@ def test_a_slow_file_gets_a_shard_to_itself_for_every_gpu_but_not_for_the_host(t
     assert names(deal([recorded(name) for name in "abcd"], SHARDS, costs)) == ["ac", "bd"]
 
 
-@pytest.mark.parametrize("content", [b"a log\n", b'{"a": 1}\n', b"[]\n", b"\xff\xfe\n", b'{"traceEvents": []}'])
-def test_another_kind_of_file_is_refused_by_name(tmp_path, content):
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"\na log\n", r"times, line 2 is not JSON\. Give the compiles\.jsonl"),
+        (b"[" * 100_000, "times, line 1 is not JSON"),
+        (b"[]\n", r"times, line 1 must be a table, not \[\]"),
+        (b'{"traceEvents": []}', "times, line 1: 'traceEvents' is not a known key"),
+        (b"\xff\xfe\n", "times is not UTF-8 text"),
+        (b"", "times, which holds no time of a compile"),
+    ],
+    ids=range(6),
+)
+def test_another_kind_of_file_is_refused_by_name(tmp_path, content, message):
     (file := tmp_path / "times").write_bytes(content)
-    with pytest.raises(UserError, match=r"shard_costs names .*times, which .*compiles\.jsonl"):
+    with pytest.raises(UserError, match=message):
         Costs(file)
+
+
+def test_a_time_that_is_not_a_number_is_named(tmp_path):
+    with pytest.raises(UserError, match="line 2: cpu_seconds must be a number, not '1,5'"):
+        costs_in(tmp_path, ("a", "", "miss", 1.5), ("b", "", "miss", "1,5"))
 
 
 @pytest.mark.parametrize("form", ["\ufeff{}\n", "{}\r\n", "\n{}\n\n", "{}"])

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rocm_wheels.base.errors import UserError
+from rocm_wheels.base.records import from_plain, read_user_text
 from rocm_wheels.compiling.launcher.arguments import find_source
 from rocm_wheels.compiling.launcher.replay import RecordedPass
 from rocm_wheels.compiling.record import Call, passes
@@ -18,6 +19,7 @@ from rocm_wheels.compiling.record import Call, passes
 _LONGEST_RUN = 4
 # Runs are shortened until each shard gets at least this many.
 _LEAST_RUNS = 4
+_WAY_OUT = "Give the compiles.jsonl of a build whose compile cache was empty; see docs/guides/ci.md#balance-the-shards."
 
 
 class Costs:
@@ -33,18 +35,21 @@ class Costs:
 
 
 def _compiled(record: Path) -> list[Call]:
+    lines = enumerate(read_user_text(record).split("\n"), start=1)
+    calls = [_call_in(line, f"{record}, line {number}") for number, line in lines if line.strip()]
+    if compiled := [call for call in passes(calls) if call.result != "hit" and call.cpu_seconds > 0]:
+        return compiled
+    raise UserError(f"--//config:shard_costs names {record}, which holds no time of a compile. {_WAY_OUT}")
+
+
+def _call_in(line: str, where: str) -> Call:
     try:
-        lines = filter(str.strip, record.read_text(encoding="utf-8-sig").splitlines())
-        calls = passes([Call(**json.loads(line)) for line in lines])
-        if compiled := [call for call in calls if call.result != "hit" and call.cpu_seconds > 0]:
-            return compiled
-        fault = "holds no time of a compile"
-    except (TypeError, ValueError):
-        fault = "is not UTF-8 text with one compile's JSON on each line"
-    raise UserError(
-        f"--//config:shard_costs names {record}, which {fault}. Give the compiles.jsonl of a build whose compile cache "
-        "was empty; see docs/guides/ci.md#balance-the-shards."
-    )
+        return from_plain(Call, json.loads(line), where)
+    except (ValueError, RecursionError):
+        fault = f"{where} is not JSON."
+    except UserError as error:
+        fault = str(error)
+    raise UserError(f"--//config:shard_costs must hold one compile on each line, but {fault} {_WAY_OUT}")
 
 
 def deal(recorded: Sequence[RecordedPass], shards: Sequence[Path], costs: Costs) -> Mapping[Path, list[RecordedPass]]:
