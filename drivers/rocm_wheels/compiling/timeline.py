@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from rocm_wheels.compiling.record import Call
 from rocm_wheels.sandbox import layout
 
-_PHASES_ROW = 0
+# Perfetto takes row 0 for row 1.
+_PHASES_ROW = 1
 
 
 def timeline(label: str, calls: Sequence[Call], *, started: float, set_up: float, finished: float) -> str:
@@ -17,13 +18,16 @@ def timeline(label: str, calls: Sequence[Call], *, started: float, set_up: float
         return {"name": name, "ph": "X", "pid": 1, "tid": row, "ts": first, "dur": last - first, **fields}
 
     last_call = max((call.finished for call in calls), default=finished)
+    placed = list(_in_rows(calls))
+    titles = {_PHASES_ROW: "phases"} | {row: "compiler calls" for row, _ in placed}
     events = [
         {"name": "process_name", "ph": "M", "pid": 1, "args": {"name": label}},
+        *({"name": "thread_name", "ph": "M", "pid": 1, "tid": row, "args": {"name": it}} for row, it in titles.items()),
         span("setting up", _PHASES_ROW, started, set_up),
         span("the project's build", _PHASES_ROW, set_up, last_call),
         span("packaging", _PHASES_ROW, last_call, finished),
     ]
-    for row, call in _in_rows(calls):
+    for row, call in placed:
         details = {"cpu_seconds": round(call.cpu_seconds, 3), "peak_kib": call.peak_kib, "status": call.status}
         details_of_cache = {"result": call.result, "uncached": call.uncached, "unsplit": call.unsplit}
         shown = details | {name: text for name, text in details_of_cache.items() if text}

@@ -44,15 +44,17 @@ def test_the_timeline_puts_calls_that_overlap_in_rows_of_their_own():
         call("hip", 'b".hip', "hit", 103.5, 104),
         call("host", "a.cpp", "hit", 104, 107),
     ]
-    title, *spans = json.loads(timeline("//:w", calls, started=100, set_up=102, finished=110))["traceEvents"]
-    assert title["args"] == {"name": "//:w"}
+    events = json.loads(timeline("//:w", calls, started=100, set_up=102, finished=110))["traceEvents"]
+    titles = {it.get("tid"): it["args"]["name"] for it in events if it["ph"] == "M"}
+    assert titles == {None: "//:w", 1: "phases", 2: "compiler calls", 3: "compiler calls"}
+    spans = [it for it in events if it["ph"] == "X"]
     assert [(it["tid"], it["name"], it["ts"] / 1e6, it["dur"] / 1e6) for it in spans] == [
-        (0, "setting up", 0, 2),
-        (0, "the project's build", 2, 6),
-        (0, "packaging", 8, 2),
-        (1, 'b".hip (gfx942)', 3, 3),
-        (2, 'b".hip (host)', 3.5, 0.5),
-        (2, "a.cpp", 4, 3),
-        (1, "link", 6, 2),
+        (1, "setting up", 0, 2),
+        (1, "the project's build", 2, 6),
+        (1, "packaging", 8, 2),
+        (2, 'b".hip (gfx942)', 3, 3),
+        (3, 'b".hip (host)', 3.5, 0.5),
+        (3, "a.cpp", 4, 3),
+        (2, "link", 6, 2),
     ]
     assert spans[3]["args"]["result"] == "miss"
