@@ -7,6 +7,10 @@ from tests.support.compile_inputs import DIGIT
 # Enough text that precompiling it pays.
 LARGE = "".join(f"int declared_function_number_{number}(int first, long second);\n" for number in range(6000))
 INCLUDE = '#include "common.h"\n'
+# From a precompiled header, clang would set `last` first.
+CHAIN = (
+    f"extern int given; static int first = given + {DIGIT}; static int next = first + 1; static int last = next + 1;"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +21,7 @@ class LedCase:
     source: str = f"{INCLUDE}int value = VALUE;"
     flags: str = ""
     is_precompiled: bool = False
+    only_gcc_precompiles: bool = False
     guard: str = "#pragma once"
     neighbours: int = 3
 
@@ -58,6 +63,18 @@ LED_CASES = {
     "visibility": LedCase(f"#pragma GCC visibility push(hidden)\n#define VALUE {DIGIT}"),
     "pack": LedCase(
         f"#pragma pack(1)\n#define VALUE {DIGIT}", f"{INCLUDE}struct S {{ char c; int i; }} value = {{0, VALUE}};"
+    ),
+    "initialisers": LedCase(CHAIN, f"{INCLUDE}int value() {{ return last; }}", only_gcc_precompiles=True),
+    "system-initialisers": LedCase(
+        f"#pragma GCC system_header\n{CHAIN}",
+        f"{INCLUDE}int value() {{ return last; }}",
+        flags="-Werror -fdiagnostics-color",
+        only_gcc_precompiles=True,
+    ),
+    "silenced-initialisers": LedCase(
+        f'#pragma clang diagnostic ignored "-Wglobal-constructors"\n{CHAIN}',
+        f"{INCLUDE}int value() {{ return last; }}",
+        only_gcc_precompiles=True,
     ),
     "renamed": LedCase(
         f"#pragma redefine_extname value renamed\n#define VALUE {DIGIT}",

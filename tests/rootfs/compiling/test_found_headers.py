@@ -63,6 +63,30 @@ def test_each_pass_of_a_hip_file_gets_the_runtime_header_and_keeps_its_machine_c
     assert codes[0] == codes[1]
 
 
+def test_a_device_variable_that_a_header_sets_from_the_host_stays_exported(builder):
+    shell = Shell(builder)
+    write_sources(shell, ".hip", "__global__ void NAME(float* x) { x[0] = table[1]; }")
+    table = "static __constant__ float table[4]; void look_up(void*); inline void upload() { look_up(&table); }"
+    write_tree(shell.work, {"src/common.h": f"#pragma once\n#include <hip/hip_runtime.h>\n{LARGE}{table}"})
+    shell.results("hipcc -O3 -w -c /build/src/a.hip; /usr/bin/python3 -m zipfile -c a.zip a.o", finds_headers=True)
+    found = machine_code(shell.work / "a.zip")
+    shell.results("hipcc -O3 -w -c /build/src/a.hip; /usr/bin/python3 -m zipfile -c a.zip a.o")
+    assert found == machine_code(shell.work / "a.zip")
+
+
+def test_the_cxx_librarys_headers_are_precompiled_under_werror_and_a_projects_own_warning_still_fails(builder, capfd):
+    shell = Shell(builder)
+    write_sources(shell, ".cpp", "int NAME;")
+    strict = "c++ -Wall -Werror -c /build/src/a.cpp"
+    write_tree(shell.work, {"src/common.h": f"#pragma once\n#include <iostream>\n{LARGE}"})
+    shell.results(strict, finds_headers=True)
+    assert [call.precompiled for call in shell.calls] == [True]
+    assert "warning" not in capfd.readouterr().err
+    write_tree(shell.work, {"src/common.h": f"#pragma once\n{LARGE}inline void f() {{ int spare; }}"})
+    assert shell.run(strict, finds_headers=True)[0] == 1
+    assert "error: unused variable 'spare'" in capfd.readouterr().err
+
+
 def test_an_error_is_reported_as_without_the_header(builder, capfd):
     shell = Shell(builder)
     write_sources(shell, ".cpp", "int NAME = undeclared;")

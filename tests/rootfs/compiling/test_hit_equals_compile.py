@@ -116,13 +116,15 @@ def test_a_header_is_precompiled_without_a_list_only_where_the_object_stays_the_
         shell.results(script.replace(DIGIT, digit), **options)
         return {name: (shell.work / name / "main.o").read_bytes() for name in LED_CASES}
 
+    is_gcc = family == "gcc"
+    precompiled = [name for name, it in LED_CASES.items() if it.is_precompiled or (is_gcc and it.only_gcc_precompiles)]
     expected = {digit: build(digit, cached=False) for digit in (FIRST, SECOND)}
     assert not [name for name in LED_CASES if expected[FIRST][name] == expected[SECOND][name]]
     for digit, result in ((FIRST, "miss"), (SECOND, "miss"), (FIRST, "hit")):
         objects = build(digit, finds_headers=True)
         assert not [name for name in LED_CASES if objects[name] != expected[digit][name]]
         found = {name: (call.result, call.precompiled) for name, call in zip(LED_CASES, shell.calls, strict=True)}
-        assert found == {name: (result, case.is_precompiled and result == "miss") for name, case in LED_CASES.items()}
+        assert found == {name: (result, name in precompiled and result == "miss") for name in LED_CASES}
 
 
 # Runs a compile as the launcher does, and prints the facts of the entries that it would store.

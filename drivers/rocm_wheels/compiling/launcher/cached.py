@@ -15,7 +15,7 @@ from rocm_wheels.compiling.launcher import facts
 from rocm_wheels.compiling.launcher.arguments import dependency_file, find_source, find_sources, object_of
 from rocm_wheels.compiling.launcher.entries import Entry, Store, fill, search
 from rocm_wheels.compiling.launcher.facts import Facts, Present, is_in_rootfs
-from rocm_wheels.compiling.launcher.found_headers import choose_lead, compile_with_lead
+from rocm_wheels.compiling.launcher.found_headers import LEADS_VERSION, choose_lead, compile_with_lead
 from rocm_wheels.compiling.launcher.inputs import CHANGED, Inputs, check_untouched, identity_of, inputs_of
 from rocm_wheels.compiling.launcher.key import Command, Reading, Scan, command_digest, digest_of, scan
 from rocm_wheels.compiling.launcher.leads import Lead
@@ -72,7 +72,8 @@ class CachedCompile:
         self._shortcut_vacancy = ""
 
     def shortcut_name(self) -> str:
-        return digest_of("shortcut", command_digest(self._settings, self._command), self._leads or self._rule)
+        headers = (LEADS_VERSION, self._leads) if self._leads else self._rule
+        return digest_of("shortcut", command_digest(self._settings, self._command), headers)
 
     def take_shortcut(self, present: Present) -> Hit | None:
         """Looks for the compile in the cache without starting a compiler."""
@@ -137,7 +138,7 @@ class CachedCompile:
         header = plan_header(self._settings, self._command, self._rule)
         add_dependencies(self._command, header)
         lead = choose_lead(self._leads, reading, self._command, self._settings)
-        key = digest_of(own.key, lead.directives if lead else header and header.scan.key)
+        key = digest_of(own.key, (LEADS_VERSION, lead.directives) if lead else header and header.scan.key)
         return _Keyed(key, own, reading, header, lead)
 
     def _leave_shortcut(self, keyed: _Keyed) -> None:

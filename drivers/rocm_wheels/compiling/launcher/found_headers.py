@@ -4,7 +4,8 @@ import functools
 import os
 import re
 
-from rocm_wheels.compiling.launcher.arguments import find_source, header_flags, without_dependencies
+from rocm_wheels.compiling.launcher.arguments import DEVICE_ONLY, find_source, header_flags, without_dependencies
+from rocm_wheels.compiling.launcher.device_variables import first_device_variable
 from rocm_wheels.compiling.launcher.digests import digest
 from rocm_wheels.compiling.launcher.facts import is_in_rootfs
 from rocm_wheels.compiling.launcher.header_store import (
@@ -16,6 +17,7 @@ from rocm_wheels.compiling.launcher.header_store import (
     read_if_there,
     saved_text,
 )
+from rocm_wheels.compiling.launcher.initialisers import precompile_without_initialisers
 from rocm_wheels.compiling.launcher.key import Command, Reading, digest_of, preprocessing_flags, scan
 from rocm_wheels.compiling.launcher.leads import Lead
 from rocm_wheels.compiling.launcher.observer import Observation, UncacheableError, observe
@@ -24,6 +26,9 @@ from rocm_wheels.compiling.launcher.precompiled import INSTANTIATE, precompile_c
 from rocm_wheels.compiling.launcher.preprocessed import summarise
 from rocm_wheels.compiling.launcher.settings import Settings, is_gcc
 from rocm_wheels.compiling.launcher.survival import survives_precompiling
+
+# A part of each key that has a lead. Raise it when a lead that was used is no longer, or gives another object.
+LEADS_VERSION = 2
 
 # Costs, as shares of the time that parsing the same text takes.
 _PRECOMPILING, _LOADING, _CHECKING = 1.35, 0.1, 0.15
@@ -44,10 +49,11 @@ def choose_lead(leads: list[Lead], reading: Reading, command: Command, settings:
     comes_second = is_gcc(settings, command.compiler) and "-include" in command.arguments
     if not leads or not reading.is_plain or comes_second:
         return None
+    limit = first_device_variable(reading.output) if command.hip else len(reading.output)
 
     def saving(lead: Lead) -> float:
-        share = 1 - _LOADING - _PRECOMPILING / lead.users
-        return _end_of(lead, reading.output) * share - len(reading.output) * _CHECKING
+        end, share = _end_of(lead, reading.output), 1 - _LOADING - _PRECOMPILING / lead.users
+        return end * share - len(reading.output) * _CHECKING if end <= limit else 0
 
     return best if saving(best := max(leads, key=saving)) > _LEAST_SAVING else None
 
@@ -86,8 +92,11 @@ def compile_with_lead(settings: Settings, command: Command, lead: Lead, reading:
     )
     gcc = is_gcc(settings, command.compiler)
     precompile += [INSTANTIATE] if is_installed and not gcc else []
+    make = functools.partial(observe, settings, precompile)
+    if not gcc and DEVICE_ONLY not in flags:
+        make = functools.partial(precompile_without_initialisers, settings, precompile, before, precompiled)
     with in_use(folder):
-        if mishap := precompile_once(settings, precompile, lead, folder):
+        if mishap := precompile_once(settings, make, lead, folder):
             return mishap
         if not os.path.exists(precompiled):
             return None

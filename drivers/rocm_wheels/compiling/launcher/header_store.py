@@ -5,20 +5,22 @@ import fcntl
 import os
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rocm_wheels.compiling.launcher.digests import digest
 from rocm_wheels.compiling.launcher.leads import Lead
-from rocm_wheels.compiling.launcher.observer import Observation, observe
+from rocm_wheels.compiling.launcher.observer import Observation
 from rocm_wheels.compiling.launcher.process import first_to_reach, remove_scratch_folder
 from rocm_wheels.compiling.launcher.settings import Settings
 
 # The headers that were used longest ago are removed above this size, and made again if they are needed again.
 _MOST_BYTES = 1 << 30
 HEADER, MESSAGES = "lead.hpp", "messages"
-_KILLED = 128 + signal.SIGKILL
-# The ways in which a compiler fails for lack of memory or disk.
-_MISHAP = re.compile(rb"Killed|No space left|Disk quota|out of memory|Cannot allocate|memory exhausted")
+_KILLED = (128 + signal.SIGKILL, 128 + signal.SIGTERM)
+# The ways in which a compiler fails for lack of memory or disk. A line that quotes the source does not count.
+_MISHAP = re.compile(
+    rb"(?m)^(?! *\d+ \|).*(Killed|Terminated|No space left|Disk quota|out of memory|Cannot allocate|memory exhausted)"
+)
 
 
 def read_if_there(path: str) -> bytes:
@@ -42,7 +44,7 @@ def saved_text(settings: Settings, text: str) -> str:
 
 def is_mishap(seen: Observation) -> bool:
     """After such a failure, going on without the header would let the machine decide the object's bytes."""
-    return seen.outcome.status == _KILLED or bool(seen.outcome.status and _MISHAP.search(seen.stderr))
+    return seen.outcome.status in _KILLED or bool(seen.outcome.status and _MISHAP.search(seen.stderr))
 
 
 @contextlib.contextmanager
@@ -53,7 +55,9 @@ def in_use(folder: str) -> Iterator[None]:
         yield
 
 
-def precompile_once(settings: Settings, precompile: list[str], lead: Lead, folder: str) -> Observation | None:
+def precompile_once(
+    settings: Settings, precompile: Callable[[], Observation], lead: Lead, folder: str
+) -> Observation | None:
     """Returns the run if it was a mishap. Otherwise it leaves its messages, whether or not the header compiled."""
     with first_to_reach(f"{folder}.lock"):
         if not os.path.exists(f"{folder}/{MESSAGES}"):
@@ -61,7 +65,7 @@ def precompile_once(settings: Settings, precompile: list[str], lead: Lead, folde
             os.makedirs(folder, exist_ok=True)
             with open(f"{folder}/{HEADER}", "wb") as file:
                 file.write(os.fsencode(lead.directives))
-            if is_mishap(seen := observe(settings, precompile)):
+            if is_mishap(seen := precompile()):
                 return seen
             with open(f"{folder}/{MESSAGES}", "wb") as file:
                 file.write(seen.stderr)
