@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -58,6 +57,7 @@ def with_compilers(
             f"the compile cache is {cache}, and the build environment has no {SCCACHE}. Refresh the stack's lock."
         )
     compilers = _compilers(sandbox, sdk)
+    record.touch()
     settings = Settings(
         compilers=compilers,
         caches=_CACHES[cache],
@@ -77,7 +77,8 @@ def with_compilers(
         recording=recording,
         header_rules=list(header_rules),
         finds_headers=finds_headers,
-        started=time.time(),
+        # On NFS, files get their times from another clock than ours. The sources may be from this very tick.
+        started=record.stat().st_ctime + 0.001,
         header_folder=f"{layout.WORK}/precompiled",
         venv=layout.VENV,
     )
@@ -105,7 +106,6 @@ def with_compilers(
     folders = {f"{layout.CACHE}/{name}": host.cache / name for name in ("slots", program) if name != "off"}
     for folder in folders.values():
         folder.mkdir(parents=True, exist_ok=True)
-    record.touch()
     return sandbox.plus(environment=environment, writable=folders | {_RECORD: record}, read_only={layout.TOOLS: tools})
 
 

@@ -24,6 +24,7 @@ def test_a_hit_starts_no_python_and_takes_no_slot(builder, capfd):
     script = f"""
         (cd sub; cc -c a.c; mv a.o first.o); {HIP}; mv kernel.o first.o; mv kernel.d first.d
         (umask 077; {hindered} sub cc -c a.c 2>said); {hindered} . {HIP}; {hindered} . cc --version >version
+        {hindered} sub /tools/bin/launch /tools/bin/cc --version >>version
         if {hindered} sub cc -c b.c; then exit 1; fi
     """
     assert shell.results(script) == ["miss", "miss", "hit", "hit"]
@@ -32,7 +33,7 @@ def test_a_hit_starts_no_python_and_takes_no_slot(builder, capfd):
         assert (shell.work / served).read_bytes() == (shell.work / compiled).read_bytes()
     assert (shell.work / "sub/a.o").stat().st_mode & 0o777 == 0o600
     assert "warning: from the cache" in (shell.work / "said").read_text()
-    assert "clang version" in (shell.work / "version").read_text()
+    assert (shell.work / "version").read_text().count("clang version") == 2
     assert [call.target for call in passes(shell.calls)[-3:]] == ["gfx90a", "gfx942", ""]
 
 

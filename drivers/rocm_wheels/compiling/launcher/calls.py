@@ -19,6 +19,7 @@ _PROBE_FOLDERS = ("/CMakeScratch", "/CMakeTmp", "/CompilerId", "/CMakeFiles/Chec
 _FIND_HIP_DEPENDENCIES = ".depend.pre"
 # These paths mean something else in another process, and a response file may be a pipe that can be read only once.
 _OF_THE_CALLER = ("/dev/", "/proc/", " @")
+_WRAPPERS = "/tools/bin/"
 _NOT_FOUND = 127
 
 
@@ -63,6 +64,8 @@ def launch_any(settings: Settings, argv: list[str]) -> int:
 def answer_at_once(settings: Settings, tool: str, arguments: list[str]) -> Answer | None:
     """Does what `launch` would, if that succeeds without compiling. It may run in another process than the caller."""
     if skipped := int(tool == ANY_COMPILER):
+        if arguments[0].startswith(_WRAPPERS):
+            return Answer(arguments[0], skipped)
         tool, arguments = _tool_at(settings, arguments[0]), arguments[1:]
     line = f" {' '.join(arguments)}"
     if not tool or any(mark in line for mark in _OF_THE_CALLER) or _native_flag(arguments):

@@ -13,7 +13,7 @@ from rocm_wheels.compiling.launcher.facts import Present
 from rocm_wheels.compiling.launcher.found_headers import compile_if_led
 from rocm_wheels.compiling.launcher.header_rules import choose_rule
 from rocm_wheels.compiling.launcher.join import join_passes
-from rocm_wheels.compiling.launcher.joined import JoinedCompile
+from rocm_wheels.compiling.launcher.joined import JoinedCompile, are_joined_objects_cached
 from rocm_wheels.compiling.launcher.key import Command
 from rocm_wheels.compiling.launcher.leads import Lead, shared_leads
 from rocm_wheels.compiling.launcher.precompiled import compile_uncached
@@ -139,7 +139,7 @@ def _join(
     settings: Settings, arguments: list[str], split: Split, passes: list[Pass], hits: list[Hit]
 ) -> Outcome | None:
     outcome = join_passes(settings, split, output := object_of(arguments))
-    if hits and outcome and not outcome.status and os.path.isfile(output):
+    if hits and outcome and not outcome.status and os.path.isfile(output) and are_joined_objects_cached():
         _joined(settings, arguments, split, passes).keep(hits, Present())
     return outcome
 

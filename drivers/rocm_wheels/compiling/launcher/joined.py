@@ -22,6 +22,11 @@ _READ_WHILE_JOINING = ("CCC_", "COMPRESSED_BUNDLE_", "LLD_", "OFFLOAD_BUNDLER_")
 _VERSION = 1
 
 
+def are_joined_objects_cached() -> bool:
+    """A machine that uploads its hits must look the passes up."""
+    return "CCACHE_RESHARE" not in remote_settings()
+
+
 class JoinedCompile:
     def __init__(self, settings: Settings, arguments: list[str], split: Split, passes: Sequence[CachedCompile]) -> None:
         self._store, self._arguments = Ccache(settings, SHORTCUTS, is_shared=False), arguments
@@ -30,8 +35,7 @@ class JoinedCompile:
         self._name = digest_of("joined", _VERSION, names, split.bundler_options, variables)
 
     def serve(self, present: Present) -> bool:
-        # A machine that uploads its hits must look the passes up.
-        if "CCACHE_RESHARE" in remote_settings() or not (entry := search(self._store, self._name, present).entry):
+        if not are_joined_objects_cached() or not (entry := search(self._store, self._name, present).entry):
             return False
         hit = Hit(entry, os.fsencode(entry.details["dependencies"]), {})
         return write_hit(hit, object_of(self._arguments), dependency_file(self._arguments))
