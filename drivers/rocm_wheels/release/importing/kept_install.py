@@ -31,6 +31,8 @@ _MOST_INSTALLS = 4
 _PREFIX = hashlib.sha256(b"import check").hexdigest()[:8]
 _LEDGER = "installed.json"
 _WORK = "work"
+# The installer rewrites the first two. It would run the others as it starts, which it cannot in a fresh install.
+_INSTALLED_ANEW = (".data", ".dist-info", ".pth", "sitecustomize", "sitecustomize.py")
 
 
 @contextlib.contextmanager
@@ -70,7 +72,7 @@ def _plain_members(wheels: Sequence[Installable]) -> dict[str, str]:
         name: " ".join(map(str, member))
         for wheel in wheels
         for name, member in wheel.members.items()
-        if owners[name] == 1 and not name.partition("/")[0].endswith((".data", ".dist-info"))
+        if owners[name] == 1 and not name.partition("/")[0].endswith(_INSTALLED_ANEW)
     }
 
 
