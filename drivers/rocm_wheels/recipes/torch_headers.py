@@ -1,4 +1,8 @@
-"""Which of PyTorch's headers are precompiled for which of its files."""
+"""Which of PyTorch's headers are precompiled for which of its files.
+
+The launcher does not check a listed header. Add none that initialises a global variable at run time or declares a
+device variable, since clang gets both wrong from a precompiled header.
+"""
 
 from rocm_wheels.compiling.launcher.settings import HeaderRule
 

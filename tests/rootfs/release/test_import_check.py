@@ -158,6 +158,17 @@ def test_a_second_check_installs_only_the_edit_and_sees_nothing_of_the_first(fin
     assert installed[0] == installed[1]
 
 
+def test_a_pth_file_does_not_run_while_a_second_check_installs(finisher):
+    hook = "import os; open('/build/starts', 'a').write('x')"
+    built = finisher.built("a", {"a.py": "", "a.pth": hook})
+    starts = []
+    for _ in range(2):
+        finisher.check(finisher.finish(built), output=finisher.folder / "hooked")
+        (file,) = finisher.host.cache.glob("environments/*/work/starts")
+        starts.append(file.read_text())
+    assert starts[0] == starts[1]
+
+
 @pytest.mark.parametrize("code", ["", "import absent"])
 def test_a_wheel_that_fails_the_audit_beside_its_check_is_not_released(finisher, code):
     def release(name, gpu_libraries, code):
