@@ -1,6 +1,5 @@
 """The two commands on stand-ins that are shaped as each of the branches that AMD builds, and then pip."""
 
-import os
 import zipfile
 
 import pytest
@@ -8,9 +7,10 @@ import pytest
 from tests.support.amd_tree import VERSION
 from tests.support.bazel import GFX942
 from tests.support.installers import install
+from tests.support.thorough import thorough
 from tests.support.upstream import RELEASED_IMAGE, RELEASES, locked_family
 
-pytestmark = pytest.mark.skipif(not os.environ.get("ROCM_WHEELS_THOROUGH"), reason="set ROCM_WHEELS_THOROUGH=1")
+pytestmark = thorough
 
 
 @pytest.mark.parametrize("branch", ["release/2.12", "release/2.14", "nightly"])

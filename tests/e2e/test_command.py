@@ -15,6 +15,7 @@ from tests.support.finishing import members_of
 from tests.support.git import GitHost, Submodule
 from tests.support.package_index import package_index, pyproject
 from tests.support.projects import KERNEL
+from tests.support.thorough import thorough
 
 # Only running this tells what it requires, and no search of its files finds the library.
 SETUP = """
@@ -127,6 +128,7 @@ def test_a_setup_py_from_git_gets_what_it_asks_for_late_and_builds_again_with_no
     assert (tmp_path / path).is_file()
 
 
+@thorough
 def test_a_meson_project_with_its_gpu_switch_off_is_told_the_way_out_and_then_gets_its_library(installed, tmp_path):
     declared = pyproject("mesonic", build=["meson-python"]).replace("[project]", 'build-backend = "mesonpy"\n[project]')
     switch = "option('hip', type: 'boolean', value: false)"

@@ -13,6 +13,7 @@ from tests.support.finishing import members_of
 from tests.support.machine_code import kernel_count, machine_code
 from tests.support.publishing import publish
 from tests.support.servers import webdav_cache
+from tests.support.thorough import thorough
 
 OUTPUT = "examples/hip_extension/hip_extension"
 WHEEL = "hip_extension-1.0.0-cp313-cp313-manylinux_2_24_x86_64.whl"
@@ -62,6 +63,7 @@ def test_spelling_jobs_and_the_environment_change_no_action(checkout):
     assert "gfx94X-dcgpu stands for gfx942" in log
 
 
+@thorough
 def test_split_and_ordinary_compiles_give_the_same_machine_code(checkout):
     def build(*flags):
         log = checkout.run("build", EXAMPLE, "--//config:gfx=gfx942,gfx1100", NO_IMPORT_CHECK, *flags).stderr

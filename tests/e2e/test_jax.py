@@ -21,6 +21,7 @@ from tests.support.files import REPOSITORY, write_tree, write_wheel
 from tests.support.git import commit_all
 from tests.support.jax import REFS, installed_rocm, local_stack, point_at, published_jax
 from tests.support.servers import wait_until, webdav_cache
+from tests.support.thorough import thorough
 
 JAX = "//wheels:jax"
 DEVELOP = "--//config:develop"
@@ -330,6 +331,7 @@ def test_the_development_loop(bazel, upstream, xla, tmp_path):
     wait_until(lambda: not processes_in(workspace))
 
 
+@thorough
 def test_another_python_takes_the_same_pjrt(bazel, upstream):
     bazel.run("build", JAX, GFX942)
     pjrt = built(bazel)["jax_rocm7_pjrt"].read_bytes()
@@ -354,6 +356,7 @@ rocm_release(name = "matrix", wheels = ["{JAX}"], families = ["gfx942", "gfx1100
     assert [copies[name] for name in ("jax_shared.pjrt.zip", "jax_pjrt", "jax_plugin")] == [2, 2, 4]
 
 
+@thorough
 def test_the_inner_bazel_shares_a_grpc_cache_and_obeys_read_only(bazel, upstream, xla, tmp_path):
     """This uses the oldest generation of JAX, with loaders that know ROCm 7."""
     jax = write_tree(tmp_path / "jax", jax_tree("in-tree", upstream.xla, plugins=("7", "60")))
@@ -405,6 +408,7 @@ def test_the_main_branch_on_rocm_10_takes_xla_as_a_module_or_says_that_it_did_no
     assert not (jax / ".jax_configure.bazelrc").exists()
 
 
+@thorough
 def test_rocm_jax_takes_stock_wheels_or_checkouts_and_another_clang(bazel, upstream, xla, tmp_path):
     with restored(bazel.workspace / "third_party/jax/lock.json"):
         lock(bazel, upstream, f"--ref={REFS['rocm-jax']}")

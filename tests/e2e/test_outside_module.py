@@ -24,6 +24,7 @@ from tests.support.index import tiny_release
 from tests.support.installers import install
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
 from tests.support.servers import serve
+from tests.support.thorough import thorough
 from tools.registry_entry import add_entry
 
 GFX = "--@rules_rocm//config:gfx=gfx90a gfx1100"
@@ -170,6 +171,7 @@ rocm_torch_set(name = "set", torch = ":torch", packages = {"vision": ":vision"})
     write_tree(outside.workspace / "own", {"BUILD": ""})
 
 
+@thorough
 def test_a_module_elsewhere_takes_the_rules_from_git_a_release_archive_and_a_registry(outside, tmp_path):
     rules = copy_repository(tmp_path / "rules")
     commit = commit_all(rules)

@@ -17,6 +17,7 @@ from tests.support.cluster import cluster_in
 from tests.support.files import write_tree
 from tests.support.many_kernels import write_many_kernels
 from tests.support.servers import wait_until
+from tests.support.thorough import thorough
 
 FILES = 20
 TWO_TARGETS = "--//config:gfx=gfx942,gfx1100"
@@ -124,6 +125,7 @@ def test_the_shards_record_gives_a_slow_file_a_shard_of_its_own(project, first_l
     assert slow.source in sources and len(sources) == 2
 
 
+@thorough
 def test_a_second_list_takes_the_first_ones_shards_from_the_remote_cache(second_list):
     built, _ = second_list
     new = dict.fromkeys(("gfx1100-0", "gfx1100-1"), "remote")
@@ -131,6 +133,7 @@ def test_a_second_list_takes_the_first_ones_shards_from_the_remote_cache(second_
     assert f"HIP compiles: {FILES} (hits {FILES}, misses 0," in built.log
 
 
+@thorough
 def test_a_build_that_loses_a_worker_gives_the_bytes_of_a_local_build(project, second_list):
     built, (interrupted,) = second_list
     assert (interrupted.label[:-1], interrupted.phase) == ("//kernels's shard gfx1100-", "compiling")

@@ -11,6 +11,7 @@ from rocm_wheels.release.reproducing.graph import named_rules, read_graph, steps
 from tests.support.bazel import bazel_in, copy_repository, fresh_cache
 from tests.support.files import write_tree
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
+from tests.support.thorough import thorough
 
 GFX = "--@rules_rocm//config:gfx=gfx942"
 WHEEL = """
@@ -94,6 +95,7 @@ def test_the_time_randomness_and_the_varied_conditions_all_show(outside, tmp_pat
     remove_tree(kept)
 
 
+@thorough
 def test_one_build_is_compared_with_a_given_wheel_and_dependencies_can_be_tested_too(outside, tmp_path):
     outside.run("build", "//sound:wheel", GFX)
     (wheel,) = outside.wheels("sound/wheel")

@@ -15,6 +15,7 @@ from tests.support.files import write_tree
 from tests.support.finishing import members_of
 from tests.support.index import serve_index, tiny_release
 from tests.support.projects import KERNEL, LIBRARY, SCRIPT_BACKEND
+from tests.support.thorough import thorough
 
 THEROCK, LOCAL = "--//config:stack=therock", "--//config:stack=local"
 LOCK = "third_party/therock/lock.json"
@@ -56,11 +57,12 @@ def assert_example_runs(bazel, *flags, python="3.13"):
     return result.stderr
 
 
-@pytest.mark.parametrize(("typed", "python"), [("cp310", "3.10"), ("3.14t", "3.14t")])
+@pytest.mark.parametrize(("typed", "python"), [("cp310", "3.10"), pytest.param("3.14t", "3.14t", marks=thorough)])
 def test_the_example_builds_for_each_python(bazel, typed, python):
     assert_example_runs(bazel, f"--//config:python={typed}", python=python)
 
 
+@thorough
 def test_raising_the_baseline_gives_a_newer_glibc_and_cxx_library(bazel):
     source = """
     #include <filesystem>

@@ -18,8 +18,8 @@ from tests.support.compile_inputs import CASES, DIGIT, FIRST, SECOND
 from tests.support.files import write_tree
 from tests.support.leads import LARGE, LED_CASES
 from tests.support.projects import KERNEL, Shell
+from tests.support.thorough import THOROUGH
 
-THOROUGH = bool(os.environ.get("ROCM_WHEELS_THOROUGH"))
 SEED = 1
 BUILDERS = {"clang": "builder", "gcc": "amd_builder"}
 HIP = "clang++ --offload-arch=gfx942 -nogpuinc"
