@@ -254,9 +254,12 @@ def test_dependency_files_name_the_real_headers_on_misses_and_hits_with_precompi
     write_tree(shell.work, sources | {"value.h": '#pragma once\n#include "deep.h"\n', "deep.h": "#define V 1\n"})
     rule = HeaderRule(objects=r"kernel\.o$", includes=["value.h"], harmless_macros=[])
     for result in ("miss", "hit"):
-        assert shell.results(f"{command} -I/build -MD -MF kernel.d -o kernel.o", header_rules=[rule]) == [result]
+        script = f"rm -rf precompiled; {command} -I/build -MD -MF kernel.d -o kernel.o"
+        assert shell.results(script, header_rules=[rule]) == [result]
         target, *files = (shell.work / "kernel.d").read_text().split()
         assert target == "kernel.o:"
         assert {"value.h", "deep.h"} <= {file.rpartition("/")[2] for file in files}
         assert not any(file.endswith(".pch") for file in files)
+        # ninja compiles a file again in every build if one of these is missing.
+        assert all((shell.work / it.removeprefix("/build/")).exists() for it in files if it.startswith("/build/"))
         (shell.work / "kernel.d").unlink()

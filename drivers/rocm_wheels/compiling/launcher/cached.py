@@ -26,6 +26,7 @@ from rocm_wheels.compiling.launcher.precompiled import (
     compile_uncached,
     plan_header,
     with_header,
+    write_listed_header,
 )
 from rocm_wheels.compiling.launcher.process import Outcome, Stopwatch, print_messages
 from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
@@ -86,7 +87,13 @@ class CachedCompile:
         result = search(self._cache.results, shortcut.details["key"], present).entry
         return Hit(result, shortcut.content, shortcut.facts) if result else None
 
+    def write_named_header(self) -> None:
+        """A hit's dependency file names it, although no compiler runs."""
+        if self._rule:
+            write_listed_header(self._settings, self._rule)
+
     def serve(self, hit: Hit) -> bool:
+        self.write_named_header()
         return write_hit(hit, self._output, self._dependency_file)
 
     def run(self) -> Outcome:

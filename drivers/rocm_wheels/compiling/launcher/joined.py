@@ -31,12 +31,14 @@ class JoinedCompile:
     def __init__(self, settings: Settings, arguments: list[str], split: Split, passes: Sequence[CachedCompile]) -> None:
         self._store, self._arguments = Ccache(settings, SHORTCUTS, is_shared=False), arguments
         variables = {name: os.environ[name] for name in os.environ if name.startswith(_READ_WHILE_JOINING)}
+        self._first_pass = passes[0]
         names = [one.shortcut_name() for one in passes]
         self._name = digest_of("joined", _VERSION, names, split.bundler_options, variables)
 
     def serve(self, present: Present) -> bool:
         if not are_joined_objects_cached() or not (entry := search(self._store, self._name, present).entry):
             return False
+        self._first_pass.write_named_header()
         hit = Hit(entry, os.fsencode(entry.details["dependencies"]), {})
         return write_hit(hit, object_of(self._arguments), dependency_file(self._arguments))
 

@@ -26,12 +26,25 @@ from rocm_wheels.compiling.launcher.settings import HeaderRule, Settings
 _HIP_HEADER = ("--no-gpu-bundle-output", "-S", "-emit-llvm", "-Xclang", "-emit-pch", "-x", "hip")
 # Without this, each user of a header would instantiate the templates that the header itself needs.
 INSTANTIATE = "-fpch-instantiate-templates"
+_LONG_AGO = 1_000_000_000
 
 
 class Header(NamedTuple):
     precompiled: str
     precompile: list[str]
     scan: Scan
+
+
+def write_listed_header(settings: Settings, rule: HeaderRule) -> str:
+    """Returns its path. Dependency files name it, so ninja would redo the objects if it were missing or new."""
+    # This name enters the key, so it must not depend on flags that the key leaves out.
+    path = f"{settings['header_folder']}/{digest_of(rule['includes'])[:16]}.hpp"
+    if not os.path.exists(path):
+        os.makedirs(settings["header_folder"], exist_ok=True)
+        _write(partial := f"{path}.{os.getpid()}", "".join(f"#include <{include}>\n" for include in rule["includes"]))
+        os.utime(partial, (_LONG_AGO, _LONG_AGO))
+        os.rename(partial, path)
+    return path
 
 
 def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -> Header | None:
@@ -41,14 +54,8 @@ def plan_header(settings: Settings, command: Command, rule: HeaderRule | None) -
     dropped = [f"-D{macro}" for macro in rule["harmless_macros"]]
     flags = [flag for flag in header_flags(command.arguments, find_source(command.arguments)) if flag not in dropped]
     name = digest_of(command.compiler, rule["includes"], flags, command.hip, os.getcwd())[:16]
-    # This name enters the key, so it must not depend on flags that the key leaves out.
-    path = f"{settings['header_folder']}/{digest_of(rule['includes'])[:16]}.hpp"
-    for folder in (settings["header_folder"], SCRATCH):
-        os.makedirs(folder, exist_ok=True)
-    with first_to_reach(f"{SCRATCH}/headers.lock"):
-        # Dependency files name this header, so writing it again would make every object look out of date.
-        if not os.path.exists(path):
-            _write(path, "".join(f"#include <{include}>\n" for include in rule["includes"]))
+    path = write_listed_header(settings, rule)
+    os.makedirs(SCRATCH, exist_ok=True)
     with first_to_reach(f"{SCRATCH}/{name}.lock"):
         if not (found := _recall(remembered := f"{SCRATCH}/{name}.scan")):
             arguments = [*flags, "-x", "hip" if command.hip else "c++", path]
