@@ -57,6 +57,7 @@ def with_compilers(
             f"the compile cache is {cache}, and the build environment has no {SCCACHE}. Refresh the stack's lock."
         )
     compilers = _compilers(sandbox, sdk)
+    record.parent.mkdir(parents=True, exist_ok=True)
     record.touch()
     settings = Settings(
         compilers=compilers,
