@@ -15,7 +15,7 @@ from rocm_wheels.base.files import sha256_of
 from rocm_wheels.base.host import Host
 from rocm_wheels.base.records import to_json
 from rocm_wheels.base.requests import PrepareRequest
-from rocm_wheels.building.patches import patched_names
+from rocm_wheels.building.patches import patched_names, patches_around
 from rocm_wheels.building.source import named_sources, prepare_source
 from rocm_wheels.recipes.plan import load_recipe
 from rocm_wheels.stacks.checkouts.copying import matching
@@ -80,14 +80,16 @@ def _prepare_alone(
     if (
         edited & needs
         or matching(edited, series)
-        or (edited | needs) & patched_names(request)
+        or edited & patched_names(request)
         or any(given[name].startswith(LINK) or posixpath.basename(name) in links for name in edited)
     ):
         return None
     manifest = archive.with_suffix(".json")
-    manifest.write_text(json.dumps({name: given[name] for name in sorted(edited | needs)}), encoding="utf-8")
+    patches, patched = patches_around(request, needs)
+    names = sorted(edited | (patched & given.keys()))
+    manifest.write_text(json.dumps({name: given[name] for name in names}), encoding="utf-8")
     try:
-        prepare_source(replace(request, manifest=manifest, series="", patches=[]), host, archive)
+        prepare_source(replace(request, manifest=manifest, series="", patches=patches), host, archive)
     except UserError as error:
         print(f"{request.label}: preparing the whole tree, as the edited files alone failed: {error}", file=sys.stderr)
         return None

@@ -35,11 +35,26 @@ def read_series(tree: Path, file: str, skip: Sequence[str]) -> list[Path]:
 
 def patched_names(request: PrepareRequest) -> set[str]:
     """Returns the files that the request's patches name, with those of its checkout's series."""
+    return set().union(*map(_names_in, _patches_of(request)))
+
+
+def patches_around(request: PrepareRequest, names: set[str]) -> tuple[list[Path], set[str]]:
+    """Returns the patches that these files need, in order, and all the files that applying those takes."""
+    named = [(patch, _names_in(patch)) for patch in _patches_of(request)]
+    while (wider := names.union(*(files for _, files in named if files & names))) != names:
+        names = wider
+    return [patch for patch, files in named if files & names], names
+
+
+def _patches_of(request: PrepareRequest) -> list[Path]:
     series = []
     if request.series and request.anchor:
         series = read_series(location_of(request.anchor), request.series, request.skip_series_patches)
-    texts = map(read_patch, [*series, *request.patches])
-    named = {os.fsdecode(name) for text in texts for name in _NAMED_FILE.findall(text)}
+    return [*series, *request.patches]
+
+
+def _names_in(patch: Path) -> set[str]:
+    named = set(map(os.fsdecode, _NAMED_FILE.findall(read_patch(patch))))
     # Some diffs put a space, not a tab, between the file's name and its time.
     return named | {name.partition(" ")[0] for name in named}
 

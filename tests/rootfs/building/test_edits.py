@@ -1,5 +1,6 @@
 """What an edit to a checkout costs, with placeholders and in a kept tree, and that it never gives a wrong wheel."""
 
+import difflib
 import json
 import zipfile
 
@@ -244,6 +245,33 @@ def test_hipify_runs_on_the_edited_file_alone(steps):
     write_tree(project.checkout, {"tools/amd_build/build_amd.py": hipify})
     project.develop()
     assert members_of(project.built) == before
+
+
+def test_a_patched_hipify_runs_on_the_edited_file_alone_too(steps, tmp_path):
+    def diff(name, old, new):
+        return "".join(difflib.unified_diff(old.splitlines(True), new.splitlines(True), f"a/{name}", f"b/{name}"))
+
+    hipify = torch.tree()[name := "tools/amd_build/build_amd.py"]
+    patched = hipify.replace(".read_text()", '.read_text().replace("+ 7", "+ 8")')
+    texts = {
+        "1.patch": diff("notes.txt", "a\n", "b\n"),
+        "2.patch": diff("apart.txt", "a\n", "b\n"),
+        "3.patch": diff("notes.txt", "b\n", "c\n") + diff(name, hipify, patched),
+    }
+    patches = sorted(write_tree(tmp_path / "patches", texts).iterdir())
+    project = steps("kept", torch.tree() | {"notes.txt": "a\n", "apart.txt": "a\n"}, recipe="torch", patches=patches)
+    project.develop()
+    write_tree(project.checkout, {CUDA_FILE: torch.tree()[CUDA_FILE].replace("+ V", "+ 7")})
+    project.develop()
+    kept = project.kept()
+    assert list(json.loads((kept.folder / "source.json").read_text())) == [
+        CUDA_FILE,
+        "notes.txt",
+        torch.MSLK_HEADER,
+        name,
+    ]
+    assert "+ 8" in next(kept.source.rglob("kernel.hip")).read_text()
+    assert [(kept.source / it).read_text() for it in ("notes.txt", "apart.txt")] == ["c\n", "b\n"]
 
 
 @pytest.mark.parametrize("command", ["c++ -x c++ -c host.cpp", "hipcc -nogpuinc -c kernel.hip"])
