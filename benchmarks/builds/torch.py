@@ -81,21 +81,12 @@ def _measure_fresh_clone(ours: Ours, folder: Path) -> Cost:
     with webdav_cache(folder / "server") as url:
         remote = (f"--remote_cache={url}", "--repo_env=ROCM_WHEELS_SHARED_CACHE=off")
         ours.build(GFX, *remote, "--config=ci-write")
-        layers = ours.request(GFX).rootfs.layers
         with ours_in(folder / "clone", folder / "unused", TORCH, ours.flags) as clone:
             ours.bazel.run("shutdown")
-            _bring_into_memory(layers)
             fresh = clone.build(GFX, *remote, "--config=ci")
             if clone.bazel.cache.exists() or sha256_of(clone.wheel()) != sha256_of(ours.wheel()):
                 sys.exit("error: the fresh clone did not take its wheel from the remote cache.")
     return fresh
-
-
-def _bring_into_memory(layers: Sequence[Path]) -> None:
-    """A download leaves the archives in the page cache, but the build since then may have evicted them."""
-    for layer in layers:
-        for archive in filter(Path.is_file, layer.parent.rglob("*")):
-            sha256_of(archive)
 
 
 def kept_torch(host: Host) -> Path:
